@@ -10,6 +10,7 @@ type Syntax struct {
 	Quote    bool     // each word is one literal argument (-q)
 	Columns  []string // names of the values (--header), matched ignoring case and outer spaces
 	NoAppend bool     // do not append the values to a template with no placeholder (--pipe)
+	Repeat   bool     // with several values, a word that holds {} is repeated for each (-N)
 	Shell    string   // the shell's name or path; empty means bash, or sh where there is none
 	Pipefail bool     // a pipeline fails when any part of it does
 }
