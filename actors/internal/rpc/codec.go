@@ -1,0 +1,40 @@
+package rpc
+
+import (
+	"fmt"
+
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/mem"
+)
+
+// gogoCodec calls a message's generated methods; gRPC's own codec would go through reflection.
+// The caller chooses it by name, which leaves Proto.Actor's streams on the same port alone.
+type gogoCodec struct{}
+
+func init() { encoding.RegisterCodecV2(gogoCodec{}) }
+
+type gogoMessage interface {
+	Marshal() ([]byte, error)
+	Unmarshal([]byte) error
+}
+
+func (gogoCodec) Name() string { return "muster" }
+
+func (gogoCodec) Marshal(v any) (mem.BufferSlice, error) {
+	message, ok := v.(gogoMessage)
+	if !ok {
+		return nil, fmt.Errorf("%T is not a gogo message", v)
+	}
+	data, err := message.Marshal()
+	return mem.BufferSlice{mem.SliceBuffer(data)}, err
+}
+
+func (gogoCodec) Unmarshal(data mem.BufferSlice, v any) error {
+	message, ok := v.(gogoMessage)
+	if !ok {
+		return fmt.Errorf("%T is not a gogo message", v)
+	}
+	buffer := data.MaterializeToBuffer(mem.DefaultBufferPool())
+	defer buffer.Free() // generated code copies whatever it keeps
+	return message.Unmarshal(buffer.ReadOnlyData())
+}

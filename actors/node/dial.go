@@ -1,0 +1,101 @@
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/muster/muster/actors/internal/rpc"
+)
+
+const (
+	// connectTimeout allows for a driver that a thousand executors dial at once.
+	connectTimeout = 10 * time.Second
+	// A connection that has been silent for pingAfter is pinged, and dropped pingTimeout later.
+	pingAfter   = 10 * time.Second
+	pingTimeout = 5 * time.Second
+	// Fixed windows suit bulk streams, and spare small calls gRPC's bandwidth probes.
+	streamWindow     = 4 << 20
+	connectionWindow = 16 << 20
+	// TLS already buffers a whole record.
+	readBuffer = 0
+)
+
+// Dial returns a connection to the driver at address, for rpc.Remote. It connects on first use and
+// again after a loss. While the driver is away, calls fail at once.
+func Dial(address string, secret Secret) (*grpc.ClientConn, error) {
+	if _, err := parseDialable("driver", address); err != nil {
+		return nil, err
+	}
+	keys, err := newIdentity(secret, clientRole)
+	if err != nil {
+		return nil, err
+	}
+	return grpc.NewClient("passthrough:///"+driverRoute, dialOptions(keys, driverRole, func(string) string { return address })...)
+}
+
+// dialOptions connects to route(target), with no proxy, and expects a peer with the wanted role.
+func dialOptions(keys *identity, want role, route func(target string) string) []grpc.DialOption {
+	return []grpc.DialOption{
+		grpc.WithTransportCredentials(keys.credentials(want)),
+		grpc.WithContextDialer(func(ctx context.Context, target string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", route(target))
+		}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
+			MinConnectTimeout: connectTimeout,
+		}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingTimeout, PermitWithoutStream: true}),
+		grpc.WithStaticStreamWindowSize(streamWindow),
+		grpc.WithStaticConnWindowSize(connectionWindow),
+		grpc.WithReadBufferSize(readBuffer),
+	}
+}
+
+func serverOptions(keys *identity) []grpc.ServerOption {
+	return []grpc.ServerOption{
+		grpc.Creds(credentials.NewTLS(keys.serverConfig())),
+		grpc.ConnectionTimeout(connectTimeout),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2, PermitWithoutStream: true}),
+		grpc.MaxRecvMsgSize(rpc.MaxMessageBytes),
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(connectionWindow),
+		grpc.ReadBufferSize(readBuffer),
+	}
+}
+
+// Reach checks that an executor of this cluster answers at address. It blocks for up to ten
+// seconds, so keep it off an actor's goroutine. Its error is written for the executor's user.
+func (n *Node) Reach(ctx context.Context, address string) error {
+	if n.cluster == nil {
+		return nil
+	}
+	if _, err := parseDialable("executor", address); err != nil {
+		return err
+	}
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: connectTimeout}, Config: n.keys.clientConfig(executorRole)}
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return fmt.Errorf("the driver cannot dial the executor back at %s: %w; give --advertise an address that the driver can reach",
+			address, innermost(executorRole.explainHandshake(err)))
+	}
+	_ = conn.Close() // the handshake was the whole question
+	return nil
+}
+
+// innermost strips the layers that package net wraps around a cause, which repeat the address.
+func innermost(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}
