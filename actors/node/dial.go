@@ -60,9 +60,9 @@ func dialOptions(keys *identity, want role, route func(target string) string) []
 	}
 }
 
-func serverOptions(keys *identity) []grpc.ServerOption {
+func serverOptions(life context.Context, keys *identity) []grpc.ServerOption {
 	return []grpc.ServerOption{
-		grpc.Creds(credentials.NewTLS(keys.serverConfig())),
+		grpc.Creds(serverCredentials{credentials.NewTLS(keys.serverConfig()), life}),
 		grpc.ConnectionTimeout(connectTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2, PermitWithoutStream: true}),

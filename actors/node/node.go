@@ -35,6 +35,7 @@ type Node struct {
 	cluster *cluster.Cluster
 	links   *links
 	keys    *identity
+	hangUp  func() // closes the connections that peers made
 
 	closing     sync.Once
 	mu          sync.Mutex
@@ -112,6 +113,7 @@ func (n *Node) Close() {
 		if n.cluster != nil {
 			// Cluster.Shutdown would sleep for seconds, or else leak goroutines.
 			n.links.close()
+			n.hangUp()
 			n.cluster.Gossip.Shutdown()
 			n.cluster.Remote.Shutdown(false)
 		}

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"runtime"
 	"time"
@@ -110,7 +111,9 @@ func (n *Node) join(config Config, b binding) error {
 	remoting.EndpointWriterBatchSize = 256
 	remoting.MaxRetryCount = 1
 	remoting.DialOptions = append(dialOptions(n.keys, peer, route), grpc.WithStreamInterceptor(n.links.open))
-	remoting.ServerOptions = append(serverOptions(n.keys), grpc.UnaryInterceptor(refuseUnary), grpc.StreamInterceptor(gate.intercept))
+	life, hangUp := context.WithCancel(context.Background())
+	n.hangUp = hangUp
+	remoting.ServerOptions = append(serverOptions(life, n.keys), grpc.UnaryInterceptor(refuseUnary), grpc.StreamInterceptor(gate.intercept))
 	if config.Services != nil {
 		remoting.ServerOptions = append(remoting.ServerOptions, grpc.UnknownServiceHandler(config.Services))
 	}

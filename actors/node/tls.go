@@ -118,3 +118,34 @@ func (c clientCredentials) ClientHandshake(ctx context.Context, authority string
 func (c clientCredentials) Clone() credentials.TransportCredentials {
 	return clientCredentials{c.TransportCredentials.Clone(), c.want}
 }
+
+// serverCredentials is TLS for gRPC that hangs up on every peer when life ends. Stopping a gRPC
+// server would otherwise wait for peers that are stuck in a handshake or have stopped reading.
+type serverCredentials struct {
+	credentials.TransportCredentials
+	life context.Context
+}
+
+func (c serverCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	unhook := context.AfterFunc(c.life, func() { _ = raw.Close() })
+	conn, info, err := c.TransportCredentials.ServerHandshake(raw)
+	if err != nil {
+		unhook()
+		return nil, nil, err
+	}
+	return hookedConn{conn, unhook}, info, nil
+}
+
+func (c serverCredentials) Clone() credentials.TransportCredentials {
+	return serverCredentials{c.TransportCredentials.Clone(), c.life}
+}
+
+type hookedConn struct {
+	net.Conn
+	unhook func() bool
+}
+
+func (c hookedConn) Close() error {
+	defer c.unhook()
+	return c.Conn.Close()
+}
