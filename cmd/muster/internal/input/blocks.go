@@ -97,7 +97,8 @@ func (b *Blocks) findEnd() (int, error) {
 		}
 	}
 	window := b.buffer[:min(len(b.buffer), b.o.Size)]
-	if len(b.boundary) == 0 || len(window) < b.o.Size {
+	// As in GNU parallel, the lines that are too few for a last record make a block of their own.
+	if len(b.boundary) == 0 || len(window) < b.o.Size && b.perUnit == 1 {
 		return len(window), nil
 	}
 	last := bytes.LastIndex(window, b.boundary)

@@ -84,12 +84,20 @@ func readSample(l *lines, o Options) ([]string, error) {
 		}
 		size += len(line) + 1
 		needed, filled = needed-1, filled+1
-		inQuotes = o.CSV && inQuotes != (strings.Count(line, `"`)%2 == 1)
+		if o.CSV && strings.Count(line, `"`)%2 == 1 {
+			inQuotes = !inQuotes && hasQuotedCell(line)
+		}
 		named = named || slices.ContainsFunc(o.Wanted, func(name string) bool {
 			return strings.Contains(strings.ToLower(line), strings.ToLower(name))
 		})
 	}
 	return sample, nil
+}
+
+func hasQuotedCell(line string) bool {
+	before, _, _ := strings.Cut(line, `"`)
+	before = strings.TrimRight(before, " ")
+	return before == "" || strings.ContainsAny(before[len(before)-1:], ",;|\t")
 }
 
 func split(sample []string, offset int, sep separator) reading {
@@ -146,7 +154,12 @@ func layoutByShape(readings []reading, l *lines, o Options) (layout, error) {
 			ragged = append(ragged, layout{r.sep, body[0]})
 		}
 	}
-	// A row that looks like a header under one separator is not a title under another.
+	// A separator that finds its header higher up, and splits the other's header too, has the better claim.
+	even = slices.DeleteFunc(even, func(e layout) bool {
+		return slices.ContainsFunc(ragged, func(r layout) bool {
+			return r.first.line < e.first.line && strings.Contains(strings.Join(e.first.cells, ""), r.sep.literal)
+		})
+	})
 	earliest := func(a, b layout) int { return a.first.line - b.first.line }
 	slices.SortStableFunc(even, earliest)
 	slices.SortStableFunc(ragged, earliest)
