@@ -1,13 +1,124 @@
-// Package machine says how much of this computer the process may use.
+// Package machine says how much of this computer the process may use. Each answer takes only a few
+// reads of small files, so it can be asked at every start.
 package machine
 
-import "runtime"
+import (
+	"io/fs"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+)
 
-// Cores is the number of cores allowed.
-func Cores() int { return runtime.NumCPU() }
+// host is where the facts come from.
+type host struct {
+	root   fs.FS
+	lookup func(name string) (string, bool)
+	cores  int // that the process may be scheduled on
+	memory uint64
+}
 
-// Memory is the number of bytes allowed.
-func Memory() uint64 { return 0 }
+func here() host {
+	return host{root: os.DirFS("/"), lookup: os.LookupEnv, cores: runtime.NumCPU(), memory: physicalMemory()}
+}
 
-// GPUs names the devices allowed, as CUDA_VISIBLE_DEVICES would.
-func GPUs() []string { return nil }
+// Cores is the least of the CPU affinity, the cgroup's quota (rounded up) and the Slurm allocation.
+func Cores() int { return here().allowedCores() }
+
+// Memory is the least, in bytes, of the host's memory, the cgroup's limit and the Slurm allocation.
+func Memory() uint64 { return here().allowedMemory() }
+
+// GPUs names the devices that the process may use, in the form that CUDA_VISIBLE_DEVICES takes.
+// If that variable is set it is the answer; otherwise NVIDIA's device files are counted.
+func GPUs() []string { return here().allowedGPUs() }
+
+func (h host) allowedCores() int {
+	cores := uint64(h.cores)
+	for _, folder := range h.cgroups("cpu") {
+		quota, period, _ := strings.Cut(h.read(folder+"/cpu.max"), " ")
+		if quota == "" {
+			quota, period = h.read(folder+"/cpu.cfs_quota_us"), h.read(folder+"/cpu.cfs_period_us")
+		}
+		if q, p := number(quota), number(period); p > 0 {
+			cores = lower(cores, (q+p-1)/p)
+		}
+	}
+	return int(lower(cores, h.slurmCores()))
+}
+
+// slurmCores is this process's part of its allocation, or 0. Slurm does not always set an affinity.
+func (h host) slurmCores() uint64 {
+	node := h.variable("SLURM_CPUS_ON_NODE")
+	if _, inStep := h.lookup("SLURM_STEP_ID"); inStep { // srun may start several of us on one node
+		return lower(node, h.variable("SLURM_CPUS_PER_TASK"))
+	}
+	return node
+}
+
+func (h host) allowedMemory() uint64 {
+	memory := h.memory
+	for _, folder := range h.cgroups("memory") {
+		memory = lower(memory, number(h.read(folder+"/memory.max")))
+		memory = lower(memory, number(h.read(folder+"/memory.limit_in_bytes")))
+	}
+	mebibytes := h.variable("SLURM_MEM_PER_NODE")
+	if mebibytes == 0 {
+		mebibytes = h.variable("SLURM_MEM_PER_CPU") * h.slurmCores()
+	}
+	return lower(memory, mebibytes<<20)
+}
+
+func (h host) allowedGPUs() []string {
+	var devices []string
+	if list, set := h.lookup("CUDA_VISIBLE_DEVICES"); set {
+		for device := range strings.SplitSeq(list, ",") {
+			device = strings.TrimSpace(device)
+			// CUDA stops at the first entry that names no device, such as -1 or Slurm's NoDevFiles.
+			if _, err := strconv.ParseUint(device, 10, 32); err != nil && !strings.HasPrefix(device, "GPU-") && !strings.HasPrefix(device, "MIG-") {
+				break
+			}
+			devices = append(devices, device)
+		}
+		return devices
+	}
+	if h.variable("SLURM_JOB_ID") != 0 {
+		return nil // Slurm sets the variable when it grants a GPU; the node's others are not ours
+	}
+	if _, err := fs.Stat(h.root, "dev/nvidiactl"); err != nil {
+		return nil
+	}
+	// CUDA numbers the devices that it can see from 0, whatever their files are called.
+	files, _ := fs.Glob(h.root, "dev/nvidia[0-9]*") // the pattern is valid
+	for i := range files {
+		devices = append(devices, strconv.Itoa(i))
+	}
+	return devices
+}
+
+// read returns a file's text, or nothing if it cannot be read.
+func (h host) read(path string) string {
+	text, _ := fs.ReadFile(h.root, path)
+	return strings.TrimSpace(string(text))
+}
+
+func (h host) variable(name string) uint64 {
+	value, _ := h.lookup(name)
+	return number(value)
+}
+
+// number is 0 for "max", -1 and whatever else sets no limit.
+func number(text string) uint64 {
+	n, err := strconv.ParseUint(text, 10, 63)
+	if err != nil {
+		return 0
+	}
+	return n
+}
+
+// lower returns the tighter of two limits, where 0 is no limit.
+func lower(a, b uint64) uint64 {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}

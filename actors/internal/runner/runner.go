@@ -1,20 +1,46 @@
 // Package runner starts commands as child processes, captures their output and ends them.
+//
+// Each task is a process group with no terminal. It ends with its main process: whatever is left of
+// the group then has half a second to finish, and is killed. A process that leaves the group escapes.
 package runner
 
 import (
+	"cmp"
 	"errors"
-	"io"
+	"fmt"
 	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/actors/internal/runner/template"
+	"github.com/muster/muster/actors/internal/runner/guardian"
 )
 
-// ErrBusy is wrapped by an error from Start when the machine has no descriptor, process or memory
-// to spare. The task has not run and is not at fault: start it again once another has ended.
-var ErrBusy = errors.New("the machine cannot start another process")
+// ErrBusy is wrapped by an error from Start, or by Exit.Err, when the machine has no descriptor,
+// process or memory to spare. The task is not at fault: start it again once another has ended.
+var ErrBusy = errors.New("the machine is short of resources")
+
+// ErrClosed is returned by Start after Close.
+var ErrClosed = errors.New("the runner is closed")
+
+const (
+	defaultGrace = 2 * time.Second
+
+	// A task holds two pipes, two spool files and a handle on its process.
+	descriptorsPerTask = 5
+	// reservedDescriptors are left for sockets, files and the tasks that are just starting.
+	reservedDescriptors = 64
+	// A task is often a shell and a child or two; the rest of the limit is left for threads.
+	processesPerTask = 4
+	maxTasks         = 1 << 15
+	// maxTasksOnThreads applies when each wait blocks a thread. Go allows 10,000.
+	maxTasksOnThreads = 4000
+)
 
 // Config sets up a Runner. The zero value is usable.
 type Config struct {
@@ -24,109 +50,148 @@ type Config struct {
 }
 
 // Runner starts processes and makes sure that none outlives it.
-type Runner struct{}
+type Runner struct {
+	cfg         Config
+	guardian    *guardian.Guardian
+	null        *os.File
+	pidfds      bool // the kernel has descriptors for processes
+	hasTerminal bool
+	capacity    int
+	polling     atomic.Int32 // tasks that are waited for on a thread
+	memory      memoryMeter
 
-// New returns a Runner.
-func New(cfg Config) (*Runner, error) { return nil, errors.ErrUnsupported }
+	mu     sync.Mutex
+	slots  []*Process // indexed like the guardian's table
+	free   []int
+	closed bool
+}
+
+// New returns a Runner. As process 1, it also starts to reap orphans.
+func New(cfg Config) (*Runner, error) {
+	cfg.Grace = cmp.Or(cfg.Grace, defaultGrace)
+	null, err := os.OpenFile(os.DevNull, os.O_RDONLY, 0)
+	if err != nil {
+		return nil, fmt.Errorf("cannot start tasks: %w", err)
+	}
+	r := &Runner{cfg: cfg, null: null, pidfds: hasPidfds(), hasTerminal: hasTerminal()}
+	r.capacity = r.allowedTasks()
+	r.guardian = guardian.Start(r.capacity, cfg.Grace, func(err error) {
+		cfg.Log.Warn().Err(err).Msg("no guardian: tasks will outlive this process if it is killed")
+	})
+	if os.Getpid() == 1 {
+		startReaper()
+	}
+	return r, nil
+}
+
+func hasTerminal() bool {
+	fd, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return !errors.Is(err, unix.ENXIO)
+	}
+	closeDescriptor(&fd)
+	return true
+}
+
+// allowedTasks reads the limits. Go has already raised the soft limit on open files as far as it
+// goes, and restores it in each child.
+func (r *Runner) allowedTasks() int {
+	tasks := uint64(maxTasks)
+	if !r.pidfds {
+		tasks = maxTasksOnThreads
+	}
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil {
+		tasks = min(tasks, (limit.Cur-min(reservedDescriptors, limit.Cur/2))/descriptorsPerTask)
+	}
+	if os.Geteuid() != 0 && unix.Getrlimit(unix.RLIMIT_NPROC, &limit) == nil {
+		tasks = min(tasks, limit.Cur/processesPerTask)
+	}
+	return int(max(tasks, 1))
+}
+
+// MaxProcesses is how many tasks the limits on open files and processes let run at once.
+// Beyond it, Start fails with ErrBusy.
+func (r *Runner) MaxProcesses() int { return r.capacity }
 
 // Close kills the tasks that still run. It does not wait.
-func (r *Runner) Close() {}
-
-// MaxProcesses is how many tasks the open-file limit lets run at once.
-func (r *Runner) MaxProcesses() int { return 0 }
-
-// Prepare readies a job's command. env is the whole environment; an empty dir is the current folder.
-func (r *Runner) Prepare(cmd *template.Command, env []string, dir string) (*Program, error) {
-	return nil, errors.ErrUnsupported
+func (r *Runner) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return
+	}
+	r.closed = true
+	for _, p := range r.slots {
+		if p != nil {
+			p.Kill()
+		}
+	}
+	r.guardian.Close()
+	r.closeIfIdle()
 }
 
-// Program is a command ready to be started many times, from any goroutine.
-type Program struct{}
-
-// Task is one run of a Program.
-type Task struct {
-	Values template.Values
-	Env    []string  // NAME=VALUE, overriding the program's
-	Dir    string    // overrides the program's folder
-	Stdin  io.Reader // default /dev/null; Wait does not return while a Read is under way
-
-	// Stdout and Stderr, when set, are handed to the process and that stream is not captured.
-	Stdout, Stderr *os.File
-	// OnOutput, when set, is called inside Wait each time captured output has grown.
-	// While it blocks, no output is read, which in time holds the task back.
-	OnOutput func()
-
-	Timeout     time.Duration // zero for none
-	MemoryLimit uint64        // bytes resident in the whole group, sampled; zero for none
-	OutputLimit int64         // bytes captured from both streams together; zero for none
+// closeIfIdle closes /dev/null once no Start can be using it. The caller holds mu.
+func (r *Runner) closeIfIdle() {
+	if r.closed && len(r.free) == len(r.slots) {
+		_ = r.null.Close() // only read
+	}
 }
 
-// Start starts the task. Wait must follow, even after Stop or Kill: it is what reads the output.
-func (p *Program) Start(t Task) (*Process, error) { return nil, errors.ErrUnsupported }
-
-// Process is a started task.
-type Process struct{ stdout, stderr Output }
-
-// Stdout is the captured standard output; it is empty if the stream was not captured.
-func (p *Process) Stdout() *Output { return &p.stdout }
-
-// Stderr is the captured standard error.
-func (p *Process) Stderr() *Output { return &p.stderr }
-
-// Wait captures output and enforces limits until the task ends. Call it once.
-func (p *Process) Wait() Exit { return Exit{} }
-
-// Stop sends TERM to the task's group, and KILL after the grace period. It does not wait.
-func (p *Process) Stop() {}
-
-// Kill sends KILL to the task's group. It does not wait.
-func (p *Process) Kill() {}
-
-// Cause says why a task ended.
-type Cause uint8
-
-// The causes. All but the first two are the runner's doing.
-const (
-	Exited Cause = iota
-	Signalled
-	TimedOut
-	OutOfMemory
-	OutputOverLimit
-	SpoolFailed
-	InputFailed
-	Stopped
-)
-
-// Exit is how a task ended.
-type Exit struct {
-	Cause        Cause
-	Code         int    // as a shell reports it (128+n after signal n); never 0 unless Cause is Exited
-	Signal       string // such as "SIGKILL"; empty if the process exited
-	SignalNumber int
-	Err          error // behind SpoolFailed and InputFailed
-	Duration     time.Duration
-	PeakMemory   uint64 // bytes
+// admit gives the process a slot.
+func (r *Runner) admit(p *Process) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.closed:
+		return ErrClosed
+	case len(r.free) > 0:
+		p.slot, r.free = r.free[len(r.free)-1], r.free[:len(r.free)-1]
+		r.slots[p.slot] = p
+	case len(r.slots) < r.capacity:
+		p.slot, r.slots = len(r.slots), append(r.slots, p)
+	default:
+		return fmt.Errorf("%w: its limits allow %d tasks at once (see ulimit -n and -u)", ErrBusy, r.capacity)
+	}
+	return nil
 }
 
-// Output is one captured stream. Its methods may be called from any goroutine, while the task runs too.
-type Output struct{}
+func (r *Runner) dismiss(p *Process) {
+	r.guardian.Forget(p.slot)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.slots[p.slot] = nil
+	r.free = append(r.free, p.slot)
+	r.closeIfIdle()
+}
 
-// Size is the number of bytes captured so far.
-func (o *Output) Size() int64 { return 0 }
+// discarded receives signals that nobody reads.
+var discarded = make(chan os.Signal, 1)
 
-// Bytes returns the output and true if it is small enough to be in memory. The slice outlives Close.
-func (o *Output) Bytes() ([]byte, bool) { return nil, true }
+// stopIgnoringSignals catches and drops the signals that this process ignores, as it does under
+// nohup or behind &. To this process that is the same, but a child inherits only an ignored signal.
+// The signals of job control are left alone: caught, they would make a terminal's reader spin.
+func stopIgnoringSignals() {
+	for sig := syscall.Signal(1); sig < 32; sig++ {
+		if sig != syscall.SIGTTIN && sig != syscall.SIGTTOU && signal.Ignored(sig) {
+			signal.Notify(discarded, sig)
+		}
+	}
+}
 
-// ReadAt implements io.ReaderAt over what has been captured so far.
-func (o *Output) ReadAt(b []byte, off int64) (int, error) { return 0, io.EOF }
+// shortage wraps ErrBusy around an error that says the machine has run out of something.
+func shortage(err error) error {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	if errno == syscall.EMFILE || errno == syscall.ENFILE || errno == syscall.EAGAIN || errno == syscall.ENOMEM {
+		return fmt.Errorf("%w: %w", ErrBusy, err)
+	}
+	return err
+}
 
-// TakeFile, after Wait, hands over the spool file, positioned at its start; nil if the output is in memory.
-func (o *Output) TakeFile() *os.File { return nil }
-
-// Close frees the spool file, unless it was taken.
-func (o *Output) Close() {}
-
-// WriteExecutable creates a file that can be run as soon as this returns, whatever other goroutines fork.
-func WriteExecutable(path string, content io.Reader, perm os.FileMode) error {
-	return errors.ErrUnsupported
+// closeDescriptor closes *fd unless it is -1, and makes it -1.
+func closeDescriptor(fd *int) {
+	if *fd >= 0 {
+		_ = syscall.Close(*fd) // pipes and process handles have nothing to flush
+		*fd = -1
+	}
 }

@@ -1,0 +1,71 @@
+package runner
+
+import (
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Cause says why a task ended.
+type Cause uint8
+
+// The causes. All but the first two are the runner's doing.
+const (
+	Exited Cause = iota
+	Signalled
+	TimedOut
+	OutOfMemory
+	OutputOverLimit
+	SpoolFailed
+	InputFailed
+	Stopped
+)
+
+func (c Cause) String() string {
+	return [...]string{
+		Exited: "exited", Signalled: "killed by a signal", TimedOut: "timed out", OutOfMemory: "out of memory",
+		OutputOverLimit: "output over its limit", SpoolFailed: "output could not be stored",
+		InputFailed: "input could not be read", Stopped: "stopped",
+	}[c]
+}
+
+// Exit is how a task ended.
+type Exit struct {
+	Cause        Cause
+	Code         int    // as a shell reports it (128+n after signal n); never 0 unless Cause is Exited
+	Signal       string // such as "SIGKILL"; empty if the process exited
+	SignalNumber int
+	Err          error // behind SpoolFailed and InputFailed
+	Duration     time.Duration
+	// PeakMemory is the most bytes resident in one process or, with a MemoryLimit, in the group.
+	// For a task smaller than this process it is an estimate.
+	PeakMemory uint64
+}
+
+// ending is what the kernel says of the main process.
+type ending struct {
+	status syscall.WaitStatus
+	usage  syscall.Rusage
+	at     time.Time
+	lost   bool // something else reaped it
+}
+
+// describe fills in the code and signal. Cause is already set if the runner ended the task.
+func (e *Exit) describe(end *ending) {
+	e.Code = end.status.ExitStatus()
+	if end.status.Signaled() {
+		sig := end.status.Signal()
+		e.Code, e.SignalNumber = 128+int(sig), int(sig)
+		if e.Signal = unix.SignalName(sig); e.Signal == "" {
+			e.Signal = "SIG" + strconv.Itoa(int(sig))
+		}
+		if e.Cause == Exited {
+			e.Cause = Signalled
+		}
+	}
+	if e.Code == 0 && (e.Cause != Exited || end.lost) {
+		e.Code = 1
+	}
+}

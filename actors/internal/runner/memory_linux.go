@@ -1,0 +1,62 @@
+package runner
+
+import (
+	"os"
+	"syscall"
+
+	"github.com/prometheus/procfs"
+)
+
+func scanGroups() map[int]groupMemory {
+	groups := map[int]groupMemory{}
+	processes, _ := procfs.AllProcs() // with no /proc there is nothing to measure
+	for _, process := range processes {
+		if stat, err := process.Stat(); err == nil {
+			g := groups[stat.PGRP]
+			groups[stat.PGRP] = groupMemory{g.resident + uint64(stat.ResidentMemory()), append(g.members, process.PID)}
+		}
+	}
+	return groups
+}
+
+// withoutDoubleCounting divides each shared page among its users, as forked workers share most of
+// theirs. It is too slow for every sample.
+func (g groupMemory) withoutDoubleCounting() uint64 {
+	var total uint64
+	for _, pid := range g.members {
+		process, err := procfs.NewProc(pid)
+		if err != nil {
+			continue
+		}
+		if maps, err := process.ProcSMapsRollup(); err == nil {
+			total += maps.Pss
+		} else if stat, err := process.Stat(); err == nil {
+			total += uint64(stat.ResidentMemory())
+		}
+	}
+	return total
+}
+
+// peak is the most memory that a process or one of its children had.
+//
+// Linux starts a child's figure at the peak of the process that forked it. A figure above this
+// process's own peak is therefore the task's; otherwise the pages that it touched give an estimate.
+func (m *memoryMeter) peak(usage *syscall.Rusage) uint64 {
+	const slack = 2 << 20 // the kernel's counters are approximate
+	reported := uint64(usage.Maxrss) << 10
+	touched := uint64(usage.Minflt+usage.Majflt) * uint64(os.Getpagesize())
+	if touched >= reported || reported > m.ownPeak.Load()+slack && reported > m.measureOwnPeak()+slack {
+		return reported
+	}
+	return touched
+}
+
+func (m *memoryMeter) measureOwnPeak() uint64 {
+	self, err := procfs.Self()
+	if err != nil {
+		return 0
+	}
+	status, _ := self.NewStatus() // zero if unknown
+	m.ownPeak.Store(status.VmHWM)
+	return status.VmHWM
+}

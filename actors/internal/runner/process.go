@@ -1,0 +1,167 @@
+package runner
+
+import (
+	"errors"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// Process is a started task.
+type Process struct {
+	runner  *Runner
+	task    Task
+	slot    int
+	started time.Time
+	streams [2]stream
+	input   *os.File // the pipe to stdin, if the runner feeds it
+	handle  *os.File // owns pidfd once Go's poller watches it
+	polled  bool     // it counts in runner.polling
+	ended   ending
+	sampled uint64 // the most memory seen in the group
+
+	capturing sync.Mutex // orders what the two streams add, and the calls of OnOutput
+	captured  int64
+
+	// mu is held to signal the group and to give up its id, so that no signal follows that.
+	mu       sync.Mutex
+	pid      int // 0 before the start
+	pidfd    int
+	exit     Exit
+	reaped   bool
+	released bool
+	killed   bool
+	grace    *time.Timer // set once TERM has been sent
+}
+
+func newProcess(r *Runner, t Task) *Process {
+	p := &Process{runner: r, task: t, pidfd: -1}
+	for i := range p.streams {
+		p.streams[i].read, p.streams[i].write = -1, -1
+	}
+	return p
+}
+
+// adopt records the process that has just started.
+func (p *Process) adopt(pid, pidfd int) {
+	p.mu.Lock()
+	p.pid, p.pidfd = pid, pidfd
+	if p.killed { // the runner was closed meanwhile
+		p.signal(syscall.SIGKILL)
+	}
+	p.mu.Unlock()
+	if p.polled = pidfd >= 0 && p.input == nil && p.runner.startPolling(); !p.polled {
+		p.stopPolling()
+	}
+}
+
+// Stdout is the captured standard output; it is empty if the stream was not captured.
+func (p *Process) Stdout() *Output { return &p.streams[0].output }
+
+// Stderr is the captured standard error.
+func (p *Process) Stderr() *Output { return &p.streams[1].output }
+
+// Stop sends TERM to the task's group, and KILL after the grace period. It does not wait.
+// Like Kill, it may be called from any goroutine at any time.
+func (p *Process) Stop() { p.terminate(Stopped) }
+
+// Kill sends KILL to the task's group. It does not wait.
+func (p *Process) Kill() { p.kill(Stopped, nil) }
+
+func (p *Process) terminate(cause Cause) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.released || p.killed || p.grace != nil {
+		return
+	}
+	p.blame(cause, nil)
+	p.signal(syscall.SIGTERM)
+	p.signal(syscall.SIGCONT) // a stopped process cannot act on TERM
+	p.grace = time.AfterFunc(p.runner.cfg.Grace, p.Kill)
+}
+
+func (p *Process) kill(cause Cause, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.blame(cause, err)
+	p.killed = true
+	p.signal(syscall.SIGKILL)
+}
+
+// blame keeps the first cause. Once the main process has ended, only lost data can spoil its result.
+func (p *Process) blame(cause Cause, err error) {
+	losesData := cause == OutputOverLimit || cause == SpoolFailed || cause == InputFailed
+	if p.exit.Cause == Exited && (!p.reaped || losesData) {
+		p.exit.Cause, p.exit.Err = cause, err
+	}
+}
+
+// signal reports whether the group exists. The caller holds mu.
+//
+// A group's id cannot be reused while it has a member, be it the unreaped main process. After the
+// reaping the group is probed every few milliseconds and given up when first found empty; where the
+// kernel can signal a group through a descriptor, not even that gap is open.
+func (p *Process) signal(sig syscall.Signal) bool {
+	if p.pid == 0 || p.released {
+		return false
+	}
+	err := signalGroup(p.pid, p.pidfd, sig)
+	if !p.reaped && sig != 0 && errors.Is(err, syscall.ESRCH) {
+		_ = syscall.Kill(p.pid, sig) // it has moved itself to another group, or is dead already
+	}
+	if p.reaped && errors.Is(err, syscall.ESRCH) {
+		p.release()
+		return false
+	}
+	return true
+}
+
+// release gives up the group's id. The caller holds mu.
+func (p *Process) release() {
+	p.released = true
+	p.runner.guardian.Forget(p.slot)
+	if p.grace != nil {
+		p.grace.Stop()
+	}
+}
+
+// reap waits for the main process, and reports whether others of its group remain.
+func (p *Process) reap() (othersRemain bool) {
+	if p.pidfd >= 0 { // it has ended, so the lock is not held for long
+		p.mu.Lock()
+		p.wait4()
+	} else {
+		p.wait4()
+		p.mu.Lock()
+	}
+	defer p.mu.Unlock()
+	p.reaped = true
+	return p.signal(0)
+}
+
+func (p *Process) wait4() {
+	err := error(syscall.EINTR)
+	for errors.Is(err, syscall.EINTR) {
+		_, err = syscall.Wait4(p.pid, &p.ended.status, 0, &p.ended.usage)
+	}
+	p.ended.at, p.ended.lost = time.Now(), err != nil
+}
+
+func (p *Process) closeDescriptors() {
+	for i := range p.streams {
+		closeDescriptor(&p.streams[i].read)
+		closeDescriptor(&p.streams[i].write)
+	}
+	if p.input != nil {
+		_ = p.input.Close() // the task is over
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.released = true
+	if p.handle != nil {
+		_ = p.handle.Close() // nothing to flush
+	} else {
+		closeDescriptor(&p.pidfd)
+	}
+}

@@ -1,0 +1,134 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/actors/internal/runner/template"
+)
+
+// Task is one run of a Program.
+type Task struct {
+	Values template.Values
+	Env    []string  // NAME=VALUE, overriding the program's
+	Dir    string    // overrides the program's folder
+	Stdin  io.Reader // default /dev/null; Wait does not return while a Read is under way
+
+	// Stdout and Stderr, when set, are handed to the process and that stream is not captured.
+	Stdout, Stderr *os.File
+	// OnOutput, when set, is called during Wait, one call at a time, whenever captured output has
+	// grown. While it blocks, no output is read, which in time holds the task back.
+	OnOutput func()
+
+	Timeout     time.Duration // zero for none
+	MemoryLimit uint64        // bytes resident in the whole group, sampled; zero for none
+	OutputLimit int64         // bytes captured from both streams together; zero for none
+}
+
+// Start checks the task's values and starts it. Wait must follow, even after Stop or Kill: it is
+// what reads the output. A program that is missing or cannot run is no error here: as in a shell,
+// the task prints why and exits with 127 or 126.
+func (p *Program) Start(t Task) (*Process, error) {
+	if err := p.cmd.Check(t.Values); err != nil {
+		return nil, err
+	}
+	r := p.runner
+	proc := newProcess(r, t)
+	if err := r.admit(proc); err != nil {
+		return nil, err
+	}
+	env := p.env.forTask(&t, r.guardian.Expect(proc.slot))
+	if err := proc.launch(p, env); err != nil {
+		proc.closeDescriptors()
+		r.dismiss(proc)
+		return nil, shortage(err)
+	}
+	return proc, nil
+}
+
+func (p *Process) launch(program *Program, env []string) error {
+	r, t := p.runner, &p.task
+	files := [3]uintptr{r.null.Fd()}
+	if file, ok := t.Stdin.(*os.File); ok {
+		files[0] = file.Fd()
+	} else if t.Stdin != nil {
+		read, write, err := os.Pipe()
+		if err != nil {
+			return err
+		}
+		defer read.Close()
+		files[0], p.input = read.Fd(), write
+	}
+	for i, file := range [...]*os.File{t.Stdout, t.Stderr} {
+		if file != nil {
+			files[1+i] = file.Fd()
+			continue
+		}
+		s := &p.streams[i]
+		if err := s.open(); err != nil {
+			return err
+		}
+		files[1+i] = uintptr(s.write)
+	}
+	// With no terminal, a task that opens /dev/tty gets an error where it would otherwise be stopped.
+	// A new session costs more than a new group, so it is only for when there is a terminal to leave.
+	sys := syscall.SysProcAttr{Setsid: r.hasTerminal, Setpgid: !r.hasTerminal}
+	handle := -1
+	if r.pidfds {
+		askForPidfd(&sys, &handle)
+	}
+	p.started = time.Now()
+	pid, err := program.execute(t, &syscall.ProcAttr{Dir: program.folder(t), Env: env, Files: files[:], Sys: &sys})
+	runtime.KeepAlive(t)
+	if err != nil {
+		return err
+	}
+	r.guardian.Watch(p.slot, pid)
+	p.adopt(pid, handle)
+	return nil
+}
+
+// execute starts the task's program itself if it can, and otherwise the shell.
+func (p *Program) execute(t *Task, attr *syscall.ProcAttr) (int, error) {
+	if words := p.cmd.Words(t.Values); words != nil {
+		if path := p.directPath(words[0], t.Env); path != "" {
+			pid, err := syscall.ForkExec(path, words, attr)
+			if err == nil || errors.Is(shortage(err), ErrBusy) {
+				return pid, os.NewSyscallError("fork", err)
+			}
+			// The shell runs a script that has no #! line, and explains the rest in its usual words.
+		}
+	}
+	shell, err := p.shell()
+	if err != nil {
+		return 0, err
+	}
+	pid, err := syscall.ForkExec(shell, p.cmd.ShellWords(shell, t.Values), attr)
+	if err != nil {
+		return 0, explainFailure(err, shell, attr.Dir)
+	}
+	return pid, nil
+}
+
+// explainFailure tells apart the causes that a failed fork and exec reports with one number.
+func explainFailure(err error, shell, dir string) error {
+	if dir != "" {
+		if cause := unix.Access(dir+"/.", unix.X_OK); cause != nil {
+			return fmt.Errorf("cannot run in the folder %q: %w", dir, cause)
+		}
+	}
+	switch {
+	case errors.Is(err, syscall.E2BIG):
+		return errors.New("the command line is too long for the system: give each task fewer or shorter values, or use --pipe")
+	case errors.Is(err, syscall.EINVAL):
+		return errors.New("the environment contains a NUL byte, which no program can receive")
+	}
+	return fmt.Errorf("cannot start %s: %w", shell, err)
+}

@@ -1,0 +1,63 @@
+package runner
+
+import (
+	"errors"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// signalProcessGroup is PIDFD_SIGNAL_PROCESS_GROUP, from Linux 6.9.
+const signalProcessGroup = 1 << 2
+
+// hasPidfds reports whether a process can be polled and waited for by descriptor, as from Linux 5.4.
+func hasPidfds() bool {
+	fd, err := unix.PidfdOpen(os.Getpid(), 0)
+	if err != nil {
+		return false
+	}
+	defer closeDescriptor(&fd)
+	return errors.Is(unix.Waitid(unix.P_PIDFD, fd, nil, unix.WEXITED|unix.WNOHANG, nil), unix.ECHILD)
+}
+
+func askForPidfd(sys *syscall.SysProcAttr, fd *int) { sys.PidFD = fd }
+
+func signalGroup(group, pidfd int, sig syscall.Signal) error {
+	if pidfd >= 0 {
+		if err := unix.PidfdSendSignal(pidfd, sig, nil, signalProcessGroup); err == nil || errors.Is(err, unix.ESRCH) {
+			return err
+		}
+	}
+	return syscall.Kill(-group, sig)
+}
+
+// awaitExit returns once the main process can be reaped without blocking, or at once if there is no pidfd.
+func (p *Process) awaitExit() {
+	if p.pidfd < 0 {
+		return
+	}
+	fds := []unix.PollFd{{Fd: int32(p.pidfd), Events: unix.POLLIN}}
+	exited := func(timeout int) bool {
+		n, _ := unix.Poll(fds, timeout) // an interruption counts as not yet
+		return n > 0
+	}
+	p.handle = pollable(p.pidfd)
+	if whenReadable(p.handle, func() bool { return exited(0) }) != nil {
+		for !exited(-1) { //nolint:revive // Go's poller refused the descriptor, so a thread has to wait
+		}
+	}
+}
+
+func newPipe() (read, write int, err error) {
+	var fds [2]int
+	if err := syscall.Pipe2(fds[:], syscall.O_CLOEXEC); err != nil {
+		return -1, -1, err
+	}
+	return fds[0], fds[1], nil
+}
+
+// enlargePipe lets a task that prints much do so with fewer switches between it and its reader.
+func enlargePipe(fd int) {
+	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, readSize) // the user's quota may be spent
+}

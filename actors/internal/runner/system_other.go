@@ -1,0 +1,56 @@
+//go:build !linux
+
+package runner
+
+import (
+	"fmt"
+	"os/exec"
+	"strings"
+	"syscall"
+)
+
+// Outside Linux there are no pidfds, so each task's exit is awaited on a thread.
+
+func hasPidfds() bool { return false }
+
+func askForPidfd(*syscall.SysProcAttr, *int) {}
+
+func (p *Process) awaitExit() {}
+
+func signalGroup(group, _ int, sig syscall.Signal) error { return syscall.Kill(-group, sig) }
+
+func newPipe() (read, write int, err error) {
+	syscall.ForkLock.RLock() // no fork may come before close-on-exec is set
+	defer syscall.ForkLock.RUnlock()
+	var fds [2]int
+	if err := syscall.Pipe(fds[:]); err != nil {
+		return -1, -1, err
+	}
+	syscall.CloseOnExec(fds[0])
+	syscall.CloseOnExec(fds[1])
+	return fds[0], fds[1], nil
+}
+
+func enlargePipe(int) {}
+
+// startReaper does nothing: process 1 is the system's own.
+func startReaper() {}
+
+func scanGroups() map[int]groupMemory {
+	groups := map[int]groupMemory{}
+	table, _ := exec.Command("/bin/ps", "-axo", "pid=,pgid=,rss=").Output() // the next sample may do better
+	for line := range strings.Lines(string(table)) {
+		var pid, group int
+		var kibibytes uint64
+		if _, err := fmt.Sscan(line, &pid, &group, &kibibytes); err == nil {
+			g := groups[group]
+			groups[group] = groupMemory{g.resident + kibibytes<<10, append(g.members, pid)}
+		}
+	}
+	return groups
+}
+
+func (g groupMemory) withoutDoubleCounting() uint64 { return g.resident }
+
+// peak is in bytes already on macOS.
+func (m *memoryMeter) peak(usage *syscall.Rusage) uint64 { return uint64(usage.Maxrss) }

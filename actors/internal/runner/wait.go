@@ -1,0 +1,167 @@
+package runner
+
+import (
+	"errors"
+	"io"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// pollingTime is how long a task may hold a thread before it is left to Go's poller.
+	pollingTime = 20 * time.Millisecond
+	// maxPolling bounds those threads, and the descriptors that their tasks hold besides the usual.
+	maxPolling = 16
+	// linger is how long the rest of a group may outlive the main process, as in `tee >(gzip >f)`.
+	linger        = 500 * time.Millisecond
+	probeInterval = 2 * time.Millisecond
+)
+
+// Wait captures output and enforces limits until the task ends. Call it once.
+//
+// A short task is seen through on the calling thread, which wakes no other. Any other task moves to
+// goroutines, so that thousands can wait at once without a thread each.
+func (p *Process) Wait() Exit {
+	if p.task.Timeout > 0 {
+		timeout := time.AfterFunc(p.task.Timeout-time.Since(p.started), func() { p.terminate(TimedOut) })
+		defer timeout.Stop()
+	}
+	if !p.polled || !p.poll() {
+		p.attend()
+	}
+	p.drain()
+	p.stopPolling()
+	p.closeDescriptors()
+	p.runner.dismiss(p)
+
+	p.mu.Lock()
+	exit := p.exit
+	p.mu.Unlock()
+	exit.describe(&p.ended)
+	exit.Duration = p.ended.at.Sub(p.started)
+	exit.PeakMemory = max(p.sampled, p.runner.memory.peak(&p.ended.usage))
+	return exit
+}
+
+func (r *Runner) startPolling() bool {
+	if int(r.polling.Add(1)) > min(maxPolling, 2*runtime.NumCPU(), r.capacity/4+1) {
+		r.polling.Add(-1)
+		return false
+	}
+	return true
+}
+
+// stopPolling closes this side's copies of the pipes' write ends. They are kept while polling so
+// that a task's exit is one wake-up, not three.
+func (p *Process) stopPolling() {
+	for i := range p.streams {
+		closeDescriptor(&p.streams[i].write)
+	}
+	if p.polled {
+		p.polled = false
+		p.runner.polling.Add(-1)
+	}
+}
+
+// poll reports whether the whole group ended within the polling time.
+func (p *Process) poll() bool {
+	fds := [...]unix.PollFd{
+		{Fd: int32(p.streams[0].read), Events: unix.POLLIN},
+		{Fd: int32(p.streams[1].read), Events: unix.POLLIN},
+		{Fd: int32(p.pidfd), Events: unix.POLLIN},
+	}
+	for {
+		left := pollingTime - time.Since(p.started)
+		if left <= 0 {
+			return false
+		}
+		if _, err := unix.Poll(fds[:], int(left.Milliseconds())+1); errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil {
+			return false
+		}
+		if fds[2].Revents != 0 {
+			return !p.reap()
+		}
+		for i := range p.streams {
+			if fds[i].Revents != 0 {
+				_, _ = p.readOnce(&p.streams[i], p.streams[i].read) // the pipe cannot end while this side holds it open
+			}
+		}
+	}
+}
+
+// attend sees a task through to the end of its group.
+func (p *Process) attend() {
+	p.stopPolling()
+	var copying sync.WaitGroup
+	var interrupts []func()
+	for i := range p.streams {
+		if s := &p.streams[i]; s.read >= 0 {
+			interrupts = append(interrupts, p.follow(s, &copying))
+		}
+	}
+	if p.input != nil {
+		copying.Go(p.feed)
+		interrupts = append(interrupts, func() { _ = p.input.SetWriteDeadline(time.Now()) }) // fails once all is fed
+	}
+	stopSampling := p.sampleMemory()
+	if !p.reaped {
+		p.awaitExit()
+		p.reap()
+	}
+	p.endGroup()
+	stopSampling()
+	for _, interrupt := range interrupts {
+		interrupt()
+	}
+	copying.Wait()
+}
+
+// endGroup waits for what is left of the group after its main process, and kills what stays too long.
+func (p *Process) endGroup() {
+	for pause := probeInterval; p.keepLingering(); pause = min(2*pause, 10*probeInterval) {
+		time.Sleep(pause)
+	}
+}
+
+func (p *Process) keepLingering() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.signal(0) {
+		return false
+	}
+	// After TERM, the grace period sets the end.
+	if !p.killed && (p.grace != nil || time.Since(p.ended.at) < linger) {
+		return true
+	}
+	p.runner.cfg.Log.Debug().Int("group", p.pid).Msg("killing the processes that a task left behind")
+	p.signal(syscall.SIGKILL)
+	p.release()
+	return false
+}
+
+// feed copies the task's input to it. A task may well exit without reading all of it.
+func (p *Process) feed() {
+	defer p.input.Close()
+	sink := &inputSink{pipe: p.input}
+	if _, err := io.Copy(sink, p.task.Stdin); err != nil && !sink.broken {
+		p.kill(InputFailed, err) // before the pipe closes, or the task would take a part for the whole
+	}
+}
+
+// inputSink tells the pipe's errors from the reader's.
+type inputSink struct {
+	pipe   io.Writer
+	broken bool
+}
+
+func (s *inputSink) Write(b []byte) (int, error) {
+	n, err := s.pipe.Write(b)
+	s.broken = err != nil
+	return n, err
+}
