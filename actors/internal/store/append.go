@@ -1,0 +1,230 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/muster/muster/messages"
+)
+
+const (
+	// tasksRecordBytes is where a record of tasks is cut, so that a Feed can stop close to its bound.
+	tasksRecordBytes = 128 << 10
+	// maxMessage leaves room in a payload for what precedes an input or a result.
+	maxMessage = maxPayload - 2*tasksRecordBytes
+	// smallResult is the size up to which results pass SizeLimit, so that a job can still end.
+	smallResult = 4 << 10
+)
+
+func (j *Job) newBatch() *batch { return newBatch(j.id, j.state.length) }
+
+// write appends a batch to the log and then lets others see it. The caller holds writing.
+func (j *Job) write(b *batch, allowed allowance) error {
+	if len(b.data) == 0 {
+		return nil
+	}
+	if err := j.log.append(b.offset, b.data, allowed); err != nil {
+		return err
+	}
+	for rec := range b.records() {
+		claimBlobs(j.blobs, rec)
+	}
+	j.publish(b)
+	j.readExamples()
+	j.settle()
+	return nil
+}
+
+func (j *Job) publish(b *batch) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for rec := range b.records() {
+		if err := j.state.apply(rec); err != nil {
+			panic(fmt.Sprintf("store: job %d wrote a record that it cannot read: %v", j.id, err))
+		}
+		if j.window != nil {
+			j.window.hold(rec)
+		}
+	}
+	j.store.medium.changed(j)
+	j.wake()
+}
+
+// AppendTasks adds the tasks of a chunk that the job does not have yet. The blobs that they name
+// are put first. In a Memory store it blocks while too much is unconsumed.
+func (j *Job) AppendTasks(ctx context.Context, chunk *messages.TaskChunk) error {
+	if err := chunk.Validate(); err != nil {
+		return err
+	}
+	if err := j.awaitWindow(ctx); err != nil {
+		return err
+	}
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	if err := j.running(); err != nil {
+		return err
+	}
+	switch have := j.state.tasks; {
+	case chunk.First > have:
+		return fmt.Errorf("job %d has %d tasks, so the next cannot be task %d; send those in between first", j.id, have, chunk.First+1)
+	case chunk.Next() <= have:
+		return nil
+	case j.state.sealed:
+		return fmt.Errorf("job %d is complete with %d tasks and takes no more", j.id, have)
+	}
+	b := j.newBatch()
+	defer b.free()
+	mayNameBlobs := j.blobs.wantsClaims()
+	for from := int(j.state.tasks - chunk.First); from < chunk.Len(); {
+		to, flags := from, flagIf(chunk.Placed, flagPlaced)
+		for size := 0; to < chunk.Len() && size < tasksRecordBytes && (to == from || (chunk.First+uint64(to))%pageSize != 0); to++ {
+			input := chunk.Input(to)
+			if len(input) > maxMessage {
+				return fmt.Errorf("task %d has %d bytes of input, and the limit is %d", chunk.First+uint64(to)+1, len(input), maxMessage)
+			}
+			size += len(input)
+			flags |= flagIf(mayNameBlobs && len(inputBlobs(input)) > 0, flagBlobs)
+		}
+		b.addTasks(chunk, from, to, flags)
+		from = to
+	}
+	return j.write(b, withinLimit)
+}
+
+// Seal says that no task follows; broken, if not empty, is why the input broke off. The first seal stands.
+func (j *Job) Seal(broken string) error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	if j.gone == nil && j.state.sealed {
+		return nil
+	}
+	if err := j.running(); err != nil {
+		return err
+	}
+	b := j.newBatch()
+	defer b.free()
+	b.addSeal(broken)
+	return j.write(b, fromReserve)
+}
+
+// AppendResults records attempts in one write, or none of them. A second result for a task is
+// dropped, with its blobs. The slice is not kept.
+func (j *Job) AppendResults(results []messages.TaskResult) error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	if err := j.running(); err != nil {
+		return err
+	}
+	b := j.newBatch()
+	defer b.free()
+	defer j.unstage(results)
+	allowed := pastLimit
+	var dropped []*messages.Outcome
+	for i := range results {
+		result := &results[i]
+		if result.Index >= j.state.tasks {
+			return fmt.Errorf("a result for task %d of job %d: %w", result.Index+1, j.id, ErrNoTask)
+		}
+		if !j.stage(result) {
+			dropped = append(dropped, &result.Outcome)
+			continue
+		}
+		size := result.Size()
+		if size > maxMessage {
+			return fmt.Errorf("the result of task %d has %d bytes, and the limit is %d", result.Index+1, size, maxMessage)
+		}
+		if size > smallResult {
+			allowed = withinLimit
+		}
+		b.addResult(result, size)
+	}
+	if err := j.write(b, allowed); err != nil {
+		return err
+	}
+	for _, outcome := range dropped {
+		j.DropBlobs(outcome)
+	}
+	return nil
+}
+
+// stage reports whether a result belongs in the batch that is being built.
+func (j *Job) stage(result *messages.TaskResult) bool {
+	p := j.state.page(result.Index)
+	if p == nil || result.Superseded {
+		return p != nil
+	}
+	if p.done.has(result.Index) || p.staged.has(result.Index) {
+		return false
+	}
+	p.staged.set(result.Index)
+	return true
+}
+
+func (j *Job) unstage(results []messages.TaskResult) {
+	for i := range results {
+		if p := j.state.page(results[i].Index); p != nil {
+			p.staged.unset(results[i].Index)
+		}
+	}
+}
+
+// End ends the job, also on a full disk, so that it can then be removed. The first end stands:
+// another returns ErrEnded.
+func (j *Job) End(end messages.JobEnd) error {
+	if err := j.writeEnd(&end); err != nil {
+		return err
+	}
+	j.retireIfRead()
+	return nil
+}
+
+func (j *Job) writeEnd(end *messages.JobEnd) error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	if err := j.running(); err != nil {
+		return err
+	}
+	summary := j.Summary()
+	summary.End, summary.Ended = end, time.Now()
+	b := j.newBatch()
+	defer b.free()
+	b.addEnd(summary, j.state.output)
+	if err := j.write(b, fromReserve); err != nil {
+		return err
+	}
+	j.blobs.setEnded(true)
+	return nil
+}
+
+// Reopen runs an ended job again with a new spec, though under the same name and key. The results
+// of its failed tasks become superseded attempts. It takes a new Feed.
+func (j *Job) Reopen(spec messages.JobSpec) error {
+	if j.window != nil {
+		return errors.New("a local run does not keep its tasks, so it cannot be retried; run it again")
+	}
+	if err := j.index(); err != nil {
+		return err
+	}
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	if j.gone != nil {
+		return j.gone
+	}
+	if j.state.end == nil {
+		return ErrRunning
+	}
+	spec.Name, spec.Key = j.state.spec.Name, j.state.spec.Key
+	b := j.newBatch()
+	defer b.free()
+	b.addSpec(specRecord{run: newRun(), submitted: j.state.submitted, spec: &spec})
+	if err := j.write(b, withinLimit); err != nil {
+		return err
+	}
+	j.blobs.setEnded(false)
+	j.store.mu.Lock()
+	defer j.store.mu.Unlock()
+	j.entry.pinned = j
+	return nil
+}

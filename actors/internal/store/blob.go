@@ -1,0 +1,187 @@
+package store
+
+import (
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"regexp"
+	"slices"
+
+	"github.com/muster/muster/messages"
+)
+
+var (
+	blobName    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
+	contentName = regexp.MustCompile(`^[0-9a-f]{64}$`)
+)
+
+// Blob is a byte string that is too long for a record. It stays readable until it is closed.
+type Blob interface {
+	io.ReaderAt
+	io.Closer
+	Size() int64
+}
+
+// A blobSet holds the blobs of one job. A blob is loose from its arrival until a record claims it.
+type blobSet interface {
+	put(name string, r io.Reader) error
+	adopt(name string, file *os.File) error
+	link(name string) (bool, error)
+	open(name string) (Blob, error)
+	// wantsClaims reports whether it is worth decoding tasks for the blobs that they name.
+	wantsClaims() bool
+	claim(name string)
+	// discard gives up a blob if it is loose.
+	discard(name string)
+	// setEnded refuses new blobs and gives up the loose ones, or takes blobs again.
+	setEnded(ended bool)
+	close()
+}
+
+func checkBlobName(name string) error {
+	if !blobName.MatchString(name) {
+		return fmt.Errorf("%.140q cannot name a blob: use up to 128 letters, digits, dots, dashes and underscores, starting with a letter or digit", name)
+	}
+	return nil
+}
+
+// PutBlob stores all of r or nothing. The blob and the job are on disk when it returns. If the job
+// has the blob already, r is not read. A name of 64 hex digits must stand for the content, since
+// other jobs may link to it.
+//
+// A Memory store frees an input once the tasks that name it are consumed, so there each chunk of
+// tasks follows its own PutBlob or LinkBlob, even of a blob that was sent before.
+func (j *Job) PutBlob(name string, r io.Reader) error {
+	_, err := j.addBlob(name, func() (bool, error) { return true, j.blobs.put(name, r) })
+	return err
+}
+
+// AdoptBlob is PutBlob for an unlinked file, which a Memory store does not copy. The file is the
+// store's if it succeeds, and stays the caller's otherwise.
+func (j *Job) AdoptBlob(name string, file *os.File) error {
+	_, err := j.addBlob(name, func() (bool, error) { return true, j.blobs.adopt(name, file) })
+	return err
+}
+
+// LinkBlob reports whether the job has the blob, after taking one that is named by its content from
+// any other job that holds it.
+func (j *Job) LinkBlob(name string) (bool, error) {
+	return j.addBlob(name, func() (bool, error) { return j.blobs.link(name) })
+}
+
+func (j *Job) addBlob(name string, add func() (bool, error)) (bool, error) {
+	if err := checkBlobName(name); err != nil {
+		return false, err
+	}
+	j.mu.Lock()
+	spec, err := j.state.spec, j.running()
+	j.mu.Unlock()
+	if err != nil {
+		return false, err
+	}
+	if added, err := add(); err != nil || !added {
+		return false, j.explain(err)
+	}
+	if slices.Contains(specBlobs(spec), name) {
+		j.blobs.claim(name)
+	}
+	return true, nil
+}
+
+// OpenBlob returns ErrNoBlob if the job has no blob of that name.
+func (j *Job) OpenBlob(name string) (Blob, error) {
+	if err := checkBlobName(name); err != nil {
+		return nil, err
+	}
+	j.mu.Lock()
+	err := j.usable()
+	j.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	blob, err := j.blobs.open(name)
+	return blob, j.explain(err)
+}
+
+// DropBlobs gives up the blobs of an attempt that will not be recorded, unless a record names them.
+// The job's end does the same for all such blobs.
+func (j *Job) DropBlobs(outcome *messages.Outcome) {
+	for _, name := range blobNames(outcomeData(outcome)) {
+		j.blobs.discard(name)
+	}
+}
+
+func claimBlobs(blobs blobSet, rec record) {
+	for _, names := range namesByTask(rec) {
+		for _, name := range names {
+			blobs.claim(name)
+		}
+	}
+}
+
+// namesByTask has the blobs that a well-formed record names, by the index of their task.
+func namesByTask(rec record) map[uint64][]string {
+	flags := fields{rest: rec.payload}
+	if rec.kind != kindTasks && rec.kind != kindResult || flags.number()&flagBlobs == 0 {
+		return nil
+	}
+	names := map[uint64][]string{}
+	if rec.kind == kindTasks {
+		tasks, _ := decodeTasks(rec.payload)
+		for index, input := range tasks.inputs() {
+			names[index] = inputBlobs(input)
+		}
+		return names
+	}
+	var result messages.TaskResult
+	if found, err := decodeResult(rec.payload); err == nil && result.Unmarshal(found.encoded) == nil {
+		names[found.index] = blobNames(outcomeData(&result.Outcome))
+	}
+	return names
+}
+
+// inputBlobs finds none in a malformed input, whose task fails when it is launched.
+func inputBlobs(encoded []byte) []string {
+	var input messages.TaskInput
+	if input.Unmarshal(encoded) != nil {
+		return nil
+	}
+	return blobNames(allData(input.Data, nil, input.Files))
+}
+
+func specBlobs(spec *messages.JobSpec) []string {
+	var files []messages.File
+	if command := spec.Work.Command; command != nil {
+		files = command.BaseFiles
+	} else if function := spec.Work.Function; function != nil {
+		files = function.Broadcasts
+	}
+	return blobNames(allData(nil, nil, files))
+}
+
+func outcomeData(o *messages.Outcome) iter.Seq[*messages.Data] {
+	return allData(o.Stdout, o.Stderr, o.Files)
+}
+
+func allData(first, second *messages.Data, files []messages.File) iter.Seq[*messages.Data] {
+	return func(yield func(*messages.Data) bool) {
+		if first != nil && !yield(first) || second != nil && !yield(second) {
+			return
+		}
+		for i := range files {
+			if !yield(&files[i].Data) {
+				return
+			}
+		}
+	}
+}
+
+func blobNames(all iter.Seq[*messages.Data]) (names []string) {
+	for data := range all {
+		if data.Blob != "" {
+			names = append(names, data.Blob)
+		}
+	}
+	return names
+}

@@ -1,0 +1,218 @@
+package store
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/muster/muster/messages"
+)
+
+// FormatVersion is the version of the state folder that this program writes, and the newest that it reads.
+const FormatVersion = 1
+
+const (
+	// catalogTitle starts the catalog of every version, so that any muster can name it.
+	catalogTitle = "muster state format %d\n"
+	// A cell never straddles a disk sector, so a power loss leaves it old or new.
+	cellSize    = 64
+	cellPayload = cellSize - 4
+	// catalogStep is the least number of cells by which the catalog grows.
+	catalogStep = 64
+)
+
+// A slot is what the catalog knows of a job. A free one is zero.
+type slot struct {
+	id uint64
+	// length is how much of the log is on disk for certain.
+	length uint64
+	// endOffset is 0 unless the log ends with the job's end.
+	runOffset, endOffset uint64
+	ended                int64
+	blobBytes            uint64
+	keyHash              uint64
+	nameHash             uint32
+}
+
+func newSlot(id uint64, spec *messages.JobSpec) slot {
+	return slot{id: id, keyHash: hashText(spec.Key), nameHash: uint32(hashText(spec.Name))}
+}
+
+func hashText(text string) uint64 {
+	if text == "" {
+		return 0
+	}
+	sum := sha256.Sum256([]byte(text))
+	return binary.LittleEndian.Uint64(sum[:])
+}
+
+func (s slot) encode() []byte {
+	data := make([]byte, 0, cellSize)
+	for _, n := range []uint64{s.id, s.length, s.runOffset, s.endOffset, uint64(s.ended), s.blobBytes, s.keyHash} {
+		data = binary.LittleEndian.AppendUint64(data, n)
+	}
+	return binary.LittleEndian.AppendUint32(data, s.nameHash)
+}
+
+func decodeSlot(cell []byte) slot {
+	word := func(i int) uint64 { return binary.LittleEndian.Uint64(cell[8*i:]) }
+	return slot{word(0), word(1), word(2), word(3), int64(word(4)), word(5), word(6), binary.LittleEndian.Uint32(cell[56:])}
+}
+
+func encodeHeader(nextID uint64, cells int) []byte {
+	data := make([]byte, cellPayload, cellSize)
+	copy(data, fmt.Sprintf(catalogTitle, FormatVersion))
+	binary.LittleEndian.PutUint64(data[32:], nextID)
+	binary.LittleEndian.PutUint64(data[40:], uint64(cells))
+	return data
+}
+
+func sealCell(position int, payload []byte) []byte {
+	return binary.LittleEndian.AppendUint32(payload, checksum(1, uint64(position)*cellSize, payload))
+}
+
+// A catalog is a header and then a slot for each job, in cells that are overwritten in place. So it
+// needs no compaction, and no free space to forget a job.
+type catalog struct {
+	disk Disk
+	file *os.File
+	// cells counts the cells that are on disk, the header included.
+	cells int
+	free  []int
+}
+
+// catalogContent is a catalog as it was read.
+type catalogContent struct {
+	nextID uint64
+	// slots is by position, so the first stands for the header.
+	slots []slot
+}
+
+type newerFormatError int
+
+func (e newerFormatError) Error() string {
+	return fmt.Sprintf("is in state format %d, and this muster reads up to format %d; upgrade muster, or name another folder with --state", int(e), FormatVersion)
+}
+
+func decodeCatalog(data []byte) (catalogContent, error) {
+	var version int
+	if _, err := fmt.Fscanf(bytes.NewReader(data), catalogTitle, &version); err == nil && version > FormatVersion {
+		return catalogContent{}, newerFormatError(version)
+	}
+	var content catalogContent
+	seen := map[uint64]bool{}
+	for position, cells := 0, uint64(1); uint64(position) < cells; position++ {
+		if len(data) < (position+1)*cellSize {
+			return content, fmt.Errorf("is cut short at byte %d", len(data))
+		}
+		cell := data[position*cellSize:][:cellSize]
+		var s slot
+		if position == 0 {
+			content.nextID, cells = binary.LittleEndian.Uint64(cell[32:]), binary.LittleEndian.Uint64(cell[40:])
+		} else {
+			s = decodeSlot(cell)
+		}
+		if !bytes.Equal(cell, sealCell(position, bytes.Clone(cell[:cellPayload]))) || s.id != 0 && seen[s.id] {
+			return content, fmt.Errorf("is not sound at byte %d", position*cellSize)
+		}
+		seen[s.id] = true
+		content.slots = append(content.slots, s)
+	}
+	return content, nil
+}
+
+// openCatalog reads the catalog, after making an empty one for a new folder or on request.
+func (f *folder) openCatalog() (catalogContent, error) {
+	path, discard := f.path(catalogName), f.path(catalogName+discardSuffix)
+	data, err := os.ReadFile(path)
+	missing := errors.Is(err, fs.ErrNotExist)
+	if err != nil && !missing {
+		return catalogContent{}, err
+	}
+	content, err := decodeCatalog(data)
+	if _, newer := errors.AsType[newerFormatError](err); newer {
+		return content, fmt.Errorf("%s %w", f.dir, err)
+	}
+	if missing {
+		err = errors.New("is missing")
+	}
+	if exists(discard) || missing && !exists(f.path(jobsName)) {
+		content = catalogContent{nextID: 1, slots: make([]slot, 1)}
+		if err := f.createCatalog(); err != nil {
+			return content, err
+		}
+	} else if err != nil {
+		return content, damaged(path, err.Error(), "have it rebuilt from the jobs' logs by creating the file "+discard)
+	}
+	file, err := os.OpenFile(path, os.O_RDWR, fileMode)
+	if err != nil {
+		return content, err
+	}
+	f.catalog = &catalog{disk: f.disk, file: file, cells: len(content.slots)}
+	for position, s := range slices.Backward(content.slots) {
+		if s.id == 0 && position > 0 {
+			f.catalog.free = append(f.catalog.free, position)
+		}
+	}
+	return content, nil
+}
+
+func (f *folder) createCatalog() error {
+	file, err := os.OpenFile(f.path(catalogName+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, fileMode)
+	if err != nil {
+		return markFull(err)
+	}
+	err = errors.Join(f.disk.WriteAt(file, sealCell(0, encodeHeader(1, 1)), 0), f.disk.Sync(file), file.Close())
+	if err == nil {
+		err = os.Rename(file.Name(), f.path(catalogName))
+	}
+	if err == nil {
+		err = os.RemoveAll(f.path(catalogName + discardSuffix))
+	}
+	if err != nil {
+		return markFull(err)
+	}
+	return f.syncPath(f.dir)
+}
+
+// take finds a free cell. New cells reach the disk before a header counts them.
+func (c *catalog) take() (int, error) {
+	if len(c.free) == 0 {
+		cells := (c.cells + c.cells/8 + catalogStep) / catalogStep * catalogStep
+		var data []byte
+		for position := c.cells; position < cells; position++ {
+			data = append(data, sealCell(position, slot{}.encode())...)
+		}
+		if err := c.disk.WriteAt(c.file, data, int64(c.cells)*cellSize); err != nil {
+			return 0, markFull(err)
+		}
+		if err := c.disk.Sync(c.file); err != nil {
+			return 0, markFull(err)
+		}
+		for position := cells - 1; position >= c.cells; position-- {
+			c.free = append(c.free, position)
+		}
+		c.cells = cells
+	}
+	position := c.free[len(c.free)-1]
+	c.free = c.free[:len(c.free)-1]
+	return position, nil
+}
+
+// store makes slots, given by position, durable along with the next id.
+func (c *catalog) store(slots map[int]slot, nextID uint64) error {
+	for position, s := range slots {
+		if err := c.disk.WriteAt(c.file, sealCell(position, s.encode()), int64(position)*cellSize); err != nil {
+			return markFull(err)
+		}
+	}
+	if err := c.disk.WriteAt(c.file, sealCell(0, encodeHeader(nextID, c.cells)), 0); err != nil {
+		return markFull(err)
+	}
+	return markFull(c.disk.Sync(c.file))
+}

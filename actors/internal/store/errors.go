@@ -1,0 +1,32 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+)
+
+// The errors that callers tell apart with errors.Is.
+var (
+	// ErrFull means that nothing was written, and that the same call succeeds once there is room.
+	ErrFull    = errors.New("no room is left for the driver's state")
+	ErrEnded   = errors.New("the job has ended")
+	ErrRunning = errors.New("the job has not ended; cancel it or wait for it first")
+	ErrRemoved = errors.New("the job was removed")
+	ErrClosed  = errors.New("the store is closed")
+	ErrNoTask  = errors.New("the job has no such task")
+	ErrNoBlob  = errors.New("the job has no such blob")
+	ErrDamaged = errors.New("the driver's state is damaged")
+)
+
+// markFull makes the system's ways of saying "no room" match ErrFull.
+func markFull(err error) error {
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return fmt.Errorf("%w: %w; free some space, or remove ended jobs with muster rm", ErrFull, err)
+	}
+	return err
+}
+
+func damaged(path, problem, wayForward string) error {
+	return fmt.Errorf("%w: %s %s; restore it from a backup, or %s", ErrDamaged, path, problem, wayForward)
+}

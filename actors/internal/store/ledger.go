@@ -1,0 +1,133 @@
+package store
+
+import (
+	"time"
+
+	"github.com/muster/muster/messages"
+)
+
+// A ledger is what a job's records add up to. Appends and recovery build it by the same steps.
+type ledger struct {
+	specRecord
+	// runOffset is where the latest spec is, endOffset where the end is, if there is one.
+	runOffset, endOffset, length uint64
+
+	tasks, succeeded, failed uint64
+	output                   uint64
+	sealed                   bool
+	broken                   string
+	end                      *messages.JobEnd
+	ended                    time.Time
+	failures                 failures
+
+	// pages is nil for an ended job whose log has not been read.
+	pages map[uint64]*page
+}
+
+func newLedger() ledger { return ledger{pages: map[uint64]*page{}} }
+
+func (l *ledger) summary() Summary {
+	return Summary{
+		Tasks: l.tasks, Succeeded: l.succeeded, Failed: l.failed, Sealed: l.sealed, Broken: l.broken,
+		End: l.end, Submitted: l.submitted, Ended: l.ended, Failures: l.failures.groups(),
+	}
+}
+
+// apply takes in the next record. One that cannot follow the others is an error and changes nothing.
+func (l *ledger) apply(rec record) error {
+	err := errMalformed
+	if running := l.spec != nil && l.end == nil; running != (rec.kind == kindSpec) {
+		switch rec.kind {
+		case kindSpec:
+			err = l.applySpec(rec)
+		case kindTasks:
+			err = l.applyTasks(rec)
+		case kindSeal:
+			l.sealed, l.broken, err = true, string(rec.payload), nil
+		case kindResult:
+			err = l.applyResult(rec)
+		case kindEnd:
+			err = l.applyEnd(rec)
+		}
+	}
+	if err == nil {
+		l.length = rec.end()
+	}
+	return err
+}
+
+func (l *ledger) applySpec(rec record) error {
+	spec, err := decodeSpec(rec.payload)
+	if err != nil {
+		return err
+	}
+	l.specRecord, l.runOffset = spec, rec.offset
+	l.end, l.ended, l.endOffset = nil, time.Time{}, 0
+	l.failed, l.failures = 0, failures{}
+	for _, p := range l.pages {
+		p.forgetFailures()
+	}
+	return nil
+}
+
+func (l *ledger) applyTasks(rec record) error {
+	tasks, err := decodeTasks(rec.payload)
+	if err != nil || l.sealed || tasks.first != l.tasks {
+		return errMalformed
+	}
+	if tasks.first%pageSize == 0 {
+		l.pages[tasks.first/pageSize] = new(page)
+	}
+	l.page(tasks.first).tasks.add(rec)
+	l.tasks += tasks.count
+	return nil
+}
+
+func (l *ledger) applyResult(rec record) error {
+	result, err := decodeResult(rec.payload)
+	if err != nil || result.index >= l.tasks {
+		return errMalformed
+	}
+	p := l.page(result.index)
+	switch {
+	case p == nil:
+		return errMalformed
+	case result.flags&flagSuperseded != 0:
+		p.retried = true
+	case p.done.has(result.index):
+		return errMalformed
+	case result.flags&flagFailed != 0:
+		if err := l.failures.add(result); err != nil {
+			return err
+		}
+		p.done.set(result.index)
+		p.failed.set(result.index)
+		l.failed++
+	default:
+		p.done.set(result.index)
+		l.succeeded++
+	}
+	p.results.add(rec)
+	l.output += result.output
+	return nil
+}
+
+func (l *ledger) applyEnd(rec record) error {
+	summary, _, err := decodeEnd(rec.payload)
+	if err != nil {
+		return err
+	}
+	l.end, l.ended, l.endOffset = summary.End, summary.Ended, rec.offset
+	l.failures = failures{listed: summary.Failures}
+	return nil
+}
+
+// applySummary takes in an end in place of all the records between it and the spec.
+func (l *ledger) applySummary(rec record) error {
+	s, output, err := decodeEnd(rec.payload)
+	if err != nil || rec.kind != kindEnd {
+		return errMalformed
+	}
+	l.tasks, l.succeeded, l.failed, l.sealed, l.broken, l.output = s.Tasks, s.Succeeded, s.Failed, s.Sealed, s.Broken, output
+	return l.apply(rec)
+}

@@ -1,0 +1,221 @@
+package store
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"sync"
+)
+
+// A spool is an unlinked file that is closed with its last user.
+type spool struct {
+	name  string
+	file  *os.File
+	size  int64
+	users int
+}
+
+// spools is what the jobs of a Memory store share.
+type spools struct {
+	// mu guards every spool and every memoryBlobs.
+	mu        sync.Mutex
+	byContent map[string]*spool
+	// unused has the files to close once mu is free, as closing a large one takes a while.
+	unused []*os.File
+}
+
+func (s *spools) unlock() {
+	unused := s.unused
+	s.unused = nil
+	s.mu.Unlock()
+	for _, file := range unused {
+		_ = file.Close() // its content is no longer wanted
+	}
+}
+
+func (s *spools) leave(sp *spool) {
+	if sp.users--; sp.users > 0 {
+		return
+	}
+	if s.byContent[sp.name] == sp {
+		delete(s.byContent, sp.name)
+	}
+	s.unused = append(s.unused, sp.file)
+}
+
+type memoryBlobs struct {
+	spools *spools
+	held   map[string]*heldBlob
+	ended  bool
+}
+
+type heldBlob struct {
+	*spool
+	// claims counts the unconsumed records that name the blob, and promises those yet to come.
+	claims, promises int
+}
+
+func (b *memoryBlobs) put(name string, r io.Reader) error {
+	if have, err := b.link(name); have || err != nil {
+		return err
+	}
+	file, err := os.CreateTemp("", "muster-blob-")
+	if err != nil {
+		return markFull(err)
+	}
+	if err = os.Remove(file.Name()); err == nil {
+		_, err = io.Copy(file, r)
+	}
+	if err == nil {
+		err = b.adopt(name, file)
+	}
+	if err != nil {
+		_ = file.Close()
+	}
+	return markFull(err)
+}
+
+func (b *memoryBlobs) adopt(name string, file *os.File) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	s := b.spools
+	s.mu.Lock()
+	defer s.unlock()
+	if b.ended {
+		return ErrEnded
+	}
+	if b.promise(name) {
+		s.unused = append(s.unused, file)
+		return nil
+	}
+	sp := &spool{name: name, file: file, size: info.Size()}
+	if contentName.MatchString(name) {
+		if s.byContent == nil {
+			s.byContent = map[string]*spool{}
+		}
+		s.byContent[name] = sp
+	}
+	b.hold(sp)
+	return nil
+}
+
+func (b *memoryBlobs) link(name string) (bool, error) {
+	b.spools.mu.Lock()
+	defer b.spools.unlock()
+	if b.ended {
+		return false, ErrEnded
+	}
+	return b.promise(name), nil
+}
+
+// promise keeps a blob that is here already for one more record.
+func (b *memoryBlobs) promise(name string) bool {
+	held, shared := b.held[name], b.spools.byContent[name]
+	switch {
+	case held == nil && shared == nil:
+		return false
+	case held == nil:
+		b.hold(shared)
+	case shared != nil:
+		held.promises++
+	}
+	return true
+}
+
+func (b *memoryBlobs) hold(sp *spool) {
+	if b.held == nil {
+		b.held = map[string]*heldBlob{}
+	}
+	sp.users++
+	b.held[sp.name] = &heldBlob{spool: sp, promises: 1}
+}
+
+// update changes the counts of the named blobs, and frees those that nothing needs any more.
+func (b *memoryBlobs) update(change func(*heldBlob), names ...string) {
+	b.spools.mu.Lock()
+	defer b.spools.unlock()
+	for _, name := range names {
+		if held := b.held[name]; held != nil {
+			change(held)
+			b.freeIfUnneeded(held)
+		}
+	}
+}
+
+func (b *memoryBlobs) freeIfUnneeded(held *heldBlob) {
+	if held.claims <= 0 && (held.promises <= 0 || b.ended) {
+		delete(b.held, held.name)
+		b.spools.leave(held.spool)
+	}
+}
+
+func (b *memoryBlobs) claim(name string) {
+	b.update(func(held *heldBlob) { held.claims, held.promises = held.claims+1, max(0, held.promises-1) }, name)
+}
+
+func (b *memoryBlobs) discard(name string) {
+	b.update(func(held *heldBlob) { held.promises = max(0, held.promises-1) }, name)
+}
+
+func (b *memoryBlobs) release(names []string) {
+	if len(names) > 0 {
+		b.update(func(held *heldBlob) { held.claims-- }, names...)
+	}
+}
+
+func (b *memoryBlobs) size(names []string) (total int64) {
+	b.update(func(held *heldBlob) { total += held.size }, names...)
+	return total
+}
+
+func (b *memoryBlobs) wantsClaims() bool {
+	b.spools.mu.Lock()
+	defer b.spools.unlock()
+	return len(b.held) > 0
+}
+
+func (b *memoryBlobs) setEnded(ended bool) {
+	b.spools.mu.Lock()
+	defer b.spools.unlock()
+	b.ended = ended
+	for _, held := range b.held {
+		b.freeIfUnneeded(held)
+	}
+}
+
+func (b *memoryBlobs) close() {
+	b.spools.mu.Lock()
+	defer b.spools.unlock()
+	for _, held := range b.held {
+		b.spools.leave(held.spool)
+	}
+	b.held, b.ended = nil, true
+}
+
+func (b *memoryBlobs) open(name string) (Blob, error) {
+	s := b.spools
+	s.mu.Lock()
+	defer s.unlock()
+	held := b.held[name]
+	if held == nil {
+		return nil, fmt.Errorf("%w: %s", ErrNoBlob, name)
+	}
+	held.users++
+	return &openSpool{io.NewSectionReader(held.file, 0, held.size), sync.OnceFunc(func() {
+		s.mu.Lock()
+		defer s.unlock()
+		s.leave(held.spool)
+	})}, nil
+}
+
+type openSpool struct {
+	*io.SectionReader
+	leave func()
+}
+
+func (o *openSpool) Close() error {
+	o.leave()
+	return nil
+}

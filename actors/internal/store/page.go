@@ -1,0 +1,113 @@
+package store
+
+import (
+	"iter"
+	"math/bits"
+)
+
+const (
+	// pageSize is how many consecutive tasks share a page.
+	pageSize = 1024
+	// bridgedGap is how much of other pages' records is cheaper to read than to step over.
+	bridgedGap = 16 << 10
+)
+
+// A page indexes some tasks: a few bits for each, and the stretches of the log that concern them.
+// Records arrive roughly by index, so there are few stretches, and a straggler adds only one.
+type page struct {
+	done, failed bitmap
+	// staged marks results in the batch that is being built. Only the writer uses it.
+	staged bitmap
+	// retried says that the current run has a superseded attempt here.
+	retried        bool
+	tasks, results extents
+}
+
+func (p *page) forgetFailures() {
+	for word := range p.done {
+		p.done[word] &^= p.failed[word]
+	}
+	p.failed, p.retried = bitmap{}, false
+}
+
+// A bitmap has one bit for each task of a page, found by the task's index in the job.
+type bitmap [pageSize / 64]uint64
+
+func (b *bitmap) has(index uint64) bool { return b[index%pageSize/64]&(1<<(index%64)) != 0 }
+func (b *bitmap) set(index uint64)      { b[index%pageSize/64] |= 1 << (index % 64) }
+func (b *bitmap) unset(index uint64)    { b[index%pageSize/64] &^= 1 << (index % 64) }
+
+// An extent is a stretch of whole records.
+type extent struct{ from, to uint64 }
+
+type extents []extent
+
+func (e *extents) add(rec record) {
+	if n := len(*e); n > 0 && rec.offset-(*e)[n-1].to <= bridgedGap {
+		(*e)[n-1].to = rec.end()
+		return
+	}
+	*e = append(*e, extent{rec.offset, rec.end()})
+}
+
+// since copies the parts at and after offset, which must be the start of a record.
+func (e extents) since(offset uint64) extents {
+	var rest extents
+	for _, x := range e {
+		if x.to > offset {
+			rest = append(rest, extent{max(x.from, offset), x.to})
+		}
+	}
+	return rest
+}
+
+// Filter selects tasks by their result. Filters combine with |.
+type Filter uint8
+
+// The filters.
+const (
+	Succeeded Filter = 1 << iota
+	Failed
+	NoResult
+	Any = Succeeded | Failed | NoResult
+)
+
+func (f Filter) match(p *page, word uint64) (matches uint64) {
+	if f&Succeeded != 0 {
+		matches |= p.done[word] &^ p.failed[word]
+	}
+	if f&Failed != 0 {
+		matches |= p.failed[word]
+	}
+	if f&NoResult != 0 {
+		matches |= ^p.done[word]
+	}
+	return matches
+}
+
+// page is nil past the last task, and where a Memory store has forgotten tasks that were consumed.
+func (l *ledger) page(index uint64) *page { return l.pages[index/pageSize] }
+
+// matching yields the indexes that pass a filter, at and after from, within the first page that has any.
+func (l *ledger) matching(from uint64, filter Filter) iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		for found := false; from < l.tasks && !found; from += pageSize - from%pageSize {
+			p := l.page(from)
+			if p == nil {
+				continue
+			}
+			for word := from % pageSize / 64; word < pageSize/64; word++ {
+				for matches := filter.match(p, word); matches != 0; matches &= matches - 1 {
+					index := from - from%pageSize + word*64 + uint64(bits.TrailingZeros64(matches))
+					if index < from {
+						continue
+					}
+					if index >= l.tasks || !yield(index) {
+						return
+					}
+					found = true
+				}
+			}
+		}
+	}
+}

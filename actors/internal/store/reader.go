@@ -1,0 +1,146 @@
+package store
+
+import (
+	"context"
+	"slices"
+
+	"github.com/muster/muster/messages"
+)
+
+// Batch is some results of a job.
+type Batch struct {
+	Results []messages.TaskResult
+	// Cursor resumes the reading. It misses nothing, even after a power loss, but may repeat results.
+	// For an ordered reader it is the next index.
+	Cursor uint64
+	// End comes with the last batch of an ended job.
+	End *messages.JobEnd
+	// Done says that the job has ended or that a reader that does not follow has caught up.
+	// The batch may still hold results.
+	Done bool
+}
+
+// Reader reads each task's current result once. In a Memory store, a batch is consumed, and its
+// blobs are freed, by the following Next or Close.
+type Reader struct {
+	job     *Job
+	ordered bool
+	// position is an index if ordered, and otherwise an offset in the log.
+	position uint64
+	sorter   sorter
+	// delivered has the indexes of the last batch, in a Memory store.
+	delivered []uint64
+	closed    bool
+}
+
+// Results reads by index if ordered, and otherwise in the order of recording. The cursor is 0 or
+// that of an earlier Batch.
+func (j *Job) Results(ordered bool, cursor uint64) *Reader {
+	j.countReader(+1)
+	return &Reader{job: j, ordered: ordered, position: cursor}
+}
+
+// Next returns results or is Done. With follow it waits for them until the job ends, and an ordered
+// reader waits at a task without a result rather than skip it.
+func (r *Reader) Next(ctx context.Context, follow bool) (Batch, error) {
+	r.consume()
+	read := r.nextRecorded
+	if r.ordered {
+		read = r.nextOrdered
+	}
+	for {
+		if err := ctx.Err(); err != nil {
+			return Batch{}, err
+		}
+		batch, changed, err := read(follow)
+		if err != nil {
+			return Batch{}, err
+		}
+		r.deliver(&batch)
+		if len(batch.Results) > 0 || batch.Done {
+			return batch, nil
+		}
+		if changed == nil {
+			continue
+		}
+		if err := await(ctx, changed); err != nil {
+			return Batch{}, err
+		}
+	}
+}
+
+// nextRecorded also returns what to wait for, if the reader has caught up.
+func (r *Reader) nextRecorded(follow bool) (batch Batch, changed <-chan struct{}, err error) {
+	j := r.job
+	j.mu.Lock()
+	length, runOffset, end, synced := j.state.length, j.state.runOffset, j.state.end, j.synced
+	changed, err = j.nextChange(), j.usable()
+	j.mu.Unlock()
+	if err != nil {
+		return batch, nil, err
+	}
+	batch.Results, r.position, err = j.readResults(extent{r.position, length}, runOffset, false)
+	batch.Cursor = min(r.position, synced)
+	if r.position < length {
+		return batch, nil, err
+	}
+	batch.End, batch.Done = end, end != nil || !follow
+	return batch, changed, err
+}
+
+// nextOrdered also returns what to wait for, if the reader has caught up.
+func (r *Reader) nextOrdered(follow bool) (batch Batch, changed <-chan struct{}, err error) {
+	j := r.job
+	if err := j.index(); err != nil {
+		return batch, nil, err
+	}
+	j.mu.Lock()
+	tasks, end := j.state.tasks, j.state.end
+	waits := follow && end == nil
+	indexes := j.state.ready(r.position, waits)
+	var unseen extents
+	if len(indexes) > 0 {
+		unseen = r.sorter.turnTo(&j.state, indexes[0])
+	} else {
+		changed = j.nextChange()
+	}
+	j.mu.Unlock()
+
+	if len(indexes) > 0 {
+		results, taken, err := r.sorter.read(j, unseen, indexes)
+		if err != nil {
+			return batch, nil, err
+		}
+		batch.Results, r.position = results, indexes[taken-1]+1
+	}
+	batch.Cursor = r.position
+	if !waits && (len(indexes) == 0 || r.position == tasks) {
+		batch.End, batch.Done = end, true
+	}
+	return batch, changed, nil
+}
+
+// ready lists the next tasks of one page that have results, up to the first gap or across gaps.
+func (l *ledger) ready(from uint64, stopAtGap bool) (indexes []uint64) {
+	if !stopAtGap {
+		return slices.Collect(l.matching(from, Succeeded|Failed))
+	}
+	for index := range l.matching(from, Any) {
+		if !l.page(index).done.has(index) {
+			break
+		}
+		indexes = append(indexes, index)
+	}
+	return indexes
+}
+
+// Close ends the reading. It may be repeated.
+func (r *Reader) Close() {
+	if r.closed {
+		return
+	}
+	r.closed = true
+	r.consume()
+	r.job.countReader(-1)
+	r.job.retireIfRead()
+}
