@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -81,6 +82,9 @@ func (n *Node) Reach(ctx context.Context, address string) error {
 	}
 	if _, err := parseDialable("executor", address); err != nil {
 		return err
+	}
+	if strings.Contains(address, "%") { // gRPC cannot parse it, and it means nothing on another host
+		return fmt.Errorf("the executor's address %s has an IPv6 zone; give --advertise an address without one", address)
 	}
 	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: connectTimeout}, Config: n.keys.clientConfig(executorRole)}
 	conn, err := dialer.DialContext(ctx, "tcp", address)

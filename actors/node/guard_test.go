@@ -174,6 +174,7 @@ func TestReachSaysWhatIsInTheWay(t *testing.T) {
 	defer web.Close()
 	for address, cause := range map[string]string{
 		vacated(t):                   "connection refused",
+		"[::1%lo]:1":                 "zone",
 		stranger.Address():           "another secret",
 		p.driver.Address():           "not a muster executor",
 		web.Listener.Addr().String(): "not a muster executor",

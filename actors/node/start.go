@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
+	"net"
 	"runtime"
 	"time"
 
@@ -124,6 +126,11 @@ func (n *Node) join(config Config, b binding) error {
 	if err := startMember(n.cluster); err != nil {
 		return err
 	}
+	if b.advertise.host == "" {
+		awaitServing(n.Address())
+	} else if b.listen.port != 0 {
+		awaitServing(b.listen.String())
+	}
 	n.startMembership(newClusterView(n, config.Driver))
 	return nil
 }
@@ -140,6 +147,19 @@ func startMember(c *cluster.Cluster) error {
 		return fmt.Errorf("cannot start the cluster member: %v", reason)
 	}
 	return nil
+}
+
+// awaitServing returns once the node's own server has accepted a connection. Proto.Actor hands the
+// listener over on another goroutine, and a Close before that would leave the port bound for a while.
+func awaitServing(address string) {
+	conn, err := net.DialTimeout("tcp", address, time.Second)
+	if err != nil {
+		return // a firewall may forbid it, and little is lost
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(time.Second))
+	_ = conn.(*net.TCPConn).CloseWrite()
+	_, _ = io.Copy(io.Discard, conn)
 }
 
 // seedProvider is the cluster provider. It discovers nobody by itself: executors register with the
