@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 
@@ -84,6 +85,8 @@ type catalog struct {
 	// cells counts the cells that are on disk, the header included.
 	cells int
 	free  []int
+	// restore has the slots that a failed removal may have freed, for the next write to put back.
+	restore map[int]slot
 }
 
 // catalogContent is a catalog as it was read.
@@ -153,7 +156,7 @@ func (f *folder) openCatalog() (catalogContent, error) {
 	if err != nil {
 		return content, err
 	}
-	f.catalog = &catalog{disk: f.disk, file: file, cells: len(content.slots)}
+	f.catalog = &catalog{disk: f.disk, file: file, cells: len(content.slots), restore: map[int]slot{}}
 	for position, s := range slices.Backward(content.slots) {
 		if s.id == 0 && position > 0 {
 			f.catalog.free = append(f.catalog.free, position)
@@ -206,7 +209,9 @@ func (c *catalog) take() (int, error) {
 
 // store makes slots, given by position, durable along with the next id.
 func (c *catalog) store(slots map[int]slot, nextID uint64) error {
-	for position, s := range slots {
+	all := maps.Clone(c.restore)
+	maps.Copy(all, slots)
+	for position, s := range all {
 		if err := c.disk.WriteAt(c.file, sealCell(position, s.encode()), int64(position)*cellSize); err != nil {
 			return markFull(err)
 		}
@@ -214,5 +219,9 @@ func (c *catalog) store(slots map[int]slot, nextID uint64) error {
 	if err := c.disk.WriteAt(c.file, sealCell(0, encodeHeader(nextID, c.cells)), 0); err != nil {
 		return markFull(err)
 	}
-	return markFull(c.disk.Sync(c.file))
+	if err := c.disk.Sync(c.file); err != nil {
+		return markFull(err)
+	}
+	clear(c.restore)
+	return nil
 }

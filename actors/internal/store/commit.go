@@ -183,8 +183,8 @@ func (f *folder) remove(jobs []*Job) error {
 	}
 	if err := f.storeSlots(slots); err != nil {
 		for _, job := range jobs {
-			if job.unreadable == nil {
-				f.changed(job)
+			if position := job.entry.position; position > 0 {
+				f.catalog.restore[position] = job.entry.slot
 			}
 		}
 		return err

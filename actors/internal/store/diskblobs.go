@@ -69,13 +69,11 @@ func (b *diskBlobs) install(name, partial string, size int64) (kept bool, err er
 	if contentName.MatchString(name) {
 		b.folder.sharing.Lock()
 		defer b.folder.sharing.Unlock()
-		shared := b.folder.path(inputsName, name)
 		if err := b.linkFrom(partial, name); err != nil {
 			return false, ignore(err, fs.ErrExist)
 		}
-		// Failing to share it costs only a second upload.
-		_ = os.Link(partial, shared)
-		return true, nil
+		// If another upload got there first, this copy is counted as that one.
+		return os.Link(partial, b.folder.path(inputsName, name)) == nil, nil
 	}
 	if err := b.linkFrom(partial, name); err != nil {
 		return false, ignore(err, fs.ErrExist)

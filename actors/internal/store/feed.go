@@ -119,11 +119,11 @@ func (f *Feed) read(view pageView, pending *Pending, size int) (int, error) {
 }
 
 func (f *Feed) readEarlier(view pageView, pending *Pending, indexes []uint64) error {
-	for rec, err := range f.job.results(view.results.since(view.runOffset)) {
+	for rec, err := range f.job.results(view.results) {
 		if err != nil {
 			return err
 		}
-		if _, wanted := slices.BinarySearch(indexes, rec.index); !wanted {
+		if _, wanted := slices.BinarySearch(indexes, rec.index); !wanted || rec.from < view.runOffset {
 			continue
 		}
 		attempts, err := rec.appendTo(pending.Earlier[rec.index])

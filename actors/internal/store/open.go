@@ -78,6 +78,9 @@ func (f *folder) recover() error {
 	if err := f.prepare(); err != nil {
 		return err
 	}
+	if err := f.countInputs(); err != nil {
+		return err
+	}
 	traces, err := f.findJobs(content.slots)
 	if err != nil {
 		return err
@@ -87,9 +90,6 @@ func (f *folder) recover() error {
 		if err := f.recoverJob(traces[id]); err != nil {
 			return err
 		}
-	}
-	if err := f.countInputs(); err != nil {
-		return err
 	}
 	// A driver must start on a full disk, or no job could be removed to make room.
 	if err := errors.Join(f.syncPath(f.path(jobsName)), f.sync()); err != nil && !errors.Is(err, ErrFull) {
@@ -150,7 +150,8 @@ func (f *folder) recoverJob(t *trace) error {
 	if t.discard {
 		f.store.options.Log.Warn().Uint64("job", id).Msg("giving up a job, as its discard file asks")
 		f.store.nextID = max(f.store.nextID, id+1)
-		return f.discard(e)
+		e.slot.blobBytes = 0
+		return f.discard(f.store.newJob(e))
 	}
 	log := &diskLog{folder: f, id: id}
 	var size uint64
@@ -175,7 +176,7 @@ func (f *folder) recoverJob(t *trace) error {
 		return err
 	}
 	if job.state.spec == nil {
-		return f.discard(e)
+		return f.discard(job)
 	}
 	if e.position == 0 {
 		e.slot = newSlot(id, job.state.spec)
@@ -231,8 +232,7 @@ func (f *folder) replay(job *Job, size uint64, hasBlobs bool) error {
 }
 
 // discard deletes whatever there is of a job that is not to be recovered. The request goes last.
-func (f *folder) discard(e *entry) error {
-	job := f.store.newJob(e)
+func (f *folder) discard(job *Job) error {
 	if err := f.remove([]*Job{job}); err != nil {
 		return err
 	}

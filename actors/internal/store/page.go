@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/binary"
 	"iter"
 	"math/bits"
 )
@@ -9,7 +10,7 @@ const (
 	// pageSize is how many consecutive tasks share a page.
 	pageSize = 1024
 	// bridgedGap is how much of other pages' records is cheaper to read than to step over.
-	bridgedGap = 16 << 10
+	bridgedGap = 2 << 10
 )
 
 // A page indexes some tasks: a few bits for each, and the stretches of the log that concern them.
@@ -20,7 +21,7 @@ type page struct {
 	staged bitmap
 	// retried says that the current run has a superseded attempt here.
 	retried        bool
-	tasks, results extents
+	tasks, results trail
 }
 
 func (p *page) forgetFailures() {
@@ -42,21 +43,40 @@ type extent struct{ from, to uint64 }
 
 type extents []extent
 
-func (e *extents) add(rec record) {
-	if n := len(*e); n > 0 && rec.offset-(*e)[n-1].to <= bridgedGap {
-		(*e)[n-1].to = rec.end()
-		return
-	}
-	*e = append(*e, extent{rec.offset, rec.end()})
+// A trail is the extents of one page. It is packed, so that results that arrive in no order at all
+// still cost only a few bytes each.
+type trail struct {
+	// packed has, for each extent before the last, its length and the gap before the next.
+	packed []byte
+	start  uint64
+	last   extent
 }
 
-// since copies the parts at and after offset, which must be the start of a record.
-func (e extents) since(offset uint64) extents {
-	var rest extents
-	for _, x := range e {
-		if x.to > offset {
-			rest = append(rest, extent{max(x.from, offset), x.to})
+func (t *trail) add(rec record) {
+	switch {
+	case t.last.to == 0:
+		t.start, t.last.from = rec.offset, rec.offset
+	case rec.offset-t.last.to > bridgedGap:
+		t.packed = binary.AppendUvarint(t.packed, t.last.to-t.last.from)
+		t.packed = binary.AppendUvarint(t.packed, rec.offset-t.last.to)
+		t.last.from = rec.offset
+	}
+	t.last.to = rec.end()
+}
+
+// since lists the parts at and after offset, which must be the start of a record.
+func (t *trail) since(offset uint64) (rest extents) {
+	if offset < t.last.from {
+		for f, from := (fields{rest: t.packed}), t.start; len(f.rest) > 0; {
+			to := from + f.number()
+			if to > offset {
+				rest = append(rest, extent{max(from, offset), to})
+			}
+			from = to + f.number()
 		}
+	}
+	if t.last.to > offset {
+		rest = append(rest, extent{max(t.last.from, offset), t.last.to})
 	}
 	return rest
 }

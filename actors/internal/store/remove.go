@@ -63,7 +63,11 @@ func (s *Store) remove(jobs []*Job) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, job := range jobs {
-		if at, found := s.search(job.id); found {
+		if at, found := s.search(job.id); found && at < len(s.entries)/2 {
+			// Old jobs go first, so closing the gap from the front moves little.
+			copy(s.entries[1:], s.entries[:at])
+			s.entries[0], s.entries = nil, s.entries[1:]
+		} else if found {
 			s.entries = slices.Delete(s.entries, at, at+1)
 		}
 		if hash := job.entry.slot.keyHash; s.byKey[hash] == job.entry {
