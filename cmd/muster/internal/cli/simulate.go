@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/scheduler"
+	"github.com/muster/muster/scheduler/sim"
+)
+
+type simulateOptions struct {
+	policy string
+	asJSON bool
+	seed   uint64
+}
+
+func newSimulateCommand() *cobra.Command {
+	var options simulateOptions
+	cmd := &cobra.Command{
+		Use:   "simulate WORKLOAD",
+		Short: "Compare scheduling policies on a simulated cluster",
+		Long: `Simulate runs a workload through the scheduling core on virtual time, under Spark's policy
+and under muster's. WORKLOAD is JSON Lines ("-" for standard input): the cluster, then a job per line.
+
+  {"hosts": [{"name": "h0", "rack": "r0", "cpus": 4, "speed": 1}], "penalty": {"rack": 1.4, "any": 2}}
+  {"at": 49000, "name": "job0", "tasks": [{"ms": 2110, "prefer": ["h0"]}]}
+
+docs/scheduling.md has the other members.`,
+		Example: "  muster simulate tests/workloads/example.jsonl",
+		Args:    cobra.ExactArgs(1),
+		RunE:    options.run,
+	}
+	cmd.Flags().StringVar(&options.policy, "policy", "", "run only this `POLICY`: spark or muster")
+	cmd.Flags().BoolVar(&options.asJSON, "json", false, "print JSON: an object for one policy, an array for both")
+	cmd.Flags().Uint64Var(&options.seed, "seed", 1, "the `SEED` that orders offers and draws errors")
+	return cmd
+}
+
+func (o *simulateOptions) run(cmd *cobra.Command, args []string) error {
+	policies := slices.DeleteFunc([]scheduler.Policy{scheduler.PolicySpark, scheduler.PolicyMuster}, func(p scheduler.Policy) bool {
+		return o.policy != "" && !strings.EqualFold(o.policy, p.String())
+	})
+	if len(policies) == 0 {
+		return fmt.Errorf("--policy is %q; give spark or muster", o.policy)
+	}
+	var workload *sim.Workload
+	err := readJSONLines(cmd, args, func(r io.Reader) (err error) {
+		workload, err = sim.ReadWorkload(r)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	results := make([]sim.Result, len(policies))
+	for i, policy := range policies {
+		if results[i], err = sim.Simulate(workload, policy, o.seed); err != nil {
+			return err
+		}
+	}
+	switch {
+	case !o.asJSON:
+		return printSimulations(cmd.OutOrStdout(), results)
+	case len(results) == 1:
+		return json.NewEncoder(cmd.OutOrStdout()).Encode(results[0])
+	}
+	return json.NewEncoder(cmd.OutOrStdout()).Encode(results)
+}
+
+func printSimulations(w io.Writer, results []sim.Result) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "POLICY\tMEAN SLOWDOWN\tMEAN JOB\tLONGEST JOB\tLOCAL\tATTEMPTS\tFAILED JOBS")
+	for _, r := range results {
+		fmt.Fprintf(table, "%s\t%.2f\t%.1f s\t%.1f s\t%.0f%%\t%d\t%d of %d\n",
+			r.Policy, r.MeanSlowdown, r.MeanJobMs/1000, r.MaxJobMs/1000, 100*r.LocalShare, r.Attempts, r.FailedJobs, r.Jobs)
+	}
+	return table.Flush()
+}

@@ -1,0 +1,266 @@
+package scheduler
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+)
+
+// attempt is an attempt that runs or is queued.
+type attempt struct {
+	id       AttemptID
+	since    time.Duration
+	set      *TaskSetManager
+	on       *executor
+	index    int32
+	sibling  int32 // the slot of the task's next running attempt; of the next free slot when unused
+	setPos   int32 // in set.attempts
+	onPos    int32 // in on.attempts
+	locality TaskLocality
+	queued   bool
+	// pipelined says that it was launched into a queue, whether or not it has started.
+	pipelined bool
+}
+
+func (a *attempt) kill(out *Decisions) {
+	if !a.on.lost {
+		out.Kills = append(out.Kills, Kill{ID: a.id, Set: a.set.spec.ID, Index: int(a.index), Executor: a.on.ID})
+	}
+}
+
+// attemptTable finds attempts by id with no hashing and no allocation: recent
+// ids index a ring, and the few that outlast a turn of it move to a map.
+type attemptTable struct {
+	next    AttemptID
+	slots   []attempt // slot 0 stands for none
+	free    int32
+	count   int
+	ring    []int32
+	older   map[AttemptID]int32
+	devices map[int32][]Device // by slot
+}
+
+func (at *attemptTable) at(slot int32) *attempt { return &at.slots[slot] }
+
+// expect makes room for n attempts at once.
+func (at *attemptTable) expect(n int) {
+	if at.slots == nil {
+		at.slots, at.older, at.devices = make([]attempt, 1), map[AttemptID]int32{}, map[int32][]Device{}
+	}
+	if size := max(len(at.ring), 64); len(at.ring) < 4*n {
+		for size < 4*n {
+			size *= 2
+		}
+		old := at.ring
+		at.ring = make([]int32, size)
+		for _, slot := range old {
+			if slot != 0 {
+				*at.ringEntry(at.slots[slot].id) = slot
+			}
+		}
+	}
+	at.slots = slices.Grow(at.slots, max(n+1-len(at.slots), 0))
+}
+
+func (at *attemptTable) ringEntry(id AttemptID) *int32 { return &at.ring[int(id)&(len(at.ring)-1)] }
+
+// find returns the slot of an attempt, or 0.
+func (at *attemptTable) find(id AttemptID) int32 {
+	if id < 0 || id >= at.next {
+		return 0
+	}
+	if slot := *at.ringEntry(id); slot != 0 && at.slots[slot].id == id {
+		return slot
+	}
+	return at.older[id]
+}
+
+// add gives the next id a slot.
+func (at *attemptTable) add() int32 {
+	at.count++
+	slot := at.free
+	if slot != 0 {
+		at.free = at.slots[slot].sibling
+	} else {
+		if 4*at.count > len(at.ring) {
+			at.expect(at.count)
+		}
+		slot = int32(len(at.slots))
+		at.slots = append(at.slots, attempt{})
+	}
+	entry := at.ringEntry(at.next)
+	if *entry != 0 {
+		at.older[at.slots[*entry].id] = *entry
+	}
+	*entry, at.slots[slot].id = slot, at.next
+	at.next++
+	return slot
+}
+
+func (at *attemptTable) remove(slot int32) {
+	a := at.at(slot)
+	if entry := at.ringEntry(a.id); *entry == slot {
+		*entry = 0
+	} else {
+		delete(at.older, a.id)
+	}
+	a.set, a.on, a.sibling = nil, nil, at.free
+	at.free = slot
+	at.count--
+}
+
+// inLaunchOrder returns a sorted copy of slots.
+func (at *attemptTable) inLaunchOrder(slots []int32) []int32 {
+	sorted := slices.Clone(slots)
+	slices.SortFunc(sorted, func(a, b int32) int { return cmp.Compare(at.slots[a].id, at.slots[b].id) })
+	return sorted
+}
+
+// placement is a task and the room that has been deducted for it.
+type placement struct {
+	on          *executor
+	devices     []Device
+	index       int32
+	locality    TaskLocality
+	speculative bool
+	queued      bool
+}
+
+// begin records a new attempt, and returns its id and the number of earlier ones.
+func (m *TaskSetManager) begin(now time.Duration, p *placement) (id AttemptID, earlier int) {
+	table := &m.s.attempts
+	slot := table.add()
+	t, a := m.tasks.at(p.index), table.at(slot)
+	a.since, a.set, a.on, a.index, a.sibling = now, m, p.on, p.index, t.first
+	a.setPos, a.onPos = int32(len(m.attempts)), int32(len(p.on.attempts))
+	a.locality, a.queued, a.pipelined = p.locality, p.queued, p.queued
+	if len(m.attempts) == cap(m.attempts) {
+		m.attempts = slices.Grow(m.attempts, len(m.attempts))
+	}
+	m.attempts = append(m.attempts, slot)
+	p.on.attempts = append(p.on.attempts, slot)
+	if len(p.devices) > 0 {
+		table.devices[slot] = p.devices
+	}
+	if p.queued {
+		m.queued++
+		p.on.queued++
+	}
+	if p.locality >= RackLocal {
+		m.locality.remote++
+	}
+	if t.running == 0 {
+		m.waiting--
+	}
+	earlier = int(t.attempts)
+	t.first = slot
+	t.running++
+	t.attempts = uint16(min(earlier+1, math.MaxUint16))
+	m.addLoad(m.weightOfAttempt())
+	m.servedAt, m.group.pool.servedAt, m.idleSince = table.next, table.next, now
+	return a.id, earlier
+}
+
+// launch begins an attempt and reports it.
+func (m *TaskSetManager) launch(now time.Duration, p *placement, out *Decisions) {
+	id, earlier := m.begin(now, p)
+	if len(out.Launches) == cap(out.Launches) {
+		out.Launches = slices.Grow(out.Launches, len(out.Launches)) // append grows by only a quarter
+	}
+	out.Launches = append(out.Launches, TaskDescription{
+		ID: id, Set: m.spec.ID, Index: int(p.index), Attempt: earlier, Executor: p.on.ID,
+		Locality: p.locality, Speculative: p.speculative, Queued: p.queued, Devices: p.devices,
+	})
+	if p.speculative {
+		m.unmark(m.tasks.at(p.index))
+	}
+	if m.spec.LaunchGap > 0 {
+		m.pause(after(now, m.spec.LaunchGap))
+	}
+	if m.held > 0 {
+		m.s.useHold(m, p.on)
+	}
+}
+
+// end removes an attempt and gives back its room. It returns a copy of it.
+func (m *TaskSetManager) end(slot int32) (attempt, *task) {
+	s, table := m.s, &m.s.attempts
+	a := *table.at(slot)
+	t := m.tasks.at(a.index)
+	link := &t.first
+	for *link != slot {
+		link = &table.at(*link).sibling
+	}
+	*link = a.sibling
+	if t.running--; t.running == 0 && !t.is(taskEnded) {
+		m.waiting++
+	}
+	if m.capped() {
+		s.wake.noteWoken(m)
+	}
+
+	moved := m.attempts[len(m.attempts)-1]
+	m.attempts[a.setPos], table.at(moved).setPos = moved, a.setPos
+	m.attempts = m.attempts[:len(m.attempts)-1]
+	moved = a.on.attempts[len(a.on.attempts)-1]
+	a.on.attempts[a.onPos], table.at(moved).onPos = moved, a.onPos
+	a.on.attempts = a.on.attempts[:len(a.on.attempts)-1]
+
+	var devices []Device
+	if len(m.need.devices) > 0 {
+		devices = table.devices[slot]
+		delete(table.devices, slot)
+	}
+	a.on.offer.add(m.need, devices, 1)
+	s.cluster.markChanged(a.on)
+	if a.queued {
+		m.queued--
+		a.on.queued--
+	}
+	if a.locality >= RackLocal {
+		m.locality.remote--
+	}
+	m.addLoad(-m.weightOfAttempt())
+	table.remove(slot)
+	return a, t
+}
+
+// Started says that a queued attempt has begun to run.
+func (s *TaskScheduler) Started(now time.Duration, id AttemptID) {
+	slot := s.attempts.find(id)
+	if slot == 0 {
+		return
+	}
+	if a := s.attempts.at(slot); a.queued {
+		a.queued, a.since = false, now
+		a.set.queued--
+		a.on.queued--
+	}
+}
+
+// Adopt records an attempt that an executor says it runs, and deducts its needs
+// from the offer, even past what is free. devices are those that it holds, if
+// known. ok is false if the task has ended or has not been added, the set is
+// not live, or the executor is not known.
+func (s *TaskScheduler) Adopt(now time.Duration, id SetID, index int, on ExecutorID, devices []Device) (attempt AttemptID, ok bool) {
+	m, e := s.sets[id], s.cluster.find(on)
+	if m == nil || !m.live || e == nil || m.gang.broken {
+		return NoAttempt, false
+	}
+	t := m.tasks.unended(index)
+	if t == nil || t.running == math.MaxUint8 {
+		return NoAttempt, false
+	}
+	m.undelay(t)
+	p := placement{on: e, index: int32(index)}
+	if len(m.need.devices) > 0 {
+		if p.devices = slices.Clone(devices); len(devices) == 0 {
+			p.devices = e.offer.firstFreeDevices(m.need)
+		}
+	}
+	e.offer.add(m.need, p.devices, -1)
+	attempt, _ = m.begin(now, &p)
+	m.refresh()
+	return attempt, true
+}

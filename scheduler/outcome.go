@@ -1,0 +1,229 @@
+package scheduler
+
+import "time"
+
+// Failure says how an attempt ended without success.
+type Failure uint8
+
+// The kinds of failure.
+const (
+	// FailError counts toward TaskSet.MaxAttempts.
+	FailError Failure = iota
+	// FailKilled is not counted: the attempt was killed, or its launch was lost.
+	FailKilled
+	// FailReturned is not counted: the attempt came back from a queue. Its
+	// executor queues no more until another of its attempts ends.
+	FailReturned
+	// FailFatal aborts the set.
+	FailFatal
+	// failCrashed counts toward Config.MaxExecutorLosses.
+	failCrashed
+)
+
+// taskHistory is kept only for the tasks that have failed or straggled.
+type taskHistory struct {
+	failures, losses int
+	failedOn         []failureSite
+	ranOn            []string // the hosts of attempts that have ended, if the set speculates
+	retryAt          time.Duration
+}
+
+func (m *TaskSetManager) historyOf(index int32, t *task) *taskHistory {
+	if !t.is(taskHasHistory) {
+		if m.history == nil {
+			m.history = map[int32]*taskHistory{}
+		}
+		t.flags |= taskHasHistory
+		m.history[index] = &taskHistory{}
+	}
+	return m.history[index]
+}
+
+// Finish ends an attempt that succeeded after running for runTime. If it is the
+// task's first success, a TaskEnd is appended and its other attempts are killed.
+func (s *TaskScheduler) Finish(now time.Duration, id AttemptID, runTime time.Duration, out *Decisions) {
+	slot := s.attempts.find(id)
+	if slot == 0 {
+		return
+	}
+	m := s.attempts.at(slot).set
+	a, t := m.end(slot)
+	a.on.stalled, a.on.lastSuccess = false, now
+	if t.is(taskHasHistory) {
+		m.noteHost(&a, t)
+		if !t.is(taskEnded) {
+			m.history[a.index].failures = 0
+			s.blameOtherHosts(now, m.history[a.index], a.on)
+		}
+	}
+	if t.is(taskEnded) {
+		m.letGo(a.index, t)
+	} else {
+		m.measure(&a, runTime)
+		m.endTask(a.index, t, id, CauseSucceeded, out)
+	}
+	m.settle(now, out)
+}
+
+// Fail ends an attempt that did not succeed. The task waits again unless a TaskEnd is appended.
+func (s *TaskScheduler) Fail(now time.Duration, id AttemptID, failure Failure, out *Decisions) {
+	if slot := s.attempts.find(id); slot != 0 {
+		s.attempts.at(slot).set.fail(now, slot, failure, out)
+	}
+}
+
+func (m *TaskSetManager) fail(now time.Duration, slot int32, failure Failure, out *Decisions) {
+	hadWork := m.waiting > 0 && !m.dry
+	a, t := m.end(slot)
+	a.on.stalled = failure == FailReturned
+	if !hadWork {
+		m.idleSince, m.s.wake.roundDue = now, true
+	}
+	m.noteHost(&a, t)
+	endedBefore := t.is(taskEnded)
+	switch {
+	case !m.live:
+		if failure == FailError && !endedBefore && t.running == 0 && !m.spec.AbortOnFailure {
+			m.endTask(a.index, t, a.id, CauseFailed, out)
+		}
+	case failure == FailFatal:
+		m.abort(AbortFatal, out)
+	case m.spec.Gang && m.spec.AbortOnFailure:
+		m.abort(AbortBarrier, out)
+	case endedBefore && m.s.policy.softExclusion: // the loser of a race costs nothing
+	case m.spec.Gang:
+		m.failGangMember(now, &a, t, failure, out)
+	default:
+		m.retry(now, &a, t, failure, out)
+	}
+	if endedBefore {
+		m.letGo(a.index, t)
+	}
+	m.settle(now, out)
+}
+
+// retry counts a failure, and then ends the task or lets it wait again.
+func (m *TaskSetManager) retry(now time.Duration, a *attempt, t *task, failure Failure, out *Decisions) {
+	cause, spent := m.count(now, a, t, failure)
+	switch {
+	case spent && m.spec.AbortOnFailure:
+		if t.running == 0 && !t.is(taskEnded) {
+			m.endTask(a.index, t, a.id, cause, out)
+		}
+		m.abort(AbortMaxFailures, out)
+	case t.is(taskEnded):
+	case spent && t.running == 0: // otherwise the attempt that still runs decides
+		m.endTask(a.index, t, a.id, cause, out)
+	case failure == FailError && m.spec.RetryDelay > 0 && t.running == 0:
+		m.delay(a.index, t, after(now, m.spec.RetryDelay))
+	default:
+		m.gainedWork(now)
+		m.push(a.index, regular)
+	}
+}
+
+// count records a failure, and says whether the task has used up its chances.
+func (m *TaskSetManager) count(now time.Duration, a *attempt, t *task, failure Failure) (cause Cause, spent bool) {
+	if failure == FailError {
+		h := m.historyOf(a.index, t)
+		h.failures++
+		m.recordFailure(now, h, a)
+		return CauseFailed, h.failures >= m.spec.MaxAttempts
+	}
+	// Neither a pipelined attempt, whose start is known only roughly, nor its
+	// neighbours are blamed before they have run on their own.
+	if failure == failCrashed && !a.pipelined {
+		h, limit := m.historyOf(a.index, t), m.s.cfg.MaxExecutorLosses
+		h.losses++
+		return CauseExecutorsLost, limit > 0 && h.losses >= limit
+	}
+	return CauseFailed, false
+}
+
+// endTask ends a task for good and asks for its attempts to be killed.
+func (m *TaskSetManager) endTask(index int32, t *task, by AttemptID, cause Cause, out *Decisions) {
+	reported := t.is(taskReported)
+	if !reported {
+		out.Ended = append(out.Ended, TaskEnd{Set: m.spec.ID, Index: int(index), Attempt: by, Cause: cause})
+	}
+	for slot := t.first; slot != 0; slot = m.s.attempts.at(slot).sibling {
+		m.s.attempts.at(slot).kill(out)
+	}
+	m.markEnded(index, t, reported || cause == CauseSucceeded)
+}
+
+func (m *TaskSetManager) markEnded(index int32, t *task, succeeded bool) {
+	m.undelay(t)
+	if t.running == 0 {
+		m.waiting--
+	}
+	t.flags |= taskEnded
+	if succeeded {
+		t.flags |= taskSucceeded
+		m.succeeded++
+	} else {
+		m.failed++
+	}
+	m.letGo(index, t)
+}
+
+// letGo frees what an ended task holds, once its last attempt has gone. Spark's
+// decisions go on depending on the marks and history of ended tasks.
+func (m *TaskSetManager) letGo(index int32, t *task) {
+	if t.is(taskHasHistory) && m.s.policy.softExclusion {
+		m.unmark(t)
+		t.flags &^= taskHasHistory
+		delete(m.history, index)
+	}
+	if t.running == 0 && !m.spec.Gang {
+		m.pending.release(m.tasks.settle(index))
+	}
+}
+
+// FailTask fails a task for good, with CauseRejected, and asks for its attempts
+// to be killed. For a launch that was never sent, call Fail with FailKilled next.
+func (s *TaskScheduler) FailTask(now time.Duration, id SetID, index int, out *Decisions) {
+	m := s.sets[id]
+	if m == nil {
+		return
+	}
+	t := m.tasks.unended(index)
+	if t == nil {
+		return
+	}
+	m.endTask(int32(index), t, NoAttempt, CauseRejected, out)
+	if m.spec.Gang {
+		m.failGang(out)
+	}
+	if m.spec.AbortOnFailure {
+		m.abort(AbortMaxFailures, out)
+	}
+	m.settle(now, out)
+}
+
+// RestoreFailures sets the number of counted failures that a task has had.
+func (s *TaskScheduler) RestoreFailures(id SetID, index, failures int) {
+	m := s.sets[id]
+	if m == nil {
+		return
+	}
+	if t := m.tasks.unended(index); t != nil {
+		h := m.historyOf(int32(index), t)
+		m.gang.failures += failures - h.failures
+		h.failures = failures
+		t.attempts = max(t.attempts, uint16(min(max(failures, 0), 1<<16-1)))
+	}
+}
+
+// RestoreEnded says that a waiting task ended before a restart. It yields no
+// TaskEnd, but may complete the set.
+func (s *TaskScheduler) RestoreEnded(now time.Duration, id SetID, index int, succeeded bool, out *Decisions) {
+	m := s.sets[id]
+	if m == nil {
+		return
+	}
+	if t := m.tasks.unended(index); t != nil && t.running == 0 {
+		m.markEnded(int32(index), t, succeeded)
+		m.settle(now, out)
+	}
+}

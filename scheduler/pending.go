@@ -1,0 +1,274 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+)
+
+type placeID int32
+
+// listKind chooses between the lists of waiting tasks and those of stragglers.
+type listKind uint8
+
+const (
+	regular listKind = iota
+	speculative
+)
+
+// place is an executor, host or rack that tasks of one set prefer.
+type place struct {
+	lists [2]taskList // by listKind
+	name  string
+	level *placeLevel
+	rack  *place // of a host
+	id    placeID
+	refs  int // preferences in the pages that the set still holds
+	pos   int // in level.stocked, or -1
+}
+
+// placeLevel is a set's places of one kind.
+type placeLevel struct {
+	byName map[string]*place
+	// stocked has every place whose regular list may hold a waiting task.
+	stocked []*place
+}
+
+func (pl *placeLevel) stock(p *place) {
+	if p.pos < 0 {
+		p.pos = len(pl.stocked)
+		pl.stocked = append(pl.stocked, p)
+	}
+}
+
+func (pl *placeLevel) unstock(p *place) {
+	if p.pos >= 0 {
+		last := len(pl.stocked) - 1
+		pl.stocked[p.pos], pl.stocked[last].pos = pl.stocked[last], p.pos
+		pl.stocked, p.pos = slices.Delete(pl.stocked, last, last+1), -1
+	}
+}
+
+// hasWork says whether some place's list holds a waiting task.
+func (pl *placeLevel) hasWork(tasks *taskTable) bool {
+	for len(pl.stocked) > 0 {
+		p := pl.stocked[len(pl.stocked)-1]
+		if _, ok := p.lists[regular].firstWaiting(tasks, MaxTasks); ok {
+			return true
+		}
+		pl.unstock(p)
+	}
+	return false
+}
+
+// pendingTasks is the pending lists of a set.
+type pendingTasks struct {
+	noPref, all             [2]taskList // by listKind
+	executors, hosts, racks placeLevel
+	places                  []*place // by placeID
+	freeIDs                 []placeID
+	pushes                  uint32
+}
+
+func (pt *pendingTasks) place(level *placeLevel, name string) (p *place, isNew bool) {
+	if p := level.byName[name]; p != nil {
+		return p, false
+	}
+	p = &place{name: name, level: level, pos: -1, id: placeID(len(pt.places))}
+	if last := len(pt.freeIDs) - 1; last >= 0 {
+		p.id, pt.freeIDs = pt.freeIDs[last], pt.freeIDs[:last]
+		pt.places[p.id] = p
+	} else {
+		pt.places = append(pt.places, p)
+	}
+	if level.byName == nil {
+		level.byName = map[string]*place{}
+	}
+	level.byName[name] = p
+	return p, true
+}
+
+// release forgets the places that no task refers to any more.
+func (pt *pendingTasks) release(ids []placeID) {
+	for _, id := range ids {
+		p := pt.places[id]
+		if p.refs--; p.refs == 0 {
+			p.level.unstock(p)
+			delete(p.level.byName, p.name)
+			pt.places[id] = nil
+			pt.freeIDs = append(pt.freeIDs, id)
+		}
+	}
+}
+
+// resolve appends the places of a task's preferences to ids.
+func (m *TaskSetManager) resolve(ids []placeID, locations []Location) []placeID {
+	pt := &m.pending
+	for _, l := range locations {
+		if l.Executor != "" {
+			p, isNew := pt.place(&pt.executors, l.Executor)
+			if isNew {
+				m.locality.epoch = 0
+			}
+			p.refs++
+			ids = append(ids, p.id)
+		}
+		p, isNew := pt.place(&pt.hosts, l.Host)
+		if isNew {
+			m.locality.epoch = 0
+			m.learnRack(l.Host, m.s.rackOf(l.Host))
+		}
+		p.refs++
+		ids = append(ids, p.id)
+	}
+	return ids
+}
+
+// learnRack links a preferred host to its rack, which may become known only
+// when the host's first executor joins.
+func (m *TaskSetManager) learnRack(host, rack string) {
+	pt := &m.pending
+	p := pt.hosts.byName[host]
+	if p == nil || rack == "" || p.rack != nil && p.rack.name == rack {
+		return
+	}
+	p.rack, _ = pt.place(&pt.racks, rack)
+	from, to := &p.lists[regular], &p.rack.lists[regular]
+	for _, e := range from.pushed {
+		to.push(e)
+	}
+	for _, index := range from.fresh {
+		to.push(inOrder(index))
+	}
+	pt.racks.stock(p.rack)
+}
+
+// eachList visits the lists that a task belongs in, once per preference.
+func (m *TaskSetManager) eachList(places []placeID, kind listKind, visit func(*taskList)) {
+	pt := &m.pending
+	for _, id := range places {
+		for p := pt.places[id]; p != nil; p = p.rack {
+			visit(&p.lists[kind])
+			p.level.stock(p)
+		}
+	}
+	if len(places) == 0 {
+		visit(&pt.noPref[kind])
+	}
+	visit(&pt.all[kind])
+}
+
+func (m *TaskSetManager) addTasks(now time.Duration, count int, prefer [][]Location) {
+	pt := &m.pending
+	pt.all[regular].fresh = slices.Grow(pt.all[regular].fresh, count)
+	if len(prefer) == 0 {
+		pt.noPref[regular].fresh = slices.Grow(pt.noPref[regular].fresh, count)
+	}
+	var places []placeID
+	for i := range count {
+		if len(prefer) > 0 {
+			places = m.resolve(places[:0], prefer[i])
+		}
+		if len(places) == 0 && !m.hasPlainTasks {
+			m.hasPlainTasks, m.locality.epoch = true, 0
+		}
+		index := m.tasks.end
+		m.tasks.add(places, count-i-1)
+		m.eachList(places, regular, func(l *taskList) {
+			l.trim(&m.tasks)
+			l.fresh = append(l.fresh, index)
+		})
+	}
+	m.gainedWork(now)
+	m.waiting += count
+	m.refresh()
+}
+
+// push puts a task that waits again, or a straggler, on its lists.
+func (m *TaskSetManager) push(index int32, kind listKind) {
+	e := inOrder(index)
+	lowestFirst := m.s.policy.lowestFirst
+	if !lowestFirst {
+		m.pending.pushes++
+		e = onTop(index, m.pending.pushes)
+	}
+	m.eachList(m.tasks.preferred(index), kind, func(l *taskList) {
+		if lowestFirst && kind == regular {
+			l.trim(&m.tasks)
+		}
+		l.push(e)
+	})
+}
+
+// maxPassedOver bounds the retries that an executor looks past. A host that has
+// failed so many waiting tasks gets no new ones, and so cannot swallow a job.
+const maxPassedOver = 16
+
+// takeFrom deletes entries from the top of a list until it finds a task that
+// may launch on the executor. Entries of tasks that avoid it stay.
+func (m *TaskSetManager) takeFrom(now time.Duration, l *taskList, kind listKind, on *executor) (index int32, found bool) {
+	soft := m.s.policy.softExclusion
+	kept := m.s.round.kept[:0]
+	for !found && (!soft || kind == speculative || len(kept) < maxPassedOver) {
+		e, ok := l.peek(m.horizon)
+		if !ok {
+			break
+		}
+		l.drop(e)
+		index = e.index()
+		t := m.tasks.at(index)
+		usable := t != nil && !t.is(taskEnded|taskDelayed|taskTentative) && t.running <= uint8(kind)
+		if len(m.history) > 0 && (usable || !soft) && m.avoids(now, index, kind, on) {
+			kept = append(kept, e)
+		} else {
+			found = usable
+		}
+	}
+	if len(kept) > 0 {
+		for _, e := range kept {
+			l.push(e)
+		}
+		m.s.round.kept = kept
+	}
+	return index, found
+}
+
+// take finds the nearest task for an executor within reach.
+func (m *TaskSetManager) take(now time.Duration, kind listKind, on *executor, reach TaskLocality) (int32, TaskLocality, bool) {
+	pt := &m.pending
+	for level := ProcessLocal; level <= reach; level++ {
+		var l *taskList
+		launchedAs := level
+		switch level {
+		case ProcessLocal:
+			l = pt.executors.list(on.Name, kind)
+		case NodeLocal:
+			l = pt.hosts.list(on.Host, kind)
+		case NoPref:
+			l, launchedAs = &pt.noPref[kind], ProcessLocal
+		case RackLocal:
+			l = pt.racks.list(on.Rack, kind)
+		case Any:
+			l = &pt.all[kind]
+		}
+		if l != nil && l.len() > 0 {
+			if index, ok := m.takeFrom(now, l, kind, on); ok {
+				return index, launchedAs, true
+			}
+		}
+	}
+	return 0, Any, false
+}
+
+func (pl *placeLevel) list(name string, kind listKind) *taskList {
+	if pl.byName != nil {
+		if p := pl.byName[name]; p != nil {
+			return &p.lists[kind]
+		}
+	}
+	return nil
+}
+
+// hasEntries counts stale entries too, as Spark does.
+func (pt *pendingTasks) hasEntries() bool {
+	return pt.all[regular].len() > 0 || pt.all[speculative].len() > 0
+}

@@ -1,0 +1,98 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+)
+
+// queueDepth returns how many of the set's tasks may wait behind one core.
+func (m *TaskSetManager) queueDepth() float64 {
+	length := &m.lengths.short
+	plain := m.need.cpus == 1 && m.need.coresOnly && len(m.pending.hosts.byName) == 0
+	if !plain || length.samples == 0 || m.spec.NoPipelining || m.spec.Gang || m.spec.LaunchGap > 0 {
+		return 0
+	}
+	depth := float64(m.s.cfg.QueuedWork) / max(length.mean, 1)
+	if depth < 1 {
+		return 0
+	}
+	return min(depth, 4*float64(length.samples)) // a few short tasks prove little
+}
+
+// queueShortTasks follows the placing on real slots. It queues behind running
+// attempts, so that a core does not idle while a result and a launch travel.
+func (s *TaskScheduler) queueShortTasks(now time.Duration, offers []*WorkerOffer, out *Decisions) {
+	r := &s.round
+	// A set that has not yet seen all the offers may find a free core among them.
+	if !s.policy.pipeline || !r.all && s.cluster.freeCores > 0 && (s.wake.roundDue || len(s.wake.woken) > 0) {
+		return
+	}
+	r.open = r.open[:0]
+	for _, o := range offers {
+		if e := o.owner; o.Cores <= 0 && -o.Cores < e.MaxQueue && !e.stalled && !e.draining && e.hold.set == nil {
+			r.open = append(r.open, e)
+		}
+	}
+	r.next = 0
+	for len(r.open) > 0 && r.budget > 0 {
+		m := s.pools.best()
+		if m == nil {
+			break
+		}
+		if !m.queueOne(now, out) {
+			s.passOver(now, m)
+		}
+	}
+	s.restoreAside()
+}
+
+// nextToQueue returns the set's next task if that may be queued.
+func (m *TaskSetManager) nextToQueue() (index int32, ok bool) {
+	index, ok = m.pending.noPref[regular].firstWaiting(&m.tasks, m.horizon)
+	return index, ok && !m.tasks.at(index).is(taskUnpipelined|taskHasHistory)
+}
+
+func (m *TaskSetManager) queueOne(now time.Duration, out *Decisions) bool {
+	r, depth := &m.s.round, m.queueDepth()
+	if depth == 0 {
+		return false
+	}
+	index, ok := m.nextToQueue()
+	if !ok {
+		return false
+	}
+	for range r.open {
+		if r.next >= len(r.open) {
+			r.next = 0
+		}
+		e := r.open[r.next]
+		r.next++
+		queue := 1 - e.offer.Cores
+		if queue > e.MaxQueue || float64(queue) > depth*float64(e.Capacity.Cores) || m.refusal(now, e) != "" {
+			continue
+		}
+		r.budget--
+		e.offer.addCores(-1)
+		m.launch(now, &placement{on: e, index: index, queued: true}, out)
+		m.refresh()
+		return true
+	}
+	return false
+}
+
+// passOver leaves behind a set that queues no more. If it needs real slots, the
+// executors that could give it one must drain, so weaker claims queue nothing there.
+func (s *TaskScheduler) passOver(now time.Duration, m *TaskSetManager) {
+	r := &s.round
+	if _, queues := m.nextToQueue(); !queues || m.queueDepth() == 0 {
+		if m.checkDry(); !m.dry && (!m.spec.Gang || m.alternatives().usable) {
+			r.open = slices.DeleteFunc(r.open, func(e *executor) bool {
+				return e.Capacity.Cores >= m.need.cpus && e.offer.slotsBesideCores(m.need) > 0 && m.unsuitable(now, e) == "" && m.wantsHost(e)
+			})
+		}
+	} else {
+		// Its own queues are full, so there is as much work queued as there should be.
+		r.open = slices.DeleteFunc(r.open, func(e *executor) bool { return m.refusal(now, e) == "" })
+	}
+	r.setAside(m)
+}

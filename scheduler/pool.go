@@ -1,0 +1,249 @@
+package scheduler
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// Schedulable is a member of the pool tree: a Pool or a TaskSetManager.
+type Schedulable interface {
+	rank() rank
+	entitlement() entitlement
+}
+
+// Pool is a Schedulable that orders task sets.
+type Pool struct {
+	config   PoolConfig
+	policy   *switches
+	node     rankNode[*Pool]
+	ready    rankHeap[*needGroup]
+	groups   map[string]*needGroup
+	load     int
+	servedAt AttemptID
+	byName   int64 // its position among the pools
+	members  []*TaskSetManager
+}
+
+// needGroup is the sets of a pool whose tasks need the same. When offers have
+// no room for that, a round passes over all of them at once.
+type needGroup struct {
+	pool  *Pool
+	node  rankNode[*needGroup]
+	ready rankHeap[*TaskSetManager]
+	aside bool
+	key   string
+	sets  int
+}
+
+// SchedulableBuilder says in which pool a task set hangs.
+type SchedulableBuilder interface {
+	poolFor(name string) PoolConfig
+}
+
+// fifoBuilder puts all sets in one line.
+type fifoBuilder struct{}
+
+func (fifoBuilder) poolFor(string) PoolConfig {
+	return PoolConfig{Name: DefaultPool, Mode: FIFO, Weight: 1}
+}
+
+// fairBuilder gives each name a pool, configured or not.
+type fairBuilder struct {
+	configured  map[string]PoolConfig
+	defaultMode SchedulingMode
+}
+
+func (b fairBuilder) poolFor(name string) PoolConfig {
+	name = cmp.Or(name, DefaultPool)
+	if config, ok := b.configured[name]; ok {
+		return config
+	}
+	return PoolConfig{Name: name, Mode: b.defaultMode, Weight: 1}
+}
+
+// poolTree is the pools that have sets. Under a policy that re-ranks, its heaps
+// hold the ready sets, so that the one with the best claim is always at hand.
+type poolTree struct {
+	mode       SchedulingMode
+	policy     switches
+	builder    SchedulableBuilder
+	configured map[string]PoolConfig
+	sorted     []*Pool // by name
+	ready      rankHeap[*Pool]
+}
+
+func newPoolTree(mode SchedulingMode, policy switches) poolTree {
+	return poolTree{mode: mode, policy: policy, builder: fifoBuilder{}}
+}
+
+// SetPools replaces the configured pools. On error nothing has changed.
+func (s *TaskScheduler) SetPools(pools []PoolConfig) error {
+	configured := map[string]PoolConfig{}
+	for _, p := range pools {
+		_, repeated := configured[p.Name]
+		switch {
+		case p.Name == "":
+			return errors.New("a pool has no name")
+		case repeated:
+			return fmt.Errorf("pool %q is configured twice", p.Name)
+		case p.Weight < 1:
+			return fmt.Errorf("pool %q has weight %d; give at least 1", p.Name, p.Weight)
+		case p.MinShare < 0:
+			return fmt.Errorf("pool %q has minimum share %d; give at least 0", p.Name, p.MinShare)
+		}
+		configured[p.Name] = p
+	}
+	tree := &s.pools
+	if tree.mode == FIFO {
+		return nil
+	}
+	builder := fairBuilder{configured: configured, defaultMode: FIFO}
+	if s.policy.fairByDefault {
+		builder.defaultMode = FAIR
+	}
+	tree.builder, tree.configured = builder, configured
+	for _, p := range tree.sorted {
+		p.config = builder.poolFor(p.config.Name)
+		for _, m := range p.members {
+			m.refresh()
+		}
+	}
+	return nil
+}
+
+func (tree *poolTree) search(name string) (int, bool) {
+	return slices.BinarySearchFunc(tree.sorted, name, func(p *Pool, name string) int { return cmp.Compare(p.config.Name, name) })
+}
+
+// renumber keeps the order of the pools that were there, and so their heap.
+func (tree *poolTree) renumber(from int) {
+	for i, p := range tree.sorted[from:] {
+		p.byName = int64(from + i)
+		p.node.rank.serial = p.byName
+	}
+}
+
+func (tree *poolTree) add(m *TaskSetManager) {
+	config := tree.builder.poolFor(m.spec.Pool)
+	i, found := tree.search(config.Name)
+	if !found {
+		p := &Pool{config: config, policy: &tree.policy, groups: map[string]*needGroup{}, servedAt: m.servedAt}
+		p.node = newRankNode(p)
+		tree.sorted = slices.Insert(tree.sorted, i, p)
+		tree.renumber(i)
+	}
+	p := tree.sorted[i]
+	key := fmt.Sprintf("%#v", *m.need)
+	g := p.groups[key]
+	if g == nil {
+		g = &needGroup{pool: p, key: key}
+		g.node = newRankNode(g)
+		p.groups[key] = g
+	}
+	g.sets++
+	m.group, m.poolPos = g, len(p.members)
+	p.members = append(p.members, m)
+}
+
+func (tree *poolTree) remove(m *TaskSetManager) {
+	g, p := m.group, m.group.pool
+	if g.sets--; g.sets == 0 {
+		delete(p.groups, g.key)
+	}
+	last := len(p.members) - 1
+	p.members[m.poolPos], p.members[last].poolPos = p.members[last], m.poolPos
+	p.members = slices.Delete(p.members, last, last+1)
+	if last == 0 {
+		i := int(p.byName)
+		tree.sorted = slices.Delete(tree.sorted, i, i+1)
+		tree.renumber(i)
+	}
+}
+
+// best returns the ready set with the best claim, or nil.
+func (tree *poolTree) best() *TaskSetManager {
+	if len(tree.ready) == 0 {
+		return nil
+	}
+	return tree.ready[0].owner.ready[0].owner.ready[0].owner
+}
+
+// inOrder returns the sets that pass the filter, best claim first.
+func (tree *poolTree) inOrder(queue []*TaskSetManager, filter func(*TaskSetManager) bool) []*TaskSetManager {
+	for _, p := range slices.SortedFunc(slices.Values(tree.sorted), byRank) {
+		from := len(queue)
+		for _, m := range p.members {
+			if filter(m) {
+				queue = append(queue, m)
+			}
+		}
+		slices.SortFunc(queue[from:], byRank)
+	}
+	return queue
+}
+
+func byRank[T Schedulable](a, b T) int { return compareRanks(a.rank(), b.rank()) }
+
+func (p *Pool) rank() rank {
+	r, per := rank{class: 1, serial: p.byName}, p.config.Weight
+	if p.load < p.config.MinShare {
+		r.class, per = 0, p.config.MinShare
+	}
+	// Floats that are not negative order as their bits do.
+	r.claim = int64(math.Float64bits(float64(p.load) / float64(per)))
+	if p.policy.shareByCores {
+		r.tie = int64(p.servedAt)
+	}
+	return r
+}
+
+func (m *TaskSetManager) rank() rank {
+	r := rank{class: ^int64(m.spec.Priority), claim: int64(m.load), tie: int64(m.spec.Stage), serial: m.submission}
+	switch {
+	case m.group.pool.config.Mode == FIFO:
+		r.claim = int64(m.spec.Job)
+	case m.s.policy.shareByCores:
+		// Taking turns keeps a set from starving where there are more sets than cores.
+		r.tie, r.size = int64(m.servedAt), int64(m.waiting)
+	}
+	return r
+}
+
+func (m *TaskSetManager) addLoad(load int) {
+	m.load += load
+	m.group.pool.load += load
+}
+
+// refresh puts the set where it now belongs in the heaps.
+func (m *TaskSetManager) refresh() {
+	if !m.s.policy.rerank {
+		return
+	}
+	g := m.group
+	if !m.aside && m.ready() {
+		m.node.rank = m.rank()
+		g.ready.update(&m.node)
+	} else {
+		g.ready.remove(&m.node)
+	}
+	m.s.pools.refresh(g)
+}
+
+func (tree *poolTree) refresh(g *needGroup) {
+	p := g.pool
+	if !g.aside && len(g.ready) > 0 {
+		g.node.rank = g.ready[0].rank
+		p.ready.update(&g.node)
+	} else {
+		p.ready.remove(&g.node)
+	}
+	if len(p.ready) > 0 {
+		p.node.rank = p.rank()
+		tree.ready.update(&p.node)
+	} else {
+		tree.ready.remove(&p.node)
+	}
+}

@@ -1,0 +1,192 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// reservation holds room on an executor for a starved set. Without it, narrow
+// tasks would take each core as it frees, and a wide task would never see enough.
+type reservation struct {
+	set   *TaskSetManager
+	tasks int
+}
+
+// blocks says whether a task of another set would eat into the room.
+func (r reservation) blocks(m *TaskSetManager, o *WorkerOffer) bool {
+	holder := r.set
+	if holder == m || m.group.pool == holder.group.pool && m.spec.Priority > holder.spec.Priority {
+		return false
+	}
+	want, held := m.need, holder.need
+	if o.Cores-want.cpus < r.tasks*held.cpus || want.memory > 0 && o.Memory-want.memory < int64(r.tasks)*held.memory {
+		return true
+	}
+	for _, c := range held.counted {
+		i := slices.IndexFunc(want.counted, func(w countedNeed) bool { return w.name == c.name })
+		if i >= 0 && o.counted[c.name]-want.counted[i].amount < int64(r.tasks)*c.amount {
+			return true
+		}
+	}
+	return slices.ContainsFunc(held.devices, func(d deviceNeed) bool {
+		return slices.ContainsFunc(want.devices, func(w deviceNeed) bool { return w.kind == d.kind })
+	})
+}
+
+func (m *TaskSetManager) wide() bool { return m.spec.Gang || m.need.cpus > 1 || !m.need.coresOnly }
+
+// reserve deals out the reservations anew, to the longest starved first. Narrow
+// sets stand in the same line, or a stream of wide ones would starve them.
+func (s *TaskScheduler) reserve(now time.Duration) {
+	before := make(map[*executor]reservation, len(s.reserved))
+	for _, e := range s.reserved {
+		before[e] = e.hold
+		e.hold.set.held, e.hold = 0, reservation{}
+	}
+	s.reserved = nil
+
+	var starved []*TaskSetManager
+	if slices.ContainsFunc(s.live, func(m *TaskSetManager) bool { return m.wide() && m.starved(now) }) {
+		starved = s.pools.inOrder(nil, func(m *TaskSetManager) bool { return m.starved(now) })
+		slices.SortStableFunc(starved, func(a, b *TaskSetManager) int { return cmp.Compare(a.idleSince, b.idleSince) })
+		due := s.dueShares()
+		budget := max(s.cfg.RoundBudget, len(s.cluster.offers))
+		for _, m := range starved {
+			tasks := m.tasksOwed(due[m])
+			if tasks == 0 {
+				continue
+			}
+			// A gang that must wait for older reservations lets no younger ones in.
+			if budget -= len(s.cluster.offers); budget < 0 || !s.holdRoom(now, m, tasks) && m.spec.Gang {
+				break
+			}
+		}
+	}
+	for e, hold := range before {
+		if e.hold != hold {
+			s.wake.roundDue = true
+		}
+	}
+}
+
+func (m *TaskSetManager) starved(now time.Duration) bool {
+	return m.ready() && m.waiting > 0 && now-m.idleSince >= m.s.cfg.ReserveAfter
+}
+
+// tasksOwed returns how many more tasks the set's share covers. Any share at
+// all covers the first.
+func (m *TaskSetManager) tasksOwed(due float64) int {
+	switch {
+	case due < shareSlack:
+		return 0
+	case m.load == 0:
+		return max(m.launchesTogether(), min(int(due+shareSlack)/m.need.cpus, m.waiting))
+	}
+	return max(0, min((int(due+shareSlack)-m.load)/m.need.cpus, m.waiting))
+}
+
+// holdRoom reserves on the executors that are nearest to having room. It
+// returns false if a gang could launch but for other reservations.
+func (s *TaskScheduler) holdRoom(now time.Duration, m *TaskSetManager, tasks int) bool {
+	own := map[*executor]int{}
+	for _, slot := range m.attempts {
+		own[s.attempts.at(slot).on]++
+	}
+	var candidates []*executor
+	room, taken := 0, 0
+	for _, o := range s.cluster.offers {
+		e := o.owner
+		slots := e.idle.slots(m.need) - own[e]
+		switch {
+		case slots <= 0 || m.unsuitable(now, e) != "" || !m.wantsHost(e):
+		case !m.spec.Gang && o.fits(m.need): // it has room, and waits for another reason
+		case e.hold.set != nil:
+			taken += slots
+		default:
+			candidates = append(candidates, e)
+			room += slots
+		}
+	}
+	if m.spec.Gang && room < tasks {
+		return room+taken < tasks
+	}
+	slices.SortStableFunc(candidates, func(a, b *executor) int {
+		return cmp.Compare(b.offer.nearness(m.need), a.offer.nearness(m.need))
+	})
+	for _, e := range candidates {
+		if m.held == tasks {
+			break
+		}
+		e.hold = reservation{m, min(tasks-m.held, e.idle.slots(m.need)-own[e])}
+		m.held += e.hold.tasks
+		s.reserved = append(s.reserved, e)
+	}
+	return true
+}
+
+// wantsHost says whether hard preferences leave the executor to a waiting task.
+func (m *TaskSetManager) wantsHost(e *executor) bool {
+	if !m.spec.Require {
+		return true
+	}
+	for _, l := range []*taskList{m.pending.hosts.list(e.Host, regular), &m.pending.noPref[regular]} {
+		if l != nil {
+			if _, ok := l.firstWaiting(&m.tasks, m.horizon); ok {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// nearness is the number of tasks, in fractions too, that the scarcest of an
+// offer's resources would serve. Holding room only raises it, so a reservation
+// stays where it is unless another executor gets nearer by itself.
+func (o *WorkerOffer) nearness(n *need) float64 {
+	near := float64(o.Cores) / float64(n.cpus)
+	if n.memory > 0 {
+		near = min(near, float64(o.Memory)/float64(n.memory))
+	}
+	for _, c := range n.counted {
+		near = min(near, float64(o.counted[c.name])/float64(c.amount))
+	}
+	for _, d := range n.devices {
+		var free float64
+		for _, have := range o.devices[d.kind] {
+			free += float64(have.free)
+		}
+		near = min(near, free/float64(d.share)/float64(d.count))
+	}
+	return near
+}
+
+// useHold gives up the room for one task, which has launched.
+func (s *TaskScheduler) useHold(m *TaskSetManager, on *executor) {
+	if on.hold.set != m {
+		for _, on = range slices.Backward(s.reserved) {
+			if on.hold.set == m {
+				break
+			}
+		}
+	}
+	m.held--
+	if on.hold.tasks--; on.hold.tasks == 0 {
+		on.hold = reservation{}
+		s.reserved = slices.DeleteFunc(s.reserved, func(e *executor) bool { return e == on })
+	}
+	s.wake.roundDue = true
+}
+
+func (s *TaskScheduler) releaseHolds(m *TaskSetManager) {
+	if m.held == 0 {
+		return
+	}
+	m.held, s.wake.roundDue = 0, true
+	s.reserved = slices.DeleteFunc(s.reserved, func(e *executor) bool {
+		if e.hold.set == m {
+			e.hold = reservation{}
+		}
+		return e.hold.set == nil
+	})
+}

@@ -1,0 +1,193 @@
+package scheduler
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+// never is a time that does not come.
+const never = time.Duration(math.MaxInt64)
+
+// after returns now + wait, or never if that is out of range.
+func after(now, wait time.Duration) time.Duration {
+	if sum := now + wait; sum >= now {
+		return sum
+	}
+	return never
+}
+
+// TaskScheduler is the scheduling core. It is not safe for concurrent use.
+type TaskScheduler struct {
+	cfg    Config
+	policy switches
+	random *rand.Rand
+
+	cluster  cluster
+	attempts attemptTable
+	pools    poolTree
+	sets     map[SetID]*TaskSetManager
+	live     []*TaskSetManager // in no particular order
+	gangs    []*TaskSetManager // the live ones
+	// submissions counts the sets ever submitted.
+	submissions int64
+
+	round    round
+	wake     wakeState
+	health   health
+	speeds   speedModel
+	reserved []*executor
+}
+
+// New returns a scheduler with no executors and no sets. It panics if cfg.Pools
+// is one that SetPools would refuse.
+func New(cfg Config) *TaskScheduler {
+	s := &TaskScheduler{
+		cfg:     cfg,
+		policy:  cfg.Policy.switches(),
+		random:  rand.New(rand.NewPCG(cfg.Seed, 0)),
+		cluster: newCluster(),
+		sets:    map[SetID]*TaskSetManager{},
+		wake:    wakeState{retryAt: never, checkAt: never},
+		health:  newHealth(),
+		speeds:  newSpeedModel(),
+		round:   round{pass: 1},
+	}
+	s.pools = newPoolTree(cfg.Mode, s.policy)
+	if err := s.SetPools(cfg.Pools); err != nil {
+		panic(err)
+	}
+	return s
+}
+
+// SubmitTasks adds a set to its pool. On error nothing has changed. A sealed
+// set with no tasks completes at once. A set that fits no executor waits; see Fits.
+func (s *TaskScheduler) SubmitTasks(now time.Duration, set TaskSet, out *Decisions) error {
+	if s.sets[set.ID] != nil {
+		return fmt.Errorf("task set %d has already been submitted", set.ID)
+	}
+	if set.FirstIndex < 0 {
+		return fmt.Errorf("the first index is %d; it cannot be negative", set.FirstIndex)
+	}
+	if err := checkChunk(set.FirstIndex, set.Tasks, set.Prefer); err != nil {
+		return err
+	}
+	need, err := newNeed(set.Request)
+	if err != nil {
+		return err
+	}
+	m := newTaskSetManager(s, now, set, need)
+	s.submissions++
+	s.sets[set.ID] = m
+	m.livePos = len(s.live)
+	s.live = append(s.live, m)
+	if set.Gang {
+		s.gangs = append(s.gangs, m)
+	}
+	s.pools.add(m)
+	m.addTasks(now, set.Tasks, set.Prefer)
+	m.startLocality(now)
+	s.wake.checkAt = min(s.wake.checkAt, after(now, s.cfg.CheckInterval))
+	if !set.Open {
+		s.Seal(now, set.ID, out)
+	}
+	return nil
+}
+
+// AddTasks appends count tasks to an open set. prefer is empty or holds the
+// preferences of each; it is copied. Tasks for an aborted set are dropped.
+func (s *TaskScheduler) AddTasks(now time.Duration, id SetID, count int, prefer [][]Location) error {
+	m := s.sets[id]
+	if m == nil {
+		return fmt.Errorf("there is no task set %d", id)
+	}
+	if m.sealed {
+		return fmt.Errorf("task set %d is sealed", id)
+	}
+	if err := checkChunk(int(m.tasks.end), count, prefer); err != nil {
+		return err
+	}
+	if m.live {
+		m.addTasks(now, count, prefer)
+	}
+	return nil
+}
+
+func checkChunk(first, count int, prefer [][]Location) error {
+	switch {
+	case count < 0:
+		return fmt.Errorf("the number of tasks is %d; it cannot be negative", count)
+	case count > MaxTasks-first:
+		return fmt.Errorf("a set holds at most %d tasks; split the work", MaxTasks)
+	case len(prefer) != 0 && len(prefer) != count:
+		return fmt.Errorf("there are %d tasks but preferences for %d", count, len(prefer))
+	}
+	for _, locations := range prefer {
+		for _, l := range locations {
+			if l.Host == "" {
+				return errors.New("a preference names no host")
+			}
+		}
+	}
+	return nil
+}
+
+// Seal says that a set gets no more tasks.
+func (s *TaskScheduler) Seal(now time.Duration, id SetID, out *Decisions) {
+	m := s.sets[id]
+	if m == nil || m.sealed {
+		return
+	}
+	m.sealed = true
+	if m.spec.Gang {
+		m.idleSince = now
+		s.wake.roundDue = true
+	}
+	m.settle(now, out)
+}
+
+// SetHorizon holds back the tasks at or past index. MaxTasks, the initial
+// value, holds none, and 0 pauses the set.
+func (s *TaskScheduler) SetHorizon(now time.Duration, id SetID, index int) {
+	m := s.sets[id]
+	horizon := int32(min(max(index, 0), MaxTasks))
+	if m == nil || horizon == m.horizon {
+		return
+	}
+	if horizon > m.horizon {
+		if m.dry || m.spec.Gang {
+			m.idleSince = now
+		}
+		m.dry = false
+		s.wake.noteWoken(m)
+	}
+	m.horizon = horizon
+	m.refresh()
+}
+
+// Cancel aborts a set and asks for its attempts to be killed.
+func (s *TaskScheduler) Cancel(now time.Duration, id SetID, out *Decisions) {
+	if m := s.sets[id]; m != nil {
+		m.killAll(out)
+		m.abort(AbortCancelled, out)
+		m.settle(now, out)
+	}
+}
+
+// Stop aborts a set but lets its attempts run. Each that succeeds or fails with
+// FailError still yields a TaskEnd. Queued attempts are killed.
+func (s *TaskScheduler) Stop(now time.Duration, id SetID, out *Decisions) {
+	m := s.sets[id]
+	if m == nil {
+		return
+	}
+	for _, slot := range m.attempts {
+		if a := s.attempts.at(slot); a.queued {
+			a.kill(out)
+		}
+	}
+	m.abort(AbortCancelled, out)
+	m.settle(now, out)
+}

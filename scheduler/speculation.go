@@ -1,0 +1,101 @@
+package scheduler
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// recentDurations bounds what a set remembers of its run times, under a policy that forgets.
+const recentDurations = 1024
+
+// stragglers is a set's state for speculation.
+type stragglers struct {
+	marked    int
+	recorded  int
+	durations []time.Duration
+}
+
+func (st *stragglers) record(runTime time.Duration, bounded bool) {
+	if bounded && len(st.durations) == recentDurations {
+		st.durations[st.recorded%recentDurations] = runTime
+	} else {
+		st.durations = append(st.durations, runTime)
+	}
+	st.recorded++
+}
+
+// CheckSpeculation marks the stragglers of the sets that speculate, so that
+// rounds may copy them. Tick calls it.
+func (s *TaskScheduler) CheckSpeculation(now time.Duration, out *Decisions) {
+	for _, m := range s.live {
+		if m.spec.Speculate && m.sealed && len(m.attempts) > 0 {
+			m.markStragglers(now, out)
+		}
+	}
+}
+
+func (m *TaskSetManager) markStragglers(now time.Duration, out *Decisions) {
+	cfg, st := m.s.cfg.Speculation, &m.stragglers
+	if st.recorded == 0 || float64(m.succeeded+m.failed) < math.Floor(cfg.Quantile*float64(m.tasks.count())) {
+		return
+	}
+	// Spark counts in milliseconds, and a product of floats rounds by its unit.
+	inMillis := func(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+	sorted := slices.Sorted(slices.Values(st.durations))
+	threshold := max(cfg.Multiplier*inMillis(sorted[len(sorted)/2]), inMillis(cfg.MinRuntime))
+
+	for _, slot := range m.s.attempts.inLaunchOrder(m.attempts) {
+		a := m.s.attempts.at(slot)
+		t := m.tasks.at(a.index)
+		if a.queued || inMillis(now-a.since) <= threshold || t.running != 1 || t.is(taskEnded|taskMarked) {
+			continue
+		}
+		// With its last attempt spent on a copy, a task gets no more copies.
+		if m.historyOf(a.index, t).failures >= m.spec.MaxAttempts {
+			continue
+		}
+		t.flags |= taskMarked
+		st.marked++
+		m.push(a.index, speculative)
+		m.gainedWork(now)
+		out.Speculatable = append(out.Speculatable, TaskRef{m.spec.ID, int(a.index)})
+	}
+	m.refresh()
+}
+
+func (m *TaskSetManager) unmark(t *task) {
+	if t.is(taskMarked) {
+		t.flags &^= taskMarked
+		m.stragglers.marked--
+	}
+}
+
+// noteHost remembers where an attempt that has ended ran.
+func (m *TaskSetManager) noteHost(a *attempt, t *task) {
+	if m.spec.Speculate && (!a.queued || t.is(taskHasHistory)) {
+		if h := m.historyOf(a.index, t); !slices.Contains(h.ranOn, a.on.Host) {
+			h.ranOn = append(h.ranOn, a.on.Host)
+		}
+	}
+}
+
+// barsCopy keeps a copy off the hosts that its task has run on. Under soft
+// exclusion that is only the one where it runs now, and only if there is another.
+func (m *TaskSetManager) barsCopy(index int32, h *taskHistory, on *executor) bool {
+	if m.s.policy.softExclusion {
+		if !m.hasOtherHost(index, func(host string) bool { return host != on.Host }) {
+			return false
+		}
+	} else if slices.Contains(h.ranOn, on.Host) {
+		return true
+	}
+	if t := m.tasks.at(index); t != nil {
+		for slot := t.first; slot != 0; slot = m.s.attempts.at(slot).sibling {
+			if m.s.attempts.at(slot).on.Host == on.Host {
+				return true
+			}
+		}
+	}
+	return false
+}

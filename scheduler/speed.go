@@ -1,0 +1,178 @@
+package scheduler
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// The model is that an attempt takes its set's typical length, times its
+// executor's slowness, times the penalty of its locality, times noise. In
+// logarithms that is a sum, and each term is a running mean of what the others
+// leave unexplained.
+const (
+	// memory is about how many recent attempts a running mean reflects.
+	memory = 32
+	// Shorter attempts measure the start-up and the machine's jitter, not its speed.
+	shortestTelling = 20 * time.Millisecond
+	// An executor is slow when it is surely this much slower than the median.
+	slowFactor = 1.5
+	// sureness is the number of standard errors that "surely" means.
+	sureness = 2
+	// Until attempts have measured it, leaving the host is taken to cost half a
+	// task, and leaving the rack a whole one.
+	assumedRackPenalty, assumedAnyPenalty = 1.5, 2.0
+)
+
+// runningMean is a plain mean at first, and then forgets.
+type runningMean struct {
+	mean    float64
+	samples int
+}
+
+func (r *runningMean) add(x float64) {
+	r.samples++
+	r.mean += (x - r.mean) / float64(min(r.samples, memory))
+}
+
+// taskLengths is what a set's finished attempts have shown.
+type taskLengths struct {
+	// short is in nanoseconds, with outliers cut; it sizes queues.
+	short runningMean
+	// log is of seconds, on a preferred host of slowness 1.
+	log runningMean
+	// avoidingSince is when the set began to refuse slow executors and got no other.
+	avoidingSince time.Duration
+}
+
+type executorSpeed struct {
+	logSlowness runningMean
+	slowness    float64 // against the median executor; 0 until it is known
+	slow        bool
+}
+
+type speedModel struct {
+	logPenalty [Any + 1]runningMean
+	noise      runningMean // the variance of one observation
+	// firstLength is the log of the length of sets' first results: the guess for a new set.
+	firstLength runningMean
+	logMedian   float64 // of the executors' slowness
+	stale       bool
+}
+
+func newSpeedModel() speedModel {
+	var model speedModel
+	model.logPenalty[RackLocal].add(math.Log(assumedRackPenalty))
+	model.logPenalty[Any].add(math.Log(assumedAnyPenalty))
+	return model
+}
+
+func (model *speedModel) penalty(l TaskLocality) float64 {
+	return max(1, math.Exp(model.logPenalty[l].mean))
+}
+
+// measure learns from a task's first success.
+func (m *TaskSetManager) measure(a *attempt, runTime time.Duration) {
+	s := m.s
+	if m.spec.Speculate {
+		m.stragglers.record(runTime, s.policy.recentMedian)
+	}
+	if s.policy.pipeline {
+		m.lengths.short.add(float64(min(runTime, 4*s.cfg.QueuedWork)))
+	}
+	if !s.policy.avoidSlowHosts {
+		return
+	}
+	model, set, host := &s.speeds, &m.lengths.log, &a.on.speed.logSlowness
+	penalty := &model.logPenalty[a.locality]
+	if runTime < shortestTelling {
+		if set.samples == 0 || set.mean > logShortestTelling {
+			set.add(logShortestTelling)
+		}
+		return
+	}
+	length := math.Log(float64(runTime)/float64(time.Second)) - host.mean - penalty.mean
+	if set.samples == 0 {
+		model.firstLength.add(length)
+	} else {
+		surprise := length - set.mean
+		model.noise.add(surprise * surprise)
+		if a.locality >= RackLocal && host.samples > 0 {
+			penalty.add(penalty.mean + surprise)
+		} else {
+			host.add(host.mean + surprise)
+			model.stale = true
+		}
+	}
+	set.add(length)
+}
+
+var logShortestTelling = math.Log(shortestTelling.Seconds())
+
+// expectedLength guesses how long a task of the set takes where it prefers to run.
+func (m *TaskSetManager) expectedLength() (length time.Duration, known bool) {
+	model, from := &m.s.speeds, &m.lengths.log
+	switch {
+	case from.samples > 0:
+	case m.spec.Estimate > 0:
+		return m.spec.Estimate, true
+	case model.firstLength.samples > 0:
+		from = &model.firstLength
+	default:
+		return 0, false
+	}
+	return time.Duration(math.Exp(from.mean+model.logMedian) * float64(time.Second)), true
+}
+
+// classifySpeeds compares each measured executor with the median.
+func (s *TaskScheduler) classifySpeeds() {
+	model := &s.speeds
+	if !model.stale {
+		return
+	}
+	model.stale = false
+	var logs []float64
+	for _, o := range s.cluster.offers {
+		if speed := &o.owner.speed; speed.logSlowness.samples > 0 {
+			logs = append(logs, speed.logSlowness.mean)
+		}
+	}
+	if len(logs) == 0 {
+		return
+	}
+	slices.Sort(logs)
+	model.logMedian = logs[(len(logs)-1)/2]
+	for _, o := range s.cluster.offers {
+		speed := &o.owner.speed
+		if speed.logSlowness.samples == 0 {
+			continue
+		}
+		excess := speed.logSlowness.mean - model.logMedian
+		doubt := sureness * math.Sqrt(model.noise.mean/float64(min(speed.logSlowness.samples, memory)))
+		speed.slowness = math.Exp(excess)
+		if slow := excess-doubt > math.Log(slowFactor); slow != speed.slow {
+			speed.slow = slow
+			s.clusterChanged()
+		}
+	}
+}
+
+// avoidsSlow says whether the set would end sooner without a slow executor. It
+// waits for a faster one no longer than a task would lose on this one.
+func (m *TaskSetManager) avoidsSlow(now time.Duration, e *executor) bool {
+	if m.spec.Gang || m.spec.LocalityWait > 0 {
+		return false
+	}
+	lost := e.speed.slowness - 1 // in task lengths
+	if float64(m.waiting) > lost*float64(max(len(m.attempts), 1)) && len(m.attempts) > 0 || !m.hasChoice(now, fastOnes) {
+		return false
+	}
+	length, _ := m.expectedLength()
+	m.lengths.avoidingSince = min(m.lengths.avoidingSince, now)
+	until := after(m.lengths.avoidingSince, time.Duration(min(lost*float64(length), float64(never/2))))
+	if now >= until {
+		return false
+	}
+	m.s.wake.retryBy(until)
+	return true
+}

@@ -1,0 +1,135 @@
+package scheduler
+
+import "slices"
+
+type taskFlags uint8
+
+const (
+	taskEnded       taskFlags = 1 << iota // for good, well or not
+	taskSucceeded                         // it has ended well
+	taskDelayed                           // it sits out a retry delay
+	taskTentative                         // it is placed in a gang that may yet not launch
+	taskMarked                            // as a straggler
+	taskUnpipelined                       // it was on an executor that was lost
+	taskReported                          // it succeeded in an earlier run of its gang
+	taskHasHistory
+)
+
+// task is all that most tasks cost: eight bytes and no pointer.
+type task struct {
+	flags    taskFlags
+	running  uint8
+	attempts uint16 // saturates
+	first    int32  // the slot of its newest running attempt; the rest follow by sibling
+}
+
+func (t *task) is(flags taskFlags) bool { return t.flags&flags != 0 }
+
+const (
+	pageBits = 10
+	pageSize = 1 << pageBits
+)
+
+// page holds consecutive tasks, and is dropped when they are all done with.
+type page struct {
+	tasks   []task
+	settled int // tasks that have ended and have no attempt
+	// The places that task i prefers are places[placeEnd[i-1]:placeEnd[i]].
+	// placeEnd stops at the last task that has any.
+	placeEnd []uint32
+	places   []placeID
+}
+
+// taskTable holds the tasks from first up to end, less the pages that were dropped.
+type taskTable struct {
+	first, end int32
+	base       int32 // the index at which pages[0] starts
+	pages      []*page
+}
+
+func (tt *taskTable) count() int { return int(tt.end - tt.first) }
+
+func (tt *taskTable) locate(index int32) (*page, int) {
+	offset := int(index - tt.base)
+	if offset < 0 {
+		return nil, 0
+	}
+	return tt.pages[offset>>pageBits], offset & (pageSize - 1)
+}
+
+// at returns nil for a task whose page was dropped.
+func (tt *taskTable) at(index int32) *task {
+	p, i := tt.locate(index)
+	if p == nil {
+		return nil
+	}
+	return &p.tasks[i]
+}
+
+// unended returns a task by an index that a caller gave, or nil if there is no
+// such task or it has ended.
+func (tt *taskTable) unended(index int) *task {
+	if index < int(tt.first) || index >= int(tt.end) {
+		return nil
+	}
+	if t := tt.at(int32(index)); t != nil && !t.is(taskEnded) {
+		return t
+	}
+	return nil
+}
+
+// waits says whether a list entry for the task is still of use.
+func (tt *taskTable) waits(index int32) bool {
+	t := tt.at(index)
+	return t != nil && t.running == 0 && !t.is(taskEnded|taskDelayed)
+}
+
+// add appends a task, with more to follow in the same chunk.
+func (tt *taskTable) add(places []placeID, more int) {
+	if int(tt.end-tt.base) == len(tt.pages)<<pageBits {
+		tt.pages = append(tt.pages, &page{tasks: make([]task, 0, min(more+1, pageSize))})
+	}
+	p := tt.pages[len(tt.pages)-1]
+	if len(places) > 0 {
+		if p.places == nil {
+			p.places = make([]placeID, 0, len(places)*min(more+1, pageSize-len(p.tasks)))
+			p.placeEnd = make([]uint32, 0, cap(p.tasks))
+		}
+		for len(p.placeEnd) < len(p.tasks) {
+			p.placeEnd = append(p.placeEnd, uint32(len(p.places)))
+		}
+		p.places = append(p.places, places...)
+		p.placeEnd = append(p.placeEnd, uint32(len(p.places)))
+	}
+	p.tasks = append(p.tasks, task{})
+	tt.end++
+}
+
+// preferred returns the places that a task prefers.
+func (tt *taskTable) preferred(index int32) []placeID {
+	p, i := tt.locate(index)
+	if p == nil || i >= len(p.placeEnd) {
+		return nil
+	}
+	if i == 0 {
+		return p.places[:p.placeEnd[0]]
+	}
+	return p.places[p.placeEnd[i-1]:p.placeEnd[i]]
+}
+
+// settle notes that a task is done with. If that drops its page, it returns the
+// places that the page referred to.
+func (tt *taskTable) settle(index int32) []placeID {
+	p, _ := tt.locate(index)
+	if p.settled++; p.settled < pageSize {
+		return nil
+	}
+	tt.pages[(index-tt.base)>>pageBits] = nil
+	kept := slices.IndexFunc(tt.pages, func(p *page) bool { return p != nil })
+	if kept < 0 {
+		kept = len(tt.pages)
+	}
+	tt.pages = tt.pages[kept:]
+	tt.base += int32(kept) << pageBits
+	return p.places
+}

@@ -1,0 +1,98 @@
+package scheduler
+
+import "time"
+
+// turn is how far a set has come through the offers of a round: for each of its
+// locality levels it makes passes until one places nothing. It can stop after
+// any placement and go on later.
+type turn struct {
+	round     int64
+	refusedIn int64 // the round's pass
+	level     int   // in localityState.levels
+	at        int   // in round.open
+	visited   int   // in this pass
+	progress  bool  // this pass has placed a task
+
+	placed, rejected bool
+	nearest          TaskLocality
+}
+
+func (m *TaskSetManager) beginTurn() {
+	s := m.s
+	m.turn = turn{round: s.round.number, refusedIn: m.turn.refusedIn, nearest: Any}
+	if s.policy.rerank {
+		m.turn.at = s.round.next
+	}
+	if s.policy.weighLocality && m.locality.epoch != s.cluster.epoch {
+		m.recomputeLevels()
+	}
+}
+
+// placeOne finds the next task and offer, and deducts the one from the other.
+func (m *TaskSetManager) placeOne(now time.Duration, p *placement) bool {
+	r, t := &m.s.round, &m.turn
+	for t.level < m.locality.levels.count && r.unfilled > 0 {
+		if t.visited == len(r.open) {
+			if !t.progress {
+				t.level++
+			}
+			t.visited, t.progress = 0, false
+			continue
+		}
+		e := r.open[t.at]
+		if t.at++; t.at == len(r.open) {
+			t.at = 0
+		}
+		t.visited++
+		r.budget--
+		if !e.offer.fits(m.need) || m.refusal(now, e) != "" || !m.try(now, e, m.locality.levels.at[t.level], p) {
+			continue
+		}
+		if p.devices = e.offer.take(m.need); e.offer.Cores <= 0 {
+			r.unfilled--
+		}
+		t.progress, t.placed, t.nearest = true, true, min(t.nearest, p.locality)
+		r.next = t.at
+		if !e.speed.slow {
+			m.lengths.avoidingSince = never
+		}
+		return true
+	}
+	return false
+}
+
+// try looks for a task for one executor, no farther away than limit.
+func (m *TaskSetManager) try(now time.Duration, on *executor, limit TaskLocality, p *placement) bool {
+	reach := m.reach(now, limit)
+	kind := regular
+	index, locality, found := m.take(now, kind, on, reach)
+	if !found && m.stragglers.marked > 0 {
+		kind = speculative
+		index, locality, found = m.take(now, kind, on, reach)
+	}
+	if !found {
+		if limit == Any && m.pending.hasEntries() {
+			m.rejectOffer(now, reach)
+		}
+		return false
+	}
+	*p = placement{on: on, index: index, locality: locality, speculative: kind == speculative}
+	if locality < RackLocal {
+		m.placedLocally(now)
+	}
+	return true
+}
+
+// endTurn is what Spark does after a set's turn.
+func (m *TaskSetManager) endTurn(now time.Duration, out *Decisions) {
+	if !m.s.policy.weighLocality {
+		m.resetLocalityWait(now)
+	}
+	switch {
+	case m.s.policy.softExclusion:
+	case m.turn.placed:
+		m.s.health.deadlineEpoch++
+	default:
+		m.testUnschedulable(now, out)
+	}
+}

@@ -1,0 +1,165 @@
+package scheduler
+
+import (
+	"container/heap"
+	"slices"
+	"time"
+)
+
+// wakeState says when the scheduler must run although no executor has changed.
+type wakeState struct {
+	// roundDue says that a set may now want an executor that it has not just seen.
+	roundDue bool
+	// woken lists the sets that a limit has stopped holding back. The next round
+	// often uses that up; a full one follows only if it does not.
+	woken []*TaskSetManager
+	// retryAt is when the first refusal that rests on time runs out.
+	retryAt  time.Duration
+	checkAt  time.Duration
+	lastTick time.Duration
+	timers   timerHeap
+}
+
+func (w *wakeState) retryBy(at time.Duration) { w.retryAt = min(w.retryAt, at) }
+
+func (w *wakeState) noteWoken(m *TaskSetManager) {
+	if !m.woken {
+		m.woken = true
+		w.woken = append(w.woken, m)
+	}
+}
+
+func (w *wakeState) endRound(all bool) {
+	for i, m := range w.woken {
+		if !all && m.ready() && m.s.cluster.freeCores > 0 {
+			w.roundDue = true
+		}
+		m.woken, w.woken[i] = false, nil
+	}
+	w.woken = w.woken[:0]
+}
+
+// forget drops the references to a set that is removed.
+func (w *wakeState) forget(m *TaskSetManager) {
+	if m.woken {
+		w.woken = slices.DeleteFunc(w.woken, func(other *TaskSetManager) bool { return other == m })
+	}
+	if m.timers > 0 {
+		w.timers = slices.DeleteFunc(w.timers, func(t timer) bool { return t.set == m })
+		heap.Init(&w.timers)
+	}
+}
+
+func (s *TaskScheduler) fullRoundDue(now time.Duration) bool {
+	w := &s.wake
+	if len(s.cluster.changed) == 0 {
+		return w.roundDue || s.round.unfinished || w.retryAt <= now || len(w.woken) > 0
+	}
+	return w.roundDue || s.round.unfinished || w.retryAt <= now || s.gangMayFit()
+}
+
+// NextWake returns when Tick and a round are next due if no event comes first.
+// A time that is not after now means at once; ok is false if nothing is due.
+func (s *TaskScheduler) NextWake() (at time.Duration, ok bool) {
+	w := &s.wake
+	if len(s.live) == 0 {
+		return 0, false
+	}
+	if w.roundDue || s.round.unfinished || len(w.woken) > 0 || len(s.cluster.changed) > 0 {
+		return 0, true
+	}
+	at = min(w.retryAt, w.checkAt, after(s.health.nextExpiry, 1))
+	if len(w.timers) > 0 {
+		at = min(at, w.timers[0].at)
+	}
+	return at, at != never
+}
+
+// Tick does what is due: it ends delays and exclusions, marks stragglers and
+// reserves room. It is cheap when nothing is due.
+func (s *TaskScheduler) Tick(now time.Duration, out *Decisions) {
+	w := &s.wake
+	w.lastTick = now
+	for len(w.timers) > 0 && w.timers[0].at <= now {
+		t := w.timers[0]
+		heap.Pop(&w.timers)
+		t.set.timers--
+		t.set.expire(now, t.index)
+	}
+	s.expireExclusions(now)
+	if now < w.checkAt {
+		return
+	}
+	s.CheckSpeculation(now, out)
+	s.CheckUnschedulable(now, out)
+	s.classifySpeeds()
+	for _, m := range s.gangs {
+		m.checkAdopted(now, out)
+	}
+	if s.policy.reserve {
+		s.reserve(now)
+	}
+	if w.checkAt = never; len(s.live) > 0 {
+		w.checkAt = after(now, max(s.cfg.CheckInterval, time.Millisecond))
+	}
+}
+
+// wholeSet is the index in a timer that ends a set's pause.
+const wholeSet = -1
+
+// pause stops the set's launches until a time.
+func (m *TaskSetManager) pause(until time.Duration) {
+	m.gapped, m.gapEnds = true, until
+	m.setTimer(until, wholeSet)
+}
+
+// delay keeps a task off its lists until a time.
+func (m *TaskSetManager) delay(index int32, t *task, until time.Duration) {
+	t.flags |= taskDelayed
+	m.delayed++
+	m.historyOf(index, t).retryAt = until
+	m.setTimer(until, index)
+}
+
+func (m *TaskSetManager) undelay(t *task) {
+	if t.is(taskDelayed) {
+		t.flags &^= taskDelayed
+		m.delayed--
+	}
+}
+
+func (m *TaskSetManager) setTimer(at time.Duration, index int32) {
+	m.timers++
+	heap.Push(&m.s.wake.timers, timer{at, m, index})
+}
+
+func (m *TaskSetManager) expire(now time.Duration, index int32) {
+	if index == wholeSet {
+		m.gapped = now < m.gapEnds
+		m.s.wake.roundDue = true
+	} else if t := m.tasks.at(index); t != nil && t.is(taskDelayed) && m.history[index].retryAt <= now {
+		m.undelay(t)
+		m.gainedWork(now)
+		m.push(index, regular)
+	}
+	m.refresh()
+}
+
+type timer struct {
+	at    time.Duration
+	set   *TaskSetManager
+	index int32
+}
+
+type timerHeap []timer
+
+func (h *timerHeap) Len() int           { return len(*h) }
+func (h *timerHeap) Less(i, j int) bool { return (*h)[i].at < (*h)[j].at }
+func (h *timerHeap) Swap(i, j int)      { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
+func (h *timerHeap) Push(t any)         { *h = append(*h, t.(timer)) }
+
+// Pop returns nothing: the caller has read the top.
+func (h *timerHeap) Pop() any {
+	*h = slices.Delete(*h, len(*h)-1, len(*h))
+	return nil
+}

@@ -1,0 +1,310 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Reason is one cause of waiting.
+type Reason struct {
+	Rule      Rule
+	Tasks     int           // how many waiting tasks it concerns
+	Executors int           // how many executors it rules out, if it is about executors
+	Wait      time.Duration // how much longer it holds, if that is known
+	Text      string        // the sentence for the user
+}
+
+// Why says what holds a set's waiting tasks back. It is empty if none waits.
+func (s *TaskScheduler) Why(now time.Duration, id SetID) []Reason {
+	m := s.sets[id]
+	if m == nil || !m.live || m.waiting == 0 {
+		return nil
+	}
+	// The rules start waits and ask for rounds as they refuse; a question must not.
+	defer func(retryAt, avoidingSince time.Duration) {
+		s.wake.retryAt, m.lengths.avoidingSince = retryAt, avoidingSince
+	}(s.wake.retryAt, m.lengths.avoidingSince)
+
+	reasons, tasks := m.heldTasks(now)
+	size := tasks
+	if m.spec.Gang {
+		size = m.tasks.count()
+	}
+	if rule, text := s.misfit(m.need, size, m.spec.Gang); rule != "" {
+		return append(reasons, Reason{Rule: rule, Tasks: m.waiting, Executors: len(s.cluster.offers), Text: text})
+	}
+	if tasks == 0 {
+		return reasons
+	}
+	if limit, ok := m.limit(now); ok {
+		limit.Tasks = tasks
+		return append(reasons, limit)
+	}
+	return append(reasons, m.refusals(now, tasks)...)
+}
+
+// heldTasks explains the tasks that are held one by one, and counts the others.
+func (m *TaskSetManager) heldTasks(now time.Duration) (reasons []Reason, others int) {
+	past := 0
+	for index := max(m.horizon, m.tasks.base); index < m.tasks.end; index++ {
+		if m.tasks.waits(index) {
+			past++
+		}
+	}
+	if m.spec.Gang && past > 0 {
+		past = m.waiting
+	}
+	if past > 0 {
+		text := counted(past, "task is", "tasks are") + " held until the output of earlier ones has been taken"
+		if m.horizon == 0 {
+			text = counted(past, "task is", "tasks are") + " held: the job is paused"
+		}
+		reasons = append(reasons, Reason{Rule: RuleHorizon, Tasks: past, Text: text})
+	}
+	if m.delayed > 0 {
+		soonest := never
+		for index, h := range m.history {
+			if m.tasks.at(index).is(taskDelayed) {
+				soonest = min(soonest, max(h.retryAt-now, 0))
+			}
+		}
+		reasons = append(reasons, Reason{
+			Rule: RuleRetryDelay, Tasks: m.delayed, Wait: soonest,
+			Text: fmt.Sprintf("%s out the retry delay; the next is due in %s", counted(m.delayed, "task sits", "tasks sit"), durationText(soonest)),
+		})
+	}
+	return reasons, m.waiting - past - m.delayed
+}
+
+// limit returns the set's own limit that stops all its launches.
+func (m *TaskSetManager) limit(now time.Duration) (Reason, bool) {
+	wait := max(m.gapEnds-now, 0)
+	switch {
+	case m.spec.Gang && !m.sealed:
+		return Reason{Rule: RuleGang, Text: "the gang starts once all its input has arrived"}, true
+	case m.spec.Gang && len(m.attempts) > 0:
+		return Reason{Rule: RuleGang, Text: "the gang starts again once " + counted(len(m.attempts), "member has", "members have") + " ended"}, true
+	case m.spec.Gang && m.gapped:
+		return Reason{Rule: RuleRetryDelay, Wait: wait, Text: "the gang sits out the retry delay for " + durationText(wait) + " more"}, true
+	case m.capped():
+		return Reason{Rule: RuleMaxRunning, Text: fmt.Sprintf("the job runs its limit of %s at once; raise -j to run more", plural(m.spec.MaxRunning, "task"))}, true
+	case m.gapped:
+		return Reason{Rule: RuleLaunchGap, Wait: wait, Text: "the next task starts in " + durationText(wait) + ", as --delay asks"}, true
+	}
+	return Reason{}, false
+}
+
+// verdict is the executors that one rule keeps the set off.
+type verdict struct {
+	rule      Rule
+	executors []*executor
+	until     time.Duration
+}
+
+// refusals asks each executor's rules, and sums them up with the most telling first.
+func (m *TaskSetManager) refusals(now time.Duration, tasks int) []Reason {
+	if m.s.policy.weighLocality && m.locality.epoch != m.s.cluster.epoch {
+		m.recomputeLevels()
+	}
+	order := []Rule{
+		RuleNextRound, RuleLocality, RuleRetryElsewhere, RuleReserved, RuleSlow, RuleBusy,
+		RuleRequire, RuleExcluded, RuleEndsSoon, RuleDraining, RuleCapability, RuleTooLarge,
+	}
+	verdicts := make([]verdict, len(order))
+	for _, o := range m.s.cluster.offers {
+		rule, until := m.judge(now, o.owner)
+		v := &verdicts[slices.Index(order, rule)]
+		if len(v.executors) == 0 || until < v.until {
+			v.until = until
+		}
+		v.rule, v.executors = rule, append(v.executors, o.owner)
+	}
+	var reasons []Reason
+	for _, v := range verdicts {
+		if len(v.executors) == 0 {
+			continue
+		}
+		r := Reason{Rule: v.rule, Tasks: tasks, Executors: len(v.executors)}
+		if v.until != never {
+			r.Wait = max(v.until-now, 0)
+		}
+		m.describe(&r, v.executors)
+		reasons = append(reasons, r)
+		if v.rule == RuleBusy {
+			reasons = append(reasons, m.competition(tasks)...)
+		}
+	}
+	return reasons
+}
+
+// judge returns the first rule that keeps the set off an executor, and until when.
+func (m *TaskSetManager) judge(now time.Duration, e *executor) (Rule, time.Duration) {
+	switch rule := m.unsuitable(now, e); {
+	case rule == RuleExcluded && e.excluded:
+		return rule, m.s.health.excludedUntil(e)
+	case rule != "":
+		return rule, never
+	case e.idle.slots(m.need) == 0:
+		return RuleTooLarge, never
+	case !m.wantsHost(e):
+		return RuleRequire, never
+	case !e.offer.fits(m.need):
+		return RuleBusy, never
+	}
+	if rule := m.refusal(now, e); rule != "" {
+		return rule, never
+	}
+	reach, until := NoPref, never
+	switch {
+	case m.spec.Require:
+	case m.s.policy.weighLocality:
+		reach, until = m.weighedLevel(now)
+	default:
+		reach = m.locality.levels.at[m.locality.current]
+	}
+	return m.judgeTasks(now, e, reach, until)
+}
+
+// judgeTasks looks, as a try would, at the tasks within reach of an executor.
+func (m *TaskSetManager) judgeTasks(now time.Duration, e *executor, reach TaskLocality, until time.Duration) (Rule, time.Duration) {
+	pt, rule := &m.pending, RuleLocality
+	lists := [...]*taskList{
+		ProcessLocal: pt.executors.list(e.Name, regular), NodeLocal: pt.hosts.list(e.Host, regular),
+		NoPref: &pt.noPref[regular], RackLocal: pt.racks.list(e.Rack, regular), Any: &pt.all[regular],
+	}
+	for level, l := range lists {
+		if l == nil || TaskLocality(level) > reach && TaskLocality(level) != NoPref {
+			continue
+		}
+		index, ok := l.findWaiting(&m.tasks)
+		switch {
+		case !ok || index >= m.horizon:
+		case m.avoids(now, index, regular, e):
+			rule, until = RuleRetryElsewhere, min(until, m.retriesElsewhereUntil(index, m.history[index], e))
+		default:
+			return RuleNextRound, never
+		}
+	}
+	return rule, until
+}
+
+// describe words a reason that concerns some executors.
+func (m *TaskSetManager) describe(r *Reason, on []*executor) {
+	are, have := counted(len(on), "executor is", "executors are"), counted(len(on), "executor has", "executors have")
+	switch r.Rule {
+	case RuleNextRound:
+		r.Text = have + " room; tasks launch in the next round"
+		if m.spec.Gang {
+			slots := 0
+			for _, e := range on {
+				slots += e.offer.slots(m.need)
+			}
+			r.Rule = RuleGang
+			r.Text = fmt.Sprintf("the gang needs %s at once, and has found %d", plural(m.tasks.count(), "slot"), min(slots, m.tasks.count()))
+		}
+	case RuleLocality:
+		r.Text = fmt.Sprintf("waiting %s more for %s; --locality-wait 0 takes any free slot", durationText(r.Wait), m.wantedHosts())
+	case RuleRequire:
+		r.Text = fmt.Sprintf("%s only on %s; %s on other hosts", counted(r.Tasks, "task may run", "tasks may run"), m.wantedHosts(), are)
+	case RuleRetryElsewhere:
+		r.Text = fmt.Sprintf("tasks that failed on %s wait %s more for another host", hostsText(hostsOf(on)), durationText(r.Wait))
+	case RuleReserved:
+		r.Text = have + " room that is held for a job that has waited longer"
+	case RuleSlow:
+		r.Text = fmt.Sprintf("the job ends sooner by waiting for a faster executor than on slow %s", hostsText(hostsOf(on)))
+	case RuleBusy:
+		r.Text = fmt.Sprintf("%s %s; %s too busy; more executors would help", tasksWant(r.Tasks), m.need, are)
+		if m.held > 0 {
+			r.Text += fmt.Sprintf(", and room for %s is being held as it frees", plural(m.held, "task"))
+		}
+	case RuleExcluded:
+		r.Text = fmt.Sprintf("%s avoided for %s more: tasks failed on %s and succeeded elsewhere", are, durationText(r.Wait), hostsText(hostsOf(on)))
+	case RuleEndsSoon:
+		r.Text = fmt.Sprintf("%s less time left than the job's estimate of %s", have, durationText(m.spec.Estimate))
+	case RuleDraining:
+		r.Text = are + " draining"
+	case RuleCapability:
+		r.Text = fmt.Sprintf("%s no %s", have, m.need.capability)
+	default:
+		r.Text = fmt.Sprintf("%s too small for %s", are, m.need)
+	}
+}
+
+// competition says why slots that free will go to other sets first.
+func (m *TaskSetManager) competition(tasks int) []Reason {
+	s, p := m.s, m.group.pool
+	var reasons []Reason
+	add := func(rule Rule, format string, args ...any) {
+		reasons = append(reasons, Reason{Rule: rule, Tasks: tasks, Text: fmt.Sprintf(format, args...)})
+	}
+	rival := func(other *TaskSetManager) bool { return other != m && other.ready() }
+	if slices.ContainsFunc(s.live, func(other *TaskSetManager) bool { return other.group.pool != p && rival(other) }) {
+		due := roundShare(shareOut(float64(s.cluster.cores), s.pools.sorted)[p.byName])
+		if float64(p.load) >= due {
+			state := "is over its share"
+			if float64(p.load) == due {
+				state = "has its full share"
+			}
+			add(RuleShare, "pool %s %s: it holds %s and is due %.4g; a higher weight would help", p.config.Name, state, plural(p.load, "core"), due)
+		}
+	}
+	var higher, ahead int
+	for _, other := range p.members {
+		switch {
+		case !rival(other):
+		case other.spec.Priority > m.spec.Priority:
+			higher++
+		case byRank(other, m) < 0:
+			ahead++
+		}
+	}
+	if higher > 0 {
+		add(RulePriority, "%s a higher priority in pool %s", counted(higher, "job has", "jobs have"), p.config.Name)
+	}
+	if ahead > 0 {
+		add(RuleShare, "%s ahead in %s pool %s; a higher --priority would pass them", counted(ahead, "job is", "jobs are"), p.config.Mode, p.config.Name)
+	}
+	return reasons
+}
+
+// wantedHosts names the hosts that waiting tasks prefer.
+func (m *TaskSetManager) wantedHosts() string {
+	var hosts []string
+	for _, p := range m.pending.hosts.stocked {
+		if _, ok := p.lists[regular].findWaiting(&m.tasks); ok {
+			name := p.name
+			if len(m.s.cluster.hosts[name]) == 0 {
+				name += " (no executor there)"
+			}
+			hosts = append(hosts, name)
+		}
+	}
+	return hostsText(hosts)
+}
+
+func hostsOf(executors []*executor) []string {
+	hosts := make([]string, len(executors))
+	for i, e := range executors {
+		hosts[i] = e.Host
+	}
+	return hosts
+}
+
+func hostsText(hosts []string) string {
+	slices.Sort(hosts)
+	if hosts = slices.Compact(hosts); len(hosts) == 1 {
+		return "host " + hosts[0]
+	}
+	return "hosts " + listText(hosts)
+}
+
+func durationText(d time.Duration) string {
+	switch {
+	case d >= time.Minute:
+		return d.Round(time.Second).String()
+	case d >= 100*time.Millisecond:
+		return fmt.Sprintf("%.1f s", d.Seconds())
+	}
+	return fmt.Sprintf("%d ms", d.Milliseconds())
+}
