@@ -51,3 +51,41 @@ func (f *Function) Capability() string {
 	}
 	return "function " + f.Name + " version " + f.Version
 }
+
+// The states that JobStatus and TaskInfo show.
+const (
+	StateWaiting   = "waiting"
+	StateRunning   = "running"
+	StateSucceeded = "succeeded"
+	StateFailed    = "failed"
+	StateCancelled = "cancelled"
+)
+
+// GPU is the scheduler's name for the kind of device that Scheduling.GPUs asks for.
+const GPU = "gpu"
+
+// Amounts maps each resource's name to its amount; it is nil if there are none.
+func Amounts(resources []Resource) map[string]int64 {
+	if len(resources) == 0 {
+		return nil
+	}
+	amounts := make(map[string]int64, len(resources))
+	for _, r := range resources {
+		amounts[r.Name] = r.Amount
+	}
+	return amounts
+}
+
+// InlineBytes is how much output the outcome carries in itself.
+func (o *Outcome) InlineBytes() int {
+	n := 0
+	for _, d := range [...]*Data{o.Stdout, o.Stderr} {
+		if d != nil {
+			n += len(d.Inline)
+		}
+	}
+	return n
+}
+
+// NoExitCode stands for the exit code of a task that failed with no process to give one.
+const NoExitCode = 255

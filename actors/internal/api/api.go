@@ -1,0 +1,37 @@
+// Package api names the calls that a driver serves beside its actor, and finds a driver.
+package api
+
+import (
+	"os"
+
+	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/messages"
+)
+
+// The calls. Submit, Results, Live, PutBlob and GetBlob are streams.
+const (
+	Hello     rpc.Method[messages.HelloRequest, messages.HelloReply]     = "Hello"
+	Submit    rpc.Method[messages.SubmitRequest, messages.SubmitReply]   = "Submit"
+	Results   rpc.Method[messages.ResultsRequest, messages.ResultsReply] = "Results"
+	Live      rpc.Method[messages.LiveOutput, messages.Empty]            = "Live"
+	PutBlob   rpc.Method[messages.BlobChunk, messages.BlobReply]         = "PutBlob"
+	GetBlob   rpc.Method[messages.BlobChunk, messages.BlobChunk]         = "GetBlob"
+	Job       rpc.Method[messages.JobRef, messages.JobStatus]            = "Job"
+	Wait      rpc.Method[messages.JobRef, messages.JobStatus]            = "Wait"
+	Why       rpc.Method[messages.JobRef, messages.WhyReply]             = "Why"
+	Jobs      rpc.Method[messages.JobsRequest, messages.JobsReply]       = "Jobs"
+	Tasks     rpc.Method[messages.TasksRequest, messages.TasksReply]     = "Tasks"
+	Executors rpc.Method[messages.Empty, messages.ExecutorsReply]        = "Executors"
+	Pools     rpc.Method[messages.Empty, messages.PoolsReply]            = "Pools"
+	Cancel    rpc.Method[messages.ChangeRequest, messages.JobStatus]     = "Cancel"
+	Retry     rpc.Method[messages.ChangeRequest, messages.JobStatus]     = "Retry"
+	Remove    rpc.Method[messages.ChangeRequest, messages.Empty]         = "Remove"
+	Drain     rpc.Method[messages.DrainRequest, messages.ExecutorsReply] = "Drain"
+)
+
+// Local is the way to a driver in this process.
+type Local struct {
+	Conn rpc.Conn
+	// Adopt makes a spool file a blob of a job, which saves copying it.
+	Adopt func(job uint64, name string, spool *os.File) error
+}

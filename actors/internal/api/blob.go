@@ -1,0 +1,84 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/messages"
+)
+
+// ChunkBytes is the size of the pieces in which blobs travel.
+const ChunkBytes = 256 << 10
+
+const retryPause = 100 * time.Millisecond
+
+// Persist repeats a call for as long as the driver is out of reach or cannot serve it yet.
+func Persist(ctx context.Context, call func() error) error {
+	for {
+		err := call()
+		if !errors.Is(err, rpc.ErrUnreachable) && !errors.Is(err, rpc.ErrUnavailable) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(retryPause):
+		}
+	}
+}
+
+// Upload stores a blob with a job, unless the driver has it already.
+func Upload(ctx context.Context, conn rpc.Conn, job messages.JobRef, name string, content io.ReaderAt, length int64) error {
+	return Persist(ctx, func() error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		stream, err := rpc.Open(ctx, conn, PutBlob)
+		if err != nil {
+			return err
+		}
+		// A failed Send is explained by the Recv that follows it.
+		_ = stream.Send(&messages.BlobChunk{Job: job, Name: name, Length: uint64(length)})
+		if reply, err := stream.Recv(); err != nil || reply.Stored {
+			return err
+		}
+		for offset := int64(0); offset < length; offset += ChunkBytes {
+			piece := make([]byte, min(ChunkBytes, length-offset))
+			if n, err := content.ReadAt(piece, offset); n < len(piece) {
+				return err
+			}
+			if stream.Send(&messages.BlobChunk{Data: piece}) != nil {
+				break
+			}
+		}
+		_, err = stream.Recv()
+		return err
+	})
+}
+
+// Download copies a job's blob from offset on. After a lost connection it goes on where it was.
+func Download(ctx context.Context, conn rpc.Conn, job messages.JobRef, name string, offset uint64, to io.Writer) error {
+	return Persist(ctx, func() error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		stream, err := rpc.Open(ctx, conn, GetBlob)
+		if err != nil {
+			return err
+		}
+		_ = stream.Send(&messages.BlobChunk{Job: job, Name: name, Offset: offset})
+		for {
+			piece, err := stream.Recv()
+			if errors.Is(err, io.EOF) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			if _, err := to.Write(piece.Data); err != nil {
+				return err
+			}
+			offset += uint64(len(piece.Data))
+		}
+	})
+}

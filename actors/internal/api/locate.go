@@ -1,0 +1,65 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/muster/muster/actors/node"
+)
+
+// Where drivers are found when nobody says otherwise.
+const (
+	DefaultPort    = "7077"
+	DefaultAddress = "127.0.0.1:" + DefaultPort
+	DriverVariable = "MUSTER_DRIVER"
+	SecretVariable = "MUSTER_SECRET_FILE"
+	AddressFile    = "address"
+	SecretFile     = "secret"
+)
+
+// ErrNoSecret means that the secret's file does not exist, as before a driver's first start.
+var ErrNoSecret = errors.New("no cluster secret")
+
+// DefaultStateDir is the state folder of a driver that is given none.
+func DefaultStateDir() string {
+	home, _ := os.UserHomeDir() // with no home the folder is relative, and errors name it
+	return filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "muster")
+}
+
+// RecordedAddress is where the driver of a state folder last listened, or empty.
+func RecordedAddress(stateDir string) string {
+	text, _ := os.ReadFile(filepath.Join(stateDir, AddressFile)) // absent until a driver has run
+	return strings.TrimSpace(string(text))
+}
+
+// LocateDriver fills in an empty address from the environment, then from the default state folder.
+func LocateDriver(address string) (string, error) {
+	address = cmp.Or(address, os.Getenv(DriverVariable), RecordedAddress(DefaultStateDir()), DefaultAddress)
+	if !strings.Contains(address, ":") {
+		address = net.JoinHostPort(address, DefaultPort)
+	}
+	if _, port, err := net.SplitHostPort(address); err != nil || !validPort(port) {
+		return "", fmt.Errorf("the driver's address %q is not HOST:PORT, such as %s", address, DefaultAddress)
+	}
+	return address, nil
+}
+
+func validPort(port string) bool {
+	number, err := net.LookupPort("tcp", port)
+	return err == nil && number > 0
+}
+
+// LocateSecret reads the named file, else the environment's, else that of the default state folder.
+func LocateSecret(file string) (node.Secret, error) {
+	file = cmp.Or(file, os.Getenv(SecretVariable), filepath.Join(DefaultStateDir(), SecretFile))
+	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
+		return node.Secret{}, fmt.Errorf("%w at %s: start `muster driver`, or name a copy of its secret with --secret-file", ErrNoSecret, file)
+	}
+	return node.LoadSecret(file)
+}
