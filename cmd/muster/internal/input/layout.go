@@ -127,7 +127,9 @@ func layoutByNames(readings []reading, wanted []string) (best layout, ok bool) {
 		for _, candidate := range r.rows {
 			found := 0
 			for _, name := range wanted {
-				found += min(1, countNamed(candidate.cells, name))
+				if slices.ContainsFunc(candidate.cells, func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), name) }) {
+					found++
+				}
 			}
 			if found > most || found == most && candidate.line < best.first.line {
 				most, best = found, layout{r.sep, candidate}

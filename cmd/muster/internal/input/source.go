@@ -106,7 +106,7 @@ func (t Trim) apply(cells []string) []string {
 func isBlank(s string) bool { return strings.TrimSpace(s) == "" }
 
 func isStream(r io.Reader) bool {
-	file, ok := r.(*os.File)
+	file, ok := r.(fs.File)
 	if !ok {
 		return true
 	}

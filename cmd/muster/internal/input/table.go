@@ -53,11 +53,7 @@ func (r *Reader) openTable(l *lines, o Options) (rows, error) {
 			return nil, err
 		}
 		t.least = t.model.width()
-		header := Header{Place: l.place(t.model.line), Names: Trim{true, true}.apply(t.model.cells[:t.least])}
-		if err := header.checkDistinct(o.Wanted); err != nil {
-			return nil, err
-		}
-		r.headers = append(r.headers, header)
+		r.headers = append(r.headers, Header{Place: l.place(t.model.line), Names: Trim{true, true}.apply(t.model.cells[:t.least])})
 	}
 
 	var checked [][]string
@@ -102,26 +98,6 @@ func (t *table) nextOrBlank() ([]string, error) {
 		cells = append(cells, "")
 	}
 	return t.trim.apply(cells[:max(t.least, r.width())]), nil
-}
-
-// checkDistinct refuses a header in which a name that the job uses could mean two columns.
-func (h Header) checkDistinct(wanted []string) error {
-	for _, name := range wanted {
-		if countNamed(h.Names, name) > 1 {
-			return fmt.Errorf("%s names the column %q twice, among %s; rename one, or use its number, as in {2}", h.Place, name, describeCells(h.Names))
-		}
-	}
-	return nil
-}
-
-func countNamed(cells []string, name string) int {
-	n := 0
-	for _, cell := range cells {
-		if strings.EqualFold(strings.TrimSpace(cell), strings.TrimSpace(name)) {
-			n++
-		}
-	}
-	return n
 }
 
 func describeCells(cells []string) string {

@@ -73,12 +73,8 @@ func TestFaultyTablesAreRefusedBeforeAnyTask(t *testing.T) {
 		"a,b,c\n1,2\n3,4;5\n6,7;8\n": {"line 2 has 2 columns"},
 		"x,y;z\n1,2;3\n":             {"line 1", "ambiguous", "--colsep"},
 		"a,b\n1,2\n\"3,4\n5,6\n":     {"line 3", "quote"},
-		"a,A\n1,2\n":                 {"line 1", "twice"},
 	} {
 		for _, wanted := range [][]string{{"a"}, nil} {
-			if wanted == nil && parts[len(parts)-1] == "twice" {
-				continue
-			}
 			_, err := Open(nil, strings.NewReader(text), Options{CSV: true, Header: true, Wanted: wanted})
 			wantError(t, err, parts...)
 		}

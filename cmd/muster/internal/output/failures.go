@@ -1,0 +1,119 @@
+package output
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mattn/go-runewidth"
+
+	"github.com/muster/muster/actors/client"
+	"github.com/muster/muster/cmd/muster/internal/shell"
+)
+
+const (
+	shownCauses   = 5
+	shownExamples = 3
+	// keptCauses bounds the memory of a job whose every failure has words of its own.
+	keptCauses = 100
+)
+
+// Failures groups failed tasks by cause. The zero value has none.
+type Failures struct {
+	count  uint64
+	groups []failureGroup
+}
+
+type failureGroup struct {
+	cause    string
+	count    uint64
+	examples []string
+	message  string
+}
+
+// FailuresOf takes the failures that a driver reports.
+func FailuresOf(status client.JobStatus) *Failures {
+	f := &Failures{count: status.Failed}
+	for _, g := range status.Failures {
+		group := failureGroup{cause: g.Cause, count: g.Count, message: g.Example}
+		for _, number := range g.Tasks[:min(len(g.Tasks), shownExamples)] {
+			group.examples = append(group.examples, describeTask(number, nil))
+		}
+		f.groups = append(f.groups, group)
+	}
+	return f
+}
+
+// Add counts a task that failed for a cause.
+func (f *Failures) Add(cause string, number uint64, args []string) {
+	f.count++
+	i := slices.IndexFunc(f.groups, func(g failureGroup) bool { return g.cause == cause })
+	if i < 0 {
+		if i = len(f.groups); i == keptCauses {
+			return
+		}
+		f.groups = append(f.groups, failureGroup{cause: cause})
+	}
+	g := &f.groups[i]
+	if g.count++; g.count <= shownExamples {
+		g.examples = append(g.examples, describeTask(number, args))
+	}
+}
+
+// Merge adds failures whose causes differ from all of f's.
+func (f *Failures) Merge(other *Failures) {
+	f.count += other.count
+	f.groups = append(f.groups, other.groups...)
+}
+
+// Count is the number of failed tasks.
+func (f *Failures) Count() uint64 { return f.count }
+
+// Print summarises the failures among so many tasks, if there are any, and ends with a line of advice.
+func (f *Failures) Print(screen *Screen, tasks uint64, advice string) {
+	if f.count == 0 {
+		return
+	}
+	var text strings.Builder
+	fmt.Fprintln(&text, red.paint(fmt.Sprintf("muster: %d of %s failed", f.count, Count(tasks, "task")), screen.Colored()))
+	groups := slices.Clone(f.groups)
+	slices.SortStableFunc(groups, func(a, b failureGroup) int { return cmp.Compare(b.count, a.count) })
+	rest, digits := f.count, len(strconv.FormatUint(f.count, 10))
+	for _, g := range groups[:min(len(groups), shownCauses)] {
+		rest -= min(rest, g.count)
+		fmt.Fprintf(&text, "  %*d  %s: %s", digits, g.count, shell.Printable(g.cause), strings.Join(g.examples, ", "))
+		if g.count > uint64(len(g.examples)) {
+			text.WriteString(", ...")
+		}
+		text.WriteByte('\n')
+		if g.message != "" {
+			fmt.Fprintf(&text, "  %*s  %s\n", digits, "", runewidth.Truncate(shell.Printable(g.message), 160, "..."))
+		}
+	}
+	if rest > 0 {
+		fmt.Fprintf(&text, "  %*d  for other causes\n", digits, rest)
+	}
+	if advice != "" {
+		fmt.Fprintln(&text, advice)
+	}
+	screen.EndLine()
+	_, _ = io.WriteString(screen.Stderr(), text.String()) // there is nowhere to report it
+}
+
+func describeTask(number uint64, args []string) string {
+	if len(args) == 0 {
+		return fmt.Sprintf("task %d", number)
+	}
+	return fmt.Sprintf("task %d (%s)", number, runewidth.Truncate(shell.Printable(strings.Join(args, " ")), 40, "..."))
+}
+
+// Count is a number with its noun, such as "1 task" or "2 tasks".
+func Count(n uint64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

@@ -1,0 +1,206 @@
+package output
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/mattn/go-runewidth"
+
+	"github.com/muster/muster/actors/client"
+	"github.com/muster/muster/cmd/muster/internal/shell"
+)
+
+const (
+	// firstDraw keeps a short run free of a bar.
+	firstDraw   = 400 * time.Millisecond
+	redrawEvery = 200 * time.Millisecond
+	logEvery    = 2 * time.Second
+	// stallAfter is how long nothing moves before the bar says why.
+	stallAfter = 2 * time.Second
+	rateWindow = 30 * time.Second
+	barCells   = 20
+)
+
+// WatchedJob is what a progress bar asks of a job.
+type WatchedJob interface {
+	Status(context.Context) (client.JobStatus, error)
+	Why(context.Context) ([]client.WaitReason, error)
+}
+
+// ShowProgress keeps a job's progress on the screen until stop is called. With keep, the last state stays.
+// If the number of tasks is known before they are all submitted, expected gives it.
+func ShowProgress(ctx context.Context, screen *Screen, job WatchedJob, expected uint64, keep bool) (stop func()) {
+	m := &meter{job: job, expected: expected, samples: []sample{{at: time.Now()}}, moved: time.Now()}
+	watching, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		m.watch(watching, screen)
+	}()
+	return func() {
+		cancel()
+		<-done
+		screen.Erase()
+		if keep {
+			last := m.read(ctx, time.Now())
+			last.note, last.left = "", 0
+			screen.EndLine()
+			_, _ = io.WriteString(screen.Stderr(), last.render(0, screen.Colored())+"\n")
+		}
+	}
+}
+
+// meter follows a job over time.
+type meter struct {
+	job      WatchedJob
+	expected uint64
+	samples  []sample
+	status   client.JobStatus
+	moved    time.Time
+}
+
+type sample struct {
+	at   time.Time
+	done uint64
+}
+
+func (m *meter) watch(ctx context.Context, screen *Screen) {
+	every := redrawEvery
+	if screen.terminal == nil {
+		every = logEvery
+	}
+	var last progress
+	for timer := time.NewTimer(firstDraw); ; timer.Reset(every) {
+		select {
+		case <-ctx.Done():
+			return
+		case now := <-timer.C:
+			p := m.read(ctx, now)
+			counts := p
+			counts.rate, counts.left = 0, 0
+			if ctx.Err() == nil && (screen.terminal != nil || counts != last) {
+				screen.draw(func(width int) string { return p.render(width, screen.Colored()) })
+			}
+			last = counts
+		}
+	}
+}
+
+func (m *meter) read(ctx context.Context, now time.Time) progress {
+	ctx, cancel := context.WithTimeout(ctx, stallAfter)
+	defer cancel()
+	s, err := m.job.Status(ctx)
+	if err != nil {
+		s = m.status
+	}
+	p := progress{done: s.Succeeded + s.Failed, total: max(s.Tasks, m.expected), running: s.Running, failed: s.Failed, sealed: s.Sealed || m.expected > 0}
+	if p.done != m.status.Succeeded+m.status.Failed || s.Running != m.status.Running {
+		m.moved = now
+	}
+	m.status = s
+	if p.done != m.samples[len(m.samples)-1].done {
+		m.samples = append(m.samples, sample{now, p.done})
+	}
+	// Slow tasks end rarely, so a few samples stay however old they are.
+	for len(m.samples) > 20 && now.Sub(m.samples[0].at) > rateWindow {
+		m.samples = m.samples[1:]
+	}
+	if oldest := m.samples[0]; p.done > oldest.done {
+		p.rate = float64(p.done-oldest.done) / now.Sub(oldest.at).Seconds()
+		if p.sealed {
+			p.left = time.Duration(min(float64(p.total-p.done)/p.rate, 1e9) * float64(time.Second))
+		}
+	}
+	switch {
+	case err != nil:
+		p.note = "the driver does not answer"
+	case now.Sub(m.moved) >= stallAfter:
+		p.note = m.explain(ctx)
+	}
+	return p
+}
+
+func (m *meter) explain(ctx context.Context) string {
+	if m.status.Waiting == 0 {
+		if m.status.Running == 0 && !m.status.Sealed {
+			return "waiting for input"
+		}
+		return ""
+	}
+	reasons, err := m.job.Why(ctx)
+	if err != nil || len(reasons) == 0 {
+		return ""
+	}
+	return shell.Printable(reasons[0].Text)
+}
+
+// progress is what the bar shows.
+type progress struct {
+	done, total, running, failed uint64
+	sealed                       bool
+	rate                         float64 // tasks a second
+	left                         time.Duration
+	note                         string // why nothing moves
+}
+
+// render fits the progress into a width, of which 0 means any. The counts and the note go before the bar.
+func (p progress) render(width int, colored bool) string {
+	type piece struct {
+		text   string
+		colour colour
+	}
+	total := fmt.Sprint(p.total)
+	if !p.sealed {
+		total += "+"
+	}
+	pieces := []piece{{fmt.Sprintf("%d/%s done, %d running, ", p.done, total, p.running), ""}, {fmt.Sprintf("%d failed", p.failed), ""}}
+	if p.failed > 0 {
+		pieces[1].colour = red
+	}
+	if p.note == "" || p.running > 0 {
+		pieces = append(pieces, piece{p.pace(), ""})
+	}
+	if p.note != "" {
+		pieces = append(pieces, piece{" - " + p.note, yellow})
+	}
+	room := width
+	for _, piece := range pieces {
+		room -= runewidth.StringWidth(piece.text)
+	}
+	if cells := min(barCells, room-len("[] ")); cells >= 5 && p.sealed && p.total > 0 {
+		full := int(float64(cells) * float64(p.done) / float64(p.total))
+		pieces = append([]piece{{"[", ""}, {strings.Repeat("=", full), green}, {strings.Repeat(" ", cells-full) + "] ", ""}}, pieces...)
+	}
+
+	var line strings.Builder
+	room = width
+	for _, piece := range pieces {
+		if width > 0 {
+			piece.text = runewidth.Truncate(piece.text, room, "")
+			room -= runewidth.StringWidth(piece.text)
+		}
+		line.WriteString(piece.colour.paint(piece.text, colored))
+	}
+	return line.String()
+}
+
+func (p progress) pace() string {
+	var text string
+	switch {
+	case p.rate == 0:
+		return ""
+	case p.rate >= 10:
+		text = fmt.Sprintf(", %.0f/s", p.rate)
+	case p.rate >= 0.1:
+		text = fmt.Sprintf(", %.1f/s", p.rate)
+	default:
+		text = fmt.Sprintf(", %.1f/h", p.rate*3600)
+	}
+	if p.left > 0 {
+		text += fmt.Sprintf(", %s left", max(p.left.Round(time.Second), time.Second))
+	}
+	return text
+}

@@ -1,0 +1,241 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/muster/muster/actors/client"
+	"github.com/muster/muster/cmd/muster/internal/output"
+)
+
+// These bound the wait for the last results after tasks are told to stop, and after they are killed:
+// the reader of the output, or the driver, may be gone.
+const (
+	stopWait = 15 * time.Second
+	killWait = time.Second
+)
+
+// attached is a run that prints its job's results.
+type attached struct {
+	*plan
+	screen  *output.Screen
+	printer *output.Printer
+	log     *output.Joblog // nil without --joblog
+	past    *resumption
+	running *client.Job
+	cluster bool
+	tally   tally
+}
+
+func (p *plan) run(ctx context.Context) error {
+	a := &attached{plan: p, screen: output.NewScreen(os.Stdout, os.Stderr), cluster: p.namesDriver()}
+	if err := a.preparePrinter(); err != nil {
+		return err
+	}
+	c, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if err := a.openJoblog(); err != nil {
+		return err
+	}
+	if a.log != nil {
+		defer a.log.Close()
+	}
+
+	signals, release := watchSignals()
+	defer release()
+	if a.running, err = p.start(ctx, c, a.past.remaining(p.tasks.all(), a.log)); err != nil {
+		return err
+	}
+	hideProgress := a.showProgress(ctx)
+	defer hideProgress()
+	// Results are printed on their own goroutine so that a stuck reader cannot block Ctrl-C.
+	printed := make(chan error, 1)
+	go func() { printed <- a.printResults(ctx) }()
+	select {
+	case err := <-printed:
+		hideProgress()
+		if err != nil {
+			_ = cancel(ctx, a.running, client.CancelOptions{}) // err says more
+			return err
+		}
+		return a.conclude(ctx)
+	case signal := <-signals:
+		hideProgress()
+		a.interrupt(ctx, printed, signals)
+		return exitFor(signal)
+	}
+}
+
+func (a *attached) preparePrinter() error {
+	tag, err := a.tag()
+	o := output.Options{Tag: tag, JSON: a.output.json, Ungrouped: a.output.grouping == ungrouped, Ordered: a.output.keepOrder}
+	if a.output.verbose {
+		o.Command = a.line
+	}
+	a.printer = output.NewPrinter(a.screen.Stdout(), a.screen.Stderr(), o)
+	return err
+}
+
+func (a *attached) connect(ctx context.Context) (*client.Client, error) {
+	cfg := a.env.ClientConfig()
+	cfg.Log = cfg.Log.Hook(zerolog.HookFunc(func(*zerolog.Event, zerolog.Level, string) { a.screen.Erase() }))
+	if a.cluster {
+		return a.openCluster(ctx, cfg)
+	}
+	return a.openLocal(cfg)
+}
+
+// openJoblog reads the past only once the log is this run's alone.
+func (a *attached) openJoblog() (err error) {
+	if path, extend := a.joblogPath(); path == "-" {
+		a.log = output.NewJoblog(a.screen.Stdout(), a.line, !a.cluster)
+	} else if path != "" {
+		if a.log, err = output.OpenJoblog(path, extend, a.line, !a.cluster); err != nil {
+			return err
+		}
+	}
+	a.past, err = a.readHistory()
+	return err
+}
+
+func (a *attached) showProgress(ctx context.Context) (hide func()) {
+	if !a.output.bar && (a.typing || !a.screen.Interactive()) {
+		return func() {}
+	}
+	expected := uint64(a.tasks.size)
+	if a.past.history != nil {
+		expected = 0
+	}
+	return sync.OnceFunc(output.ShowProgress(ctx, a.screen, a.running, expected, a.output.bar))
+}
+
+func (a *attached) printResults(ctx context.Context) error {
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	o := client.ResultOptions{Ordered: a.output.keepOrder, Idle: func() {
+		if err := a.flush(); err != nil {
+			abort(err)
+		}
+	}}
+	if a.output.grouping != byTask {
+		o.Live = a.printer.Live
+	}
+	for result, err := range a.running.Results(ctx, o) {
+		if err == nil {
+			err = a.print(ctx, &result)
+		}
+		if err != nil {
+			return cmp.Or(context.Cause(ctx), a.flush(), err)
+		}
+	}
+	return cmp.Or(context.Cause(ctx), a.flush())
+}
+
+// print logs a task last, so that a logged task has left everything behind that it should.
+func (a *attached) print(ctx context.Context, r *client.Result) error {
+	if err := r.SaveFiles(ctx, "."); err != nil && r.Err == nil {
+		r.Err = &client.TaskError{Task: r.Number, Host: r.Host, Kind: client.Other, Reason: err.Error()}
+	}
+	if a.output.trace {
+		fmt.Fprintln(a.screen.Stderr(), a.line(r.Args, r.Number, r.Slot))
+	}
+	if err := a.printer.Result(ctx, r); err != nil {
+		return err
+	}
+	a.tally.add(r)
+	if a.log == nil {
+		return nil
+	}
+	if a.log.Add(r); a.joblog == "-" {
+		return a.flush() // keeps each line beside its task's output
+	}
+	return nil
+}
+
+func (a *attached) flush() error {
+	if err := a.printer.Flush(); err != nil || a.log == nil {
+		return err
+	}
+	return a.log.Flush()
+}
+
+// conclude sums up a job that has ended.
+func (a *attached) conclude(ctx context.Context) error {
+	status, err := a.running.Wait(ctx)
+	if err != nil {
+		return err
+	}
+	var job uint64
+	if a.cluster {
+		job = status.ID
+	}
+	tasks := status.Tasks + a.past.report(&a.tally.failures)
+	if a.tally.failures.Count() > 0 {
+		advice := ""
+		// After an early end, more than the failed tasks is left to do.
+		if complete := status.Cancelled == 0 && !status.Broken && !status.Halted; complete || a.resumable() {
+			advice = a.rerunAdvice(a.tally.failedArgs(), job)
+		}
+		a.tally.failures.Print(a.screen, tasks, advice)
+	}
+	if !status.Broken && (status.Reason != "" || status.State == client.Cancelled) {
+		a.screen.EndLine()
+		a.say("%s; %s did not finish", cmp.Or(status.Reason, "the job was cancelled"), output.Count(status.Tasks-min(status.Tasks, a.tally.ended), "task"))
+	}
+	return a.tally.verdict(status, a.job.Halt)
+}
+
+// interrupt stops the tasks, and kills them at a second signal. What has ended is still printed and logged.
+func (a *attached) interrupt(ctx context.Context, printed <-chan error, signals <-chan os.Signal) {
+	stopped := make(chan error, 1)
+	go func() {
+		err := cancel(ctx, a.running, client.CancelOptions{})
+		if err == nil {
+			<-printed
+		}
+		stopped <- err
+	}()
+	slow, limit := time.After(killWait/2), time.After(stopWait)
+	for killed := false; ; {
+		select {
+		case <-slow:
+			a.say("stopping the tasks; press Ctrl-C again to kill them")
+			continue
+		case err := <-stopped:
+			a.reportInterruption(err)
+			return
+		case <-signals:
+		case <-limit:
+		}
+		if killed {
+			return
+		}
+		go cancel(ctx, a.running, client.CancelOptions{Kill: true}) //nolint:errcheck // the first request reports for both
+		killed, slow, limit = true, nil, time.After(killWait)
+	}
+}
+
+func (a *attached) reportInterruption(cancelErr error) {
+	a.screen.EndLine()
+	switch {
+	case cancelErr != nil:
+		a.say("interrupted, but job %d may still be running (%v); use `muster cancel %[1]d`", a.running.ID(), cancelErr)
+	case a.resumable():
+		resume := "--resume"
+		if a.resumeFailed {
+			resume = "--resume-failed"
+		}
+		a.say("interrupted after %s; to go on, %s", output.Count(a.tally.ended, "task"), a.resumeLine(resume))
+	default:
+		a.say("interrupted after %s", output.Count(a.tally.ended, "task"))
+	}
+}

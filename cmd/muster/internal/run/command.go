@@ -1,0 +1,89 @@
+// Package run is the commands run and submit: it turns a command line like GNU parallel's into a
+// job, and the job's results into output.
+package run
+
+import (
+	"context"
+	"errors"
+	"os"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/cmd/muster/internal/shell"
+)
+
+// NewRunCommand returns `muster run`.
+func NewRunCommand(env *shell.Env) *cobra.Command {
+	return newCommand(env, (*plan).run, &cobra.Command{
+		Use:   "run [options] [COMMAND] [::: VALUES | :::: FILES]...",
+		Short: "Run a command for each input, here or on a cluster",
+		Long: `Run a command for each line of standard input, or for each combination of the
+values after ::: and the lines of the files after ::::. With no command, each
+value is one. Tasks run on this machine unless a driver is named. Options come
+before the command, and are spelled as in GNU parallel.
+
+  {}  the value    {.} without its extension    {/} its base name
+  {//} its folder  {/.} base name, no extension {2} the second value or column
+  {#} task number  {%} slot number              {name} a column, with --header :
+
+The exit status is the number of failed tasks (at most 101), or 255 for
+muster's own error.`,
+		Example: `  find . -name '*.log' | muster run gzip
+  muster run -k 'convert {} {.}.png' ::: *.jpg
+  muster run ./train --lr {1} --seed {2} ::: 0.1 0.01 ::: 1 2 3
+  muster run --csv --header : --gpus 1 ./train --lr {lr} :::: sweep.csv
+  muster run --joblog log --resume-failed --retries 3 curl -fsSO :::: urls.txt
+  muster run --pipe --block 10M -k gzip < big > big.gz`,
+	})
+}
+
+// NewSubmitCommand returns `muster submit`.
+func NewSubmitCommand(env *shell.Env) *cobra.Command {
+	return newCommand(env, (*plan).submit, &cobra.Command{
+		Use:   "submit [options] [COMMAND] [::: VALUES | :::: FILES]...",
+		Short: "Hand a job to a driver and print its id",
+		Long: `Hand a job to a driver, print its id and return. By then the job is on the
+driver's disk and needs this terminal no longer. The command and its input are
+as for "muster run". Follow the job with status, logs and wait.`,
+		Example: `  muster submit --name frames ./render {} :::: frames.txt
+  muster submit --after frames ./encode {} ::: 720 1080
+  muster wait "$(muster submit --gpus 1 ./train --seed {} ::: 1 2 3)"`,
+	})
+}
+
+func newCommand(env *shell.Env, start func(*plan, context.Context) error, cmd *cobra.Command) *cobra.Command {
+	o := new(options)
+	env.AddDriverFlags(cmd.Flags())
+	known := o.define(cmd.Flags())
+	cmd.DisableFlagsInUseLine = true
+	cmd.SetUsageFunc(printUsage)
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if explained := known.explain(err); explained != nil {
+			return explained
+		} else if cmd.HasParent() {
+			return cmd.Parent().FlagErrorFunc()(cmd, err)
+		}
+		return err
+	})
+	addCompletions(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		stdin := &watchedReader{File: os.Stdin}
+		p, err := newPlan(env, o, args, stdin)
+		if err != nil {
+			return err
+		}
+		defer p.tasks.close()
+		p.inherited = inheritedWords(cmd.Flags())
+		if o.dryRun {
+			err = p.printLines(stdin)
+		} else {
+			err = start(p, cmd.Context())
+		}
+		if errors.Is(err, syscall.EPIPE) {
+			return shell.Exit(shell.ClosedPipe)
+		}
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,208 @@
+package run
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/muster/muster/actors/client"
+)
+
+// section is a heading of --help. It also says what a flag is about.
+type section string
+
+const (
+	inputSection      section = "Input"
+	templateSection   section = "Command"
+	pipeSection       section = "Blocks of standard input"
+	outputSection     section = "Output"
+	controlSection    section = "Control"
+	schedulingSection section = "Scheduling"
+	filesSection      section = "Files, with no shared disk"
+	hidden            section = ""
+)
+
+var sections = []section{inputSection, templateSection, pipeSection, outputSection, controlSection, schedulingSection, filesSection}
+
+// flag is one option. The first of its names is the one that --help shows, and a single letter is its short form.
+type flag struct {
+	names string
+	value flagValue
+	usage string
+}
+
+func (o *options) flags() map[section][]flag {
+	in, out, command, job := &o.input, &o.output, &o.command, &o.job
+	return map[section][]flag{
+		inputSection: {
+			{"arg-file a", texts(&in.files, "FILE"), "read values from a file (- is standard input)"},
+			{"null 0", on(&in.null), "values end with NUL, as from find -print0"},
+			{"delimiter d", text(&in.delimiter, "TEXT"), "values end with this text"},
+			{"no-run-if-empty r", on(&in.skipBlank), "skip blank values"},
+			{"max-args n", into(&in.maxArgs, "N", parseCount), "give each task N values"},
+			{"max-replace-args N", into(&in.maxReplace, "N", parseCount), "the same, repeating a word with {} for each"},
+			{"link xapply", on(&in.link), "pair the sources, repeating the shorter"},
+			{"shuf", on(&in.shuffle), "run the tasks in random order"},
+			{"colsep C", text(&in.colsep, "SEP"), "split lines at a character, or a longer pattern"},
+			{"csv", on(&in.csv), "read CSV, with commas, semicolons or tabs"},
+			{"header", text(&in.header, ":"), "the first row names the columns, as in {seed}"},
+			{"skip-first-line", on(&in.skipFirst), "ignore the first line"},
+			{"trim", text(&in.trim, "n|l|r|lr"), "trim white space (in columns, lr by default)"},
+			{"eof E", text(&in.endMark, "TEXT"), "stop reading at this value"},
+		},
+		templateSection: {
+			{"replace I", text(&command.Replace, "TEXT"), "write this in place of {}"},
+			{"plus", on(&command.Plus), "allow {..} {%suffix} {#prefix} {/old/new}"},
+			{"quote q", on(&command.Quote), "pass each word of the command as it is"},
+			{"shell", text(&command.Shell, "PATH"), "the shell that runs it (default bash)"},
+			{"pipefail", on(&command.Pipefail), "a pipeline fails if any part of it does"},
+			{"workdir wd", text(&command.Workdir, "TEMPLATE"), "the folder that each task runs in"},
+			{"env", texts(&o.envRequests, "NAME"), "send a variable or function, NAME=VALUE, or all"},
+		},
+		pipeSection: {
+			{"pipe spreadstdin", on(&command.Pipe), "hand each task a block of the input to read"},
+			{"block block-size", into(&o.pipe.block, "SIZE", parseBlockSize), "the size of a block (default 1M); or use -N"},
+			{"max-lines L", into(&in.maxLines, "N", parseCount), "a record is N lines"},
+			{"recstart", text(&o.pipe.start, "TEXT"), "a record starts with this"},
+			{"recend", into(&o.pipe.end, "TEXT", o.pipe.parseEnd), "a record ends with this (default a newline)"},
+			{"remove-rec-sep rrs", on(&o.pipe.removeSeparators), "drop those starts and ends"},
+		},
+		outputSection: {
+			{"keep-order k", on(&out.keepOrder), "print results in the order of the input"},
+			{"tag", on(&out.tag), "begin each line with the task's values"},
+			{"tagstring", text(&out.tagString, "TEMPLATE"), "begin each line with this"},
+			{"line-buffer lb line-buffered", choice(&out.grouping, byLine), "print whole lines as they come"},
+			{"ungroup u", choice(&out.grouping, ungrouped), "print output as it comes"},
+			{"stdout", text(&command.Stdout, "TEMPLATE"), "write each task's output to a file, whole"},
+			{"stderr", text(&command.Stderr, "TEMPLATE"), "the same for its errors"},
+			{"json", on(&out.json), "print one JSON record for each task"},
+			{"print-command v", on(&out.verbose), "print each command before its output"},
+			{"bar eta progress", on(&out.bar), "show progress, also without a terminal"},
+			{"dry-run dr", on(&o.dryRun), "print the commands and run nothing"},
+		},
+		controlSection: {
+			{"jobs j", into(&o.machine.jobs, "N", parseJobs), "tasks at once: 8, 200%, +2, -1, or 0 for no limit"},
+			{"retries", into(&job.Attempts, "N", parseAttempts), "try a task up to N times in all"},
+			{"retry-delay", duration(&job.RetryDelay), "wait between the attempts of a task"},
+			{"timeout", timeout(&job.Timeout), "fail an attempt that runs for longer"},
+			{"delay", duration(&job.Delay), "wait between starts"},
+			{"halt halt-on-error", into(&job.Halt, "WHEN", parseHalt), "stop early, as in now,fail=1 or soon,fail=20%"},
+			{"ok-exit", into(&command.OKExits, "CODES", parseExitCodes), "exit codes that mean success, as in 0,1"},
+			{"joblog jl", text(&o.joblog, "FILE"), "log each ended task (+FILE appends)"},
+			{"resume", on(&o.resume), "skip the tasks that the job log has"},
+			{"resume-failed", on(&o.resumeFailed), "skip only those that succeeded"},
+		},
+		schedulingSection: {
+			{"cpus", into(&job.CPUs, "N", parsePositive), "cores for each task"},
+			{"mem", size(&job.Memory), "memory for each task; past it, it is stopped"},
+			{"gpus", into(&job.GPUs, "N", parseGPUs), "GPUs for each task, or a fraction of one"},
+			{"resource", resources(&job.Resources), "something else that each task needs"},
+			{"have", resources(&o.machine.have), "what this machine has of it, in a local run"},
+			{"gpu-ids", into(&o.machine.gpuIDs, "LIST", parseList), "the GPUs that a local run hands out"},
+			{"prefer", text(&command.Prefer, "TEMPLATE"), "hosts that a task prefers, with commas"},
+			{"require", text(&o.require, "TEMPLATE"), "the only hosts that it may run on"},
+			{"locality-wait", localityWait(&job.LocalityWait), "how long tasks wait for a preferred host"},
+			{"speculate", on(&job.Speculate), "start a second copy of a straggler"},
+			{"gang", on(&job.Gang), "start all tasks together"},
+			{"estimate", duration(&job.Estimate), "keep off executors that end sooner than this"},
+			{"pool", text(&job.Pool, "NAME"), "the pool whose share the job uses"},
+			{"priority", into(&job.Priority, "N", parseInteger), "higher runs first within the pool"},
+			{"name", text(&job.Name, "NAME"), "a name to find the job by"},
+			{"after", text(&job.After, "JOB"), "start once that job has succeeded"},
+		},
+		filesSection: {
+			{"basefile bf", texts(&command.BaseFiles, "PATH"), "send a file or folder that all tasks need"},
+			{"transferfile tf transfer-files", texts(&command.TransferFiles, "TEMPLATE"), "send a task's own input"},
+			{"return", texts(&command.Returns, "TEMPLATE"), "bring back a file that a task makes"},
+		},
+		hidden: {
+			{"max-procs P", into(&o.machine.jobs, "N", parseJobs), ""},
+			{"xargs-replace i", text(&command.Replace, "TEXT"), ""},
+			{"xargs-eof e", text(&in.endMark, "TEXT"), ""},
+			{"xargs-lines l", into(&in.maxLines, "N", parseCount), ""},
+			{"verbose t", on(&out.trace), ""},
+			{"arg-sep", text(&in.argSep, "TEXT"), ""},
+			{"arg-file-sep", text(&in.argFileSep, "TEXT"), ""},
+			{"pipe-part", on(&command.Pipe), ""},
+			{"group", choice(&out.grouping, byTask), ""},
+			{"no-keep-order no-k", choice(&out.keepOrder, false), ""},
+			{"silent", choice(&out.verbose, false), ""},
+			{"transfer", on(&o.transfer), ""},
+			{"trc", texts(&o.trc, "TEMPLATE"), ""},
+			{"will-cite nn no-notice gnu plain cleanup", on(new(bool)), ""},
+		},
+	}
+}
+
+func (p *pipeOptions) parseEnd(text string) (string, error) {
+	p.endSet = true
+	return text, nil
+}
+
+func timeout(target *time.Duration) flagValue {
+	value := duration(target)
+	return flagValue{value.kind, func(text string) error {
+		if strings.HasSuffix(text, "%") {
+			return errors.New("muster has no timeout relative to other tasks; give seconds, or use --speculate")
+		}
+		return value.set(text)
+	}}
+}
+
+func localityWait(target *time.Duration) flagValue {
+	value := duration(target)
+	return flagValue{value.kind, func(text string) error {
+		err := value.set(text)
+		if *target == 0 {
+			*target = client.NoWait
+		}
+		return err
+	}}
+}
+
+// typedFlag is an option as it was given, so that the command can be written out again.
+type typedFlag struct {
+	name    string
+	section section
+	words   []string
+}
+
+// define adds the options to a flag set, and returns their spellings.
+func (o *options) define(set *pflag.FlagSet) spellings {
+	known := spellings{}
+	all := o.flags()
+	for _, section := range append(sections, hidden) {
+		for _, f := range all[section] {
+			name, others, _ := strings.Cut(f.names, " ")
+			known.add(name)
+			short, shown := "", "--"+name
+			for other := range strings.FieldsSeq(others) {
+				if len(other) == 1 {
+					short, shown = other, "-"+other
+				} else {
+					known.add(name, other)
+				}
+			}
+			recorded := flagValue{f.value.kind, func(text string) error {
+				words := []string{shown, text}
+				if f.value.kind == "bool" && text == "true" {
+					words = words[:1]
+				} else if f.value.kind == "bool" {
+					words = []string{"--" + name + "=" + text}
+				}
+				o.typed = append(o.typed, typedFlag{name, section, words})
+				return f.value.set(text)
+			}}
+			defined := set.VarPF(recorded, name, short, f.usage)
+			if defined.Hidden = section == hidden; f.value.kind == "bool" {
+				defined.NoOptDefVal = "true"
+			}
+		}
+	}
+	known.add("help")
+	set.SetInterspersed(false)
+	set.SetNormalizeFunc(known.resolve)
+	return known
+}

@@ -1,0 +1,119 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// GNU parallel reads a long option in any case, with or without its hyphens, and by any start
+// that only it has. bare is the form in which all those spellings are compared.
+func bare(name string) string {
+	return strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "-", ""), "_", ""))
+}
+
+// lacking lists the options of GNU parallel that muster has not, each with the nearest that it has.
+var lacking = []struct{ names, nearest string }{
+	{"X m xargs s max-chars", "use -n N or -N N to give each task N arguments"},
+	{"S sshlogin sshloginfile slf ssh controlmaster M sshdelay filter-hosts rsync-opts", "start executors with `muster launch ssh`, then use --driver"},
+	{"onall nonall", "use --require {} with the hosts as values"},
+	{"hostgroups hgrp", "use --require HOSTS or --resource NAME=N"},
+	{"results res files files0 output-as-files output-as-files0", "use --stdout TEMPLATE and --stderr TEMPLATE, or --json"},
+	{"sql sqlmaster sqlworker sqlandworker", "use `muster submit` with a driver, and --json for records"},
+	{"retry-failed", "repeat the command with --resume-failed"},
+	{"load noswap limit", "use -j, or --cpus and --mem"},
+	{"memfree memsuspend", "use --mem SIZE"},
+	{"nice", "begin the command with nice, or use --priority"},
+	{"tmux tmux-pane latest-line ll", "use --tag --line-buffer"},
+	{"color colour color-failed colour-failed cf ctag ctagstring", "use --tag or --tagstring"},
+	{"tty open-tty o interactive p", "tasks have no terminal; use --dry-run to see them first"},
+	{"semaphore semaphore-name semaphore-timeout id st fg bg wait", "use `muster submit` and `muster wait`"},
+	{"rpl parens match", "use the forms of --plus, or the shell's own, as in v={}; echo ${v^^}"},
+	{"extensionreplace er basenamereplace bnr dirnamereplace dnr basenameextensionreplace bner seqreplace slotreplace", "use {.} {/} {//} {/.} {#} and {%}; -I renames {}"},
+	{"process-slot-var", "use {%}, as in SLOT={%} command"},
+	{"round-robin round tee shard bin group-by block-timeout bt", "use --pipe with --block or -N"},
+	{"regexp regex", "--recstart and --recend take plain text"},
+	{"cat fifo", "use --pipe and name /dev/stdin as the file"},
+	{"filter", "filter the input first, as with grep"},
+	{"template tmpl", "use --basefile, or fill in the file within the command"},
+	{"tmpdir tempdir compress compress-program decompress-program", "output is spooled under $TMPDIR"},
+	{"term-seq", "a stopped task gets TERM, then KILL; see --timeout"},
+	{"total-jobs total", "--bar counts the tasks itself"},
+	{"shell-quote", "use --dry-run"},
+	{"record-env session", "use --env NAME or --env all"},
+	{"profile J shebang hashbang embed combine-exec", "put the muster command in a shell script"},
+	{"number-of-cpus number-of-cores number-of-threads number-of-sockets use-cores-instead-of-threads use-sockets-instead-of-threads use-cpus-instead-of-cores", "use -j with a number or a share such as 50%"},
+	{"show-limits max-line-length-allowed x exit", "a task whose arguments are too long fails and says so"},
+	{"milestone ms", "use `muster submit --after JOB`"},
+	{"version V minversion citation bibtex", "use `muster version`"},
+	{"debug D", "use --dry-run, -v or `muster why`"},
+}
+
+// spellings maps each way to write an option, bare, to its name.
+type spellings map[string]string
+
+func (s spellings) add(name string, others ...string) {
+	for _, spelling := range append(others, name) {
+		s[bare(spelling)] = name
+	}
+}
+
+// matches lists the options that a spelling could mean, muster's and GNU parallel's.
+func (s spellings) matches(typed string) []string {
+	typed = bare(typed)
+	if name, ok := s[typed]; ok {
+		return []string{name}
+	}
+	var found []string
+	for spelling, name := range s {
+		if strings.HasPrefix(spelling, typed) {
+			found = append(found, name)
+		}
+	}
+	for _, group := range lacking {
+		for name := range strings.FieldsSeq(group.names) {
+			if len(name) > 1 && bare(name) == typed {
+				return []string{name}
+			} else if len(name) > 1 && strings.HasPrefix(bare(name), typed) {
+				found = append(found, name)
+			}
+		}
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
+}
+
+// resolve leaves alone a spelling that is not exactly one of muster's options.
+func (s spellings) resolve(_ *pflag.FlagSet, typed string) pflag.NormalizedName {
+	if found := s.matches(typed); len(found) == 1 && s[bare(found[0])] != "" {
+		return pflag.NormalizedName(found[0])
+	}
+	return pflag.NormalizedName(typed)
+}
+
+// explain says what to use for an option of GNU parallel's. It returns nil for any other fault.
+func (s spellings) explain(err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return nil
+	}
+	name, dashes := unknown.GetSpecifiedName(), "-"
+	if unknown.GetSpecifiedShortnames() == "" {
+		found := s.matches(name)
+		if len(found) > 1 && len(found) <= 5 {
+			return fmt.Errorf("--%s is ambiguous: it could be --%s", name, strings.Join(found, " or --"))
+		}
+		if dashes = "--"; len(found) == 1 {
+			name = found[0]
+		}
+	}
+	for _, group := range lacking {
+		if slices.Contains(strings.Fields(group.names), name) {
+			return fmt.Errorf("muster has no %s%s (an option of GNU parallel); %s", dashes, name, group.nearest)
+		}
+	}
+	return nil
+}

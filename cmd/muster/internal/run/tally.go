@@ -1,0 +1,56 @@
+package run
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/muster/muster/actors/client"
+	"github.com/muster/muster/cmd/muster/internal/output"
+	"github.com/muster/muster/cmd/muster/internal/shell"
+)
+
+// tally keeps what the end of a run needs to know of its results.
+type tally struct {
+	ended    uint64
+	failures output.Failures
+	failed   []client.Task // the first few
+}
+
+func (t *tally) add(r *client.Result) {
+	if t.ended++; r.Err == nil {
+		return
+	}
+	t.failures.Add(r.Err.Reason, r.Number, r.Args)
+	if len(t.failed) <= maxRerunTasks {
+		t.failed = append(t.failed, client.Task{Number: r.Number, Args: r.Args})
+	}
+}
+
+func (t *tally) failedArgs() [][]string {
+	slices.SortFunc(t.failed, func(a, b client.Task) int { return cmp.Compare(a.Number, b.Number) })
+	args := make([][]string, len(t.failed))
+	for i, task := range t.failed {
+		args[i] = task.Args
+	}
+	return args
+}
+
+// verdict adds to a job's own verdict what only the run knows: the form of --halt, and the
+// failures that a resumed run has skipped.
+func (t *tally) verdict(status client.JobStatus, halt *client.Halt) error {
+	switch {
+	case status.Halted && halt.OnFailure && halt.Percent > 0 && status.Failed > 0:
+		return shell.Exit((status.Failed*100 + status.Tasks - 1) / status.Tasks)
+	case !status.Halted && !status.Broken && status.State != client.Cancelled && t.failures.Count() > 0:
+		return failureExit(&t.failures)
+	default:
+		return shell.Verdict(status)
+	}
+}
+
+func failureExit(failures *output.Failures) error {
+	if failures.Count() == 0 {
+		return nil
+	}
+	return shell.Exit(min(failures.Count(), shell.MaxFailures))
+}
