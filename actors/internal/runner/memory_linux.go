@@ -2,18 +2,19 @@ package runner
 
 import (
 	"os"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/prometheus/procfs"
 )
 
-func scanGroups() map[int]groupMemory {
-	groups := map[int]groupMemory{}
+func scanGroups() map[int]groupSample {
+	groups := map[int]groupSample{}
 	processes, _ := procfs.AllProcs() // with no /proc there is nothing to measure
 	for _, process := range processes {
 		if stat, err := process.Stat(); err == nil {
-			g := groups[stat.PGRP]
-			groups[stat.PGRP] = groupMemory{g.resident + uint64(stat.ResidentMemory()), append(g.members, process.PID)}
+			zombie := stat.State == "Z" && stat.NumThreads <= 1 // the state is the first thread's
+			groups[stat.PGRP] = groups[stat.PGRP].with(process.PID, uint64(stat.ResidentMemory()), zombie)
 		}
 	}
 	return groups
@@ -21,7 +22,7 @@ func scanGroups() map[int]groupMemory {
 
 // withoutDoubleCounting divides each shared page among its users, as forked workers share most of
 // theirs. It is too slow for every sample.
-func (g groupMemory) withoutDoubleCounting() uint64 {
+func (g groupSample) withoutDoubleCounting() uint64 {
 	var total uint64
 	for _, pid := range g.members {
 		process, err := procfs.NewProc(pid)
@@ -37,26 +38,29 @@ func (g groupMemory) withoutDoubleCounting() uint64 {
 	return total
 }
 
-// peak is the most memory that a process or one of its children had.
+// ownPeak is the last reading of this process's own peak, which only grows.
+var ownPeak atomic.Uint64
+
+// peakMemory is the most memory that a process or one of its children had.
 //
 // Linux starts a child's figure at the peak of the process that forked it. A figure above this
 // process's own peak is therefore the task's; otherwise the pages that it touched give an estimate.
-func (m *memoryMeter) peak(usage *syscall.Rusage) uint64 {
+func peakMemory(usage *syscall.Rusage) uint64 {
 	const slack = 2 << 20 // the kernel's counters are approximate
 	reported := uint64(usage.Maxrss) << 10
 	touched := uint64(usage.Minflt+usage.Majflt) * uint64(os.Getpagesize())
-	if touched >= reported || reported > m.ownPeak.Load()+slack && reported > m.measureOwnPeak()+slack {
+	if touched >= reported || reported > ownPeak.Load()+slack && reported > measureOwnPeak()+slack {
 		return reported
 	}
 	return touched
 }
 
-func (m *memoryMeter) measureOwnPeak() uint64 {
+func measureOwnPeak() uint64 {
 	self, err := procfs.Self()
 	if err != nil {
 		return 0
 	}
 	status, _ := self.NewStatus() // zero if unknown
-	m.ownPeak.Store(status.VmHWM)
+	ownPeak.Store(status.VmHWM)
 	return status.VmHWM
 }

@@ -107,7 +107,7 @@ func (p *Process) signal(sig syscall.Signal) bool {
 		return false
 	}
 	err := signalGroup(p.pid, p.pidfd, sig)
-	if !p.reaped && sig != 0 && errors.Is(err, syscall.ESRCH) {
+	if !p.reaped && p.pidfd >= 0 && errors.Is(err, syscall.ESRCH) {
 		_ = syscall.Kill(p.pid, sig) // it has moved itself to another group, or is dead already
 	}
 	if p.reaped && errors.Is(err, syscall.ESRCH) {

@@ -58,7 +58,7 @@ type Runner struct {
 	hasTerminal bool
 	capacity    int
 	polling     atomic.Int32 // tasks that are waited for on a thread
-	memory      memoryMeter
+	census      census
 
 	mu     sync.Mutex
 	slots  []*Process // indexed like the guardian's table

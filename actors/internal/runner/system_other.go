@@ -36,21 +36,21 @@ func enlargePipe(int) {}
 // startReaper does nothing: process 1 is the system's own.
 func startReaper() {}
 
-func scanGroups() map[int]groupMemory {
-	groups := map[int]groupMemory{}
-	table, _ := exec.Command("/bin/ps", "-axo", "pid=,pgid=,rss=").Output() // the next sample may do better
+func scanGroups() map[int]groupSample {
+	groups := map[int]groupSample{}
+	table, _ := exec.Command("/bin/ps", "-axo", "pid=,pgid=,rss=,state=").Output() // the next sample may do better
 	for line := range strings.Lines(string(table)) {
 		var pid, group int
 		var kibibytes uint64
-		if _, err := fmt.Sscan(line, &pid, &group, &kibibytes); err == nil {
-			g := groups[group]
-			groups[group] = groupMemory{g.resident + kibibytes<<10, append(g.members, pid)}
+		var state string
+		if _, err := fmt.Sscan(line, &pid, &group, &kibibytes, &state); err == nil {
+			groups[group] = groups[group].with(pid, kibibytes<<10, state[0] == 'Z')
 		}
 	}
 	return groups
 }
 
-func (g groupMemory) withoutDoubleCounting() uint64 { return g.resident }
+func (g groupSample) withoutDoubleCounting() uint64 { return g.resident }
 
-// peak is in bytes already on macOS.
-func (m *memoryMeter) peak(usage *syscall.Rusage) uint64 { return uint64(usage.Maxrss) }
+// peakMemory is in bytes already on macOS.
+func peakMemory(usage *syscall.Rusage) uint64 { return uint64(usage.Maxrss) }

@@ -43,7 +43,7 @@ func (p *Process) Wait() Exit {
 	p.mu.Unlock()
 	exit.describe(&p.ended)
 	exit.Duration = p.ended.at.Sub(p.started)
-	exit.PeakMemory = max(p.sampled, p.runner.memory.peak(&p.ended.usage))
+	exit.PeakMemory = max(p.sampled, peakMemory(&p.ended.usage))
 	return exit
 }
 
@@ -124,22 +124,29 @@ func (p *Process) attend() {
 
 // endGroup waits for what is left of the group after its main process, and kills what stays too long.
 func (p *Process) endGroup() {
-	for pause := probeInterval; p.keepLingering(); pause = min(2*pause, 10*probeInterval) {
+	onlyZombies := false
+	for pause := probeInterval; p.keepLingering(onlyZombies); pause = min(2*pause, 10*probeInterval) {
 		time.Sleep(pause)
+		if pause > probeInterval { // the dead stay in the group where process 1 is slow to reap, or never does
+			sample := p.runner.census.group(p.pid, p.ended.at, pause)
+			onlyZombies = sample.zombies > 0 && len(sample.members) == 0
+		}
 	}
 }
 
-func (p *Process) keepLingering() bool {
+func (p *Process) keepLingering(onlyZombies bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.signal(0) {
 		return false
 	}
 	// After TERM, the grace period sets the end.
-	if !p.killed && (p.grace != nil || time.Since(p.ended.at) < linger) {
+	if !p.killed && !onlyZombies && (p.grace != nil || time.Since(p.ended.at) < linger) {
 		return true
 	}
-	p.runner.cfg.Log.Debug().Int("group", p.pid).Msg("killing the processes that a task left behind")
+	if !p.killed && !onlyZombies {
+		p.runner.cfg.Log.Debug().Int("group", p.pid).Msg("killing the processes that a task left behind")
+	}
 	p.signal(syscall.SIGKILL)
 	p.release()
 	return false

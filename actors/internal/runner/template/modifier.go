@@ -25,7 +25,7 @@ var plusPathForms = map[string]modifier{
 	"/..":  func(s string) string { return dropExtensions(baseName(s), 2) },
 	"/...": func(s string) string { return dropExtensions(baseName(s), 3) },
 	"+/":   func(s string) string { return s[:max(0, strings.LastIndexByte(s, '/'))] },
-	"+.":   func(s string) string { return extensions(s, 1) },
+	"+.":   afterLastDot,
 	"+..":  func(s string) string { return extensions(s, 2) },
 	"+...": func(s string) string { return extensions(s, 3) },
 }
@@ -98,6 +98,13 @@ func dropExtensions(s string, n int) string {
 	return stem
 }
 
+func afterLastDot(s string) string {
+	if i := strings.LastIndexByte(s, '.'); i >= 0 {
+		return s[i+1:]
+	}
+	return ""
+}
+
 func extensions(s string, n int) string {
 	return strings.TrimPrefix(s[len(dropExtensions(s, n)):], ".")
 }
@@ -154,11 +161,11 @@ var patternForms = []patternForm{
 func (f patternForm) compile(pattern string) (m modifier, known bool, err error) {
 	replacement := f.replacement
 	if f.operator[0] == '/' {
-		slash := unescapedSlash(pattern)
-		if slash <= 0 {
+		var found bool
+		if pattern, replacement, found = strings.Cut(pattern, "/"); !found || pattern == "" {
 			return nil, false, nil
 		}
-		pattern, replacement = pattern[:slash], goReplacement(pattern[slash+1:])
+		replacement = strings.ReplaceAll(replacement, "$", "$$") // it is plain text
 	}
 	re, err := regexp.Compile(fmt.Sprintf(f.frame, pattern))
 	if err != nil {
@@ -181,32 +188,4 @@ func (f patternForm) compile(pattern string) (m modifier, known bool, err error)
 		}
 		return string(out) + s[done:]
 	}, true, nil
-}
-
-func unescapedSlash(s string) int {
-	for i := 0; i < len(s); i++ {
-		switch s[i] {
-		case '\\':
-			i++
-		case '/':
-			return i
-		}
-	}
-	return -1
-}
-
-// goReplacement translates Perl's $1, \1 and \/ for regexp.Expand.
-func goReplacement(perl string) string {
-	var b strings.Builder
-	for i := 0; i < len(perl); i++ {
-		if rest := perl[i+1:]; rest != "" && (perl[i] == '$' || perl[i] == '\\') && rest[0] >= '1' && rest[0] <= '9' {
-			b.WriteString("${" + rest[:1] + "}")
-			i++
-			continue
-		} else if rest != "" && perl[i] == '\\' {
-			i++
-		}
-		b.WriteString(strings.ReplaceAll(perl[i:i+1], "$", "$$"))
-	}
-	return b.String()
 }

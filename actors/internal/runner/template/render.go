@@ -130,7 +130,9 @@ type parameters struct {
 
 func (p *parameters) refer(s site, values []string) string {
 	switch {
-	case s.written() || s.quoting == comment:
+	case s.quoting == comment:
+		return s.lead
+	case s.written():
 		return s.inline(values)
 	case s.quoting != bare || !s.argument || len(values) == 1:
 		return s.expansion(p.variable(strings.Join(values, " ")))

@@ -112,6 +112,8 @@ var (
 	doubleEscaper    = strings.NewReplacer(`\`, `\\`, `$`, `\$`, "`", "\\`", `"`, `\"`)
 	heredocEscaper   = strings.NewReplacer(`\`, `\\`, `$`, `\$`, "`", "\\`")
 	backquoteEscaper = strings.NewReplacer(`\`, `\\`, "`", "\\`")
+	// Within nested quotes, bash still pairs single quotes and expands braces.
+	operandEscaper = strings.NewReplacer(`'`, `$(printf \\47)`, `{`, `$(printf \\173)`)
 )
 
 // quote makes s one literal word, spelled as GNU parallel spells it.
@@ -174,7 +176,7 @@ func (s site) spell(value string) string {
 		}
 		return text
 	case operand:
-		return `"` + s.shield(doubleEscaper.Replace(value), `""`) + `"`
+		return `"` + s.shield(operandEscaper.Replace(doubleEscaper.Replace(value)), `""`) + `"`
 	case heredoc:
 		const nothing = "${0+}"
 		if !s.fragile && !strings.HasPrefix(value, "\t") && !strings.Contains(s.heredocEnd, value) {
