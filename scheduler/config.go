@@ -29,6 +29,7 @@ type switches struct {
 	avoidSlowHosts bool // learn executors' speeds, and keep the ends of sets off slow ones
 	softExclusion  bool // failures steer tasks elsewhere but never leave them nowhere to run
 	reserve        bool // hold room for a starved wide task or gang
+	headroom       bool // keep a few cores for small jobs while they keep arriving
 	pipeline       bool // queue short tasks behind running ones
 	recentMedian   bool // speculate on a bounded sample of durations
 	fairByDefault  bool // a pool that is not configured is FAIR inside
@@ -40,7 +41,7 @@ func (p Policy) switches() switches {
 	}
 	return switches{
 		rerank: true, shareByCores: true, lowestFirst: true, weighLocality: true, avoidSlowHosts: true,
-		softExclusion: true, reserve: true, pipeline: true, recentMedian: true, fairByDefault: true,
+		softExclusion: true, reserve: true, headroom: true, pipeline: true, recentMedian: true, fairByDefault: true,
 	}
 }
 

@@ -67,8 +67,10 @@ type cluster struct {
 	racks  map[string]int // executors per rack
 	// changed lists the executors that have gained room since they were last offered.
 	changed []*executor
-	// freeCores and cores leave out draining executors.
-	freeCores, cores int
+	// The counts of cores leave out draining executors; freeFastCores, slow ones too.
+	cores, freeCores, freeFastCores int
+	// spare counts the executors behind freeFastCores.
+	spare int
 	// epoch rises when executors come, go, drain, are excluded or prove slow.
 	epoch int64
 	// joined says that an executor has come since the last round.
@@ -96,8 +98,16 @@ func (c *cluster) markChanged(e *executor) {
 // count adds an executor's cores to the totals, or with sign -1 takes them out.
 func (c *cluster) count(e *executor, sign int) {
 	if !e.draining {
-		c.freeCores += sign * max(e.offer.Cores, 0)
+		c.addFree(e, sign*max(e.offer.Cores, 0), sign*min(max(e.offer.Cores, 0), 1))
 		c.cores += sign * e.Capacity.Cores
+	}
+}
+
+func (c *cluster) addFree(e *executor, cores, spare int) {
+	c.freeCores += cores
+	if !e.speed.slow {
+		c.spare += spare
+		c.freeFastCores += cores
 	}
 }
 

@@ -195,11 +195,11 @@ func (m *TaskSetManager) worthWaiting(level, next TaskLocality) time.Duration {
 	if m.spec.LocalityWait != 0 || !known || m.spec.Gang {
 		return wait
 	}
-	loss := m.s.speeds.penalty(next) - m.s.speeds.penalty(level)
-	if m.backlogPerCore(level) > loss {
+	loss := (m.s.speeds.penalty(next) - m.s.speeds.penalty(level)) * float64(length)
+	if m.backlogPerCore(level)*m.s.speeds.turnover.mean > loss {
 		return 0
 	}
-	return min(wait, time.Duration(loss*float64(length)))
+	return time.Duration(max(0, min(float64(wait), loss)))
 }
 
 // backlogPerCore estimates, in task lengths, the wait of the set's last task

@@ -139,6 +139,7 @@ func (m *TaskSetManager) settle(now time.Duration, out *Decisions) {
 	}
 	if m.live && m.sealed && m.succeeded+m.failed == m.tasks.count() {
 		m.retire()
+		m.s.noteCompleted(now, m)
 		out.Completed = append(out.Completed, m.spec.ID)
 	}
 	m.refresh()

@@ -172,7 +172,8 @@ func (o *WorkerOffer) deviceSlots(d deviceNeed) int64 {
 
 func (o *WorkerOffer) addCores(cores int) {
 	if !o.owner.draining {
-		o.cluster.freeCores += max(o.Cores+cores, 0) - max(o.Cores, 0)
+		before, after := max(o.Cores, 0), max(o.Cores+cores, 0)
+		o.cluster.addFree(o.owner, after-before, min(after, 1)-min(before, 1))
 	}
 	o.Cores += cores
 }

@@ -26,6 +26,7 @@ const (
 	RuleExcluded       Rule = "excluded"
 	RuleReserved       Rule = "reserved"
 	RuleSlow           Rule = "slow"
+	RuleHeadroom       Rule = "headroom"
 	RuleBusy           Rule = "busy"
 	RuleLocality       Rule = "locality"
 	RuleRequire        Rule = "require"
@@ -59,6 +60,8 @@ func (m *TaskSetManager) refusal(now time.Duration, e *executor) Rule {
 		return RuleReserved
 	case e.speed.slow && m.avoidsSlow(now, e):
 		return RuleSlow
+	case m.s.headroom.cores > 0 && m.leavesHeadroom(now, e):
+		return RuleHeadroom
 	}
 	return ""
 }

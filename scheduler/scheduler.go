@@ -38,6 +38,7 @@ type TaskScheduler struct {
 	wake     wakeState
 	health   health
 	speeds   speedModel
+	headroom headroom
 	reserved []*executor
 }
 

@@ -14,6 +14,25 @@ type stragglers struct {
 	marked    int
 	recorded  int
 	durations []time.Duration
+	inOrder   int // how many of them an unbounded record has sorted
+}
+
+func (st *stragglers) sorted(bounded bool) []time.Duration {
+	if bounded { // record relies on their order
+		return slices.Sorted(slices.Values(st.durations))
+	}
+	const fewNew = 64
+	if len(st.durations)-st.inOrder > fewNew {
+		slices.Sort(st.durations)
+		st.inOrder = len(st.durations)
+	}
+	for ; st.inOrder < len(st.durations); st.inOrder++ {
+		d := st.durations[st.inOrder]
+		i, _ := slices.BinarySearch(st.durations[:st.inOrder], d)
+		copy(st.durations[i+1:], st.durations[i:st.inOrder])
+		st.durations[i] = d
+	}
+	return st.durations
 }
 
 func (st *stragglers) record(runTime time.Duration, bounded bool) {
@@ -42,7 +61,7 @@ func (m *TaskSetManager) markStragglers(now time.Duration, out *Decisions) {
 	}
 	// Spark counts in milliseconds, and a product of floats rounds by its unit.
 	inMillis := func(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
-	sorted := slices.Sorted(slices.Values(st.durations))
+	sorted := st.sorted(m.s.policy.recentMedian)
 	threshold := max(cfg.Multiplier*inMillis(sorted[len(sorted)/2]), inMillis(cfg.MinRuntime))
 
 	for _, slot := range m.s.attempts.inLaunchOrder(m.attempts) {

@@ -56,8 +56,10 @@ type speedModel struct {
 	noise      runningMean // the variance of one observation
 	// firstLength is the log of the length of sets' first results: the guess for a new set.
 	firstLength runningMean
-	logMedian   float64 // of the executors' slowness
-	stale       bool
+	// turnover is the time for which an attempt holds its cores, in nanoseconds.
+	turnover  runningMean
+	logMedian float64 // of the executors' slowness
+	stale     bool
 }
 
 func newSpeedModel() speedModel {
@@ -85,6 +87,7 @@ func (m *TaskSetManager) measure(a *attempt, runTime time.Duration) {
 	}
 	model, set, host := &s.speeds, &m.lengths.log, &a.on.speed.logSlowness
 	penalty := &model.logPenalty[a.locality]
+	model.turnover.add(float64(runTime))
 	if runTime < shortestTelling {
 		if set.samples == 0 || set.mean > logShortestTelling {
 			set.add(logShortestTelling)
@@ -151,7 +154,9 @@ func (s *TaskScheduler) classifySpeeds() {
 		doubt := sureness * math.Sqrt(model.noise.mean/float64(min(speed.logSlowness.samples, memory)))
 		speed.slowness = math.Exp(excess)
 		if slow := excess-doubt > math.Log(slowFactor); slow != speed.slow {
+			s.cluster.count(o.owner, -1)
 			speed.slow = slow
+			s.cluster.count(o.owner, 1)
 			s.clusterChanged()
 		}
 	}
@@ -163,8 +168,12 @@ func (m *TaskSetManager) avoidsSlow(now time.Duration, e *executor) bool {
 	if m.spec.Gang || m.spec.LocalityWait > 0 {
 		return false
 	}
+	if !m.hasChoice(now, fastOnes) {
+		return false
+	}
 	lost := e.speed.slowness - 1 // in task lengths
-	if float64(m.waiting) > lost*float64(max(len(m.attempts), 1)) && len(m.attempts) > 0 || !m.hasChoice(now, fastOnes) {
+	width := max(len(m.attempts), m.choices.byClass[fastOnes]/len(m.s.live), 1)
+	if float64(m.waiting) > lost*float64(width) {
 		return false
 	}
 	length, _ := m.expectedLength()

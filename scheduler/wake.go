@@ -93,6 +93,7 @@ func (s *TaskScheduler) Tick(now time.Duration, out *Decisions) {
 	s.CheckSpeculation(now, out)
 	s.CheckUnschedulable(now, out)
 	s.classifySpeeds()
+	s.sizeHeadroom(now)
 	for _, m := range s.gangs {
 		m.checkAdopted(now, out)
 	}

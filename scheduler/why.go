@@ -108,7 +108,7 @@ func (m *TaskSetManager) refusals(now time.Duration, tasks int) []Reason {
 		m.recomputeLevels()
 	}
 	order := []Rule{
-		RuleNextRound, RuleLocality, RuleRetryElsewhere, RuleReserved, RuleSlow, RuleBusy,
+		RuleNextRound, RuleLocality, RuleRetryElsewhere, RuleReserved, RuleSlow, RuleHeadroom, RuleBusy,
 		RuleRequire, RuleExcluded, RuleEndsSoon, RuleDraining, RuleCapability, RuleTooLarge,
 	}
 	verdicts := make([]verdict, len(order))
@@ -213,6 +213,8 @@ func (m *TaskSetManager) describe(r *Reason, on []*executor) {
 		r.Text = have + " room that is held for a job that has waited longer"
 	case RuleSlow:
 		r.Text = fmt.Sprintf("the job ends sooner by waiting for a faster executor than on slow %s", hostsText(hostsOf(on)))
+	case RuleHeadroom:
+		r.Text = counted(m.s.cluster.freeFastCores, "core is", "cores are") + " kept free for the small jobs that keep arriving; --priority 1 takes them"
 	case RuleBusy:
 		r.Text = fmt.Sprintf("%s %s; %s too busy; more executors would help", tasksWant(r.Tasks), m.need, are)
 		if m.held > 0 {
