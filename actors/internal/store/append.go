@@ -186,11 +186,11 @@ func (j *Job) writeEnd(end *messages.JobEnd) error {
 	if err := j.running(); err != nil {
 		return err
 	}
-	summary := j.Summary()
-	summary.End, summary.Ended = end, time.Now()
+	last := endRecord{Summary: j.Summary(), output: j.state.output, indexOffset: j.writeIndex()}
+	last.End, last.Ended = end, time.Now()
 	b := j.newBatch()
 	defer b.free()
-	b.addEnd(summary, j.state.output)
+	b.addEnd(last)
 	if err := j.write(b, fromReserve); err != nil {
 		return err
 	}

@@ -27,9 +27,6 @@ const (
 )
 
 const (
-	reserveBytes = 1 << 20
-	reserveStep  = 16 << 10
-
 	fileMode   = 0o600
 	folderMode = 0o700
 )
@@ -104,36 +101,6 @@ func (f *folder) write(file *os.File, data []byte, offset int64, allowed allowan
 		f.used.Add(-size)
 	}
 	return err
-}
-
-// withReserve repeats a write that finds the disk full, giving up a part of the reserve each time.
-func (f *folder) withReserve(write func() error) error {
-	for {
-		if err := write(); !errors.Is(err, ErrFull) || !f.shrinkReserve() {
-			return err
-		}
-	}
-}
-
-func (f *folder) shrinkReserve() bool {
-	f.reserving.Lock()
-	defer f.reserving.Unlock()
-	info, err := os.Stat(f.path(reserveName))
-	return err == nil && info.Size() > 0 && os.Truncate(f.path(reserveName), max(0, info.Size()-reserveStep)) == nil
-}
-
-// fillReserve sets space aside, as far as there is any.
-func (f *folder) fillReserve() {
-	f.reserving.Lock()
-	defer f.reserving.Unlock()
-	file, err := os.OpenFile(f.path(reserveName), os.O_WRONLY|os.O_CREATE, fileMode)
-	if err != nil {
-		return
-	}
-	defer func() { _ = file.Close() }()
-	if info, err := file.Stat(); err == nil && info.Size() < reserveBytes {
-		_ = f.disk.WriteAt(file, make([]byte, reserveBytes-info.Size()), info.Size())
-	}
 }
 
 func (f *folder) syncPath(path string) error {

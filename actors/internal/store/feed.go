@@ -79,6 +79,7 @@ func (f *Feed) Next(ctx context.Context) (Pending, error) {
 // read adds tasks of one page until size, the bytes of input so far, passes its bound.
 func (f *Feed) read(view pageView, pending *Pending, size int) (int, error) {
 	wanted, start := view.indexes, len(pending.Indexes)
+	pending.Indexes, pending.Inputs = slices.Grow(pending.Indexes, len(wanted)), slices.Grow(pending.Inputs, len(wanted))
 	for rec, err := range f.job.scan(kindTasks, view.tasks) {
 		if err != nil {
 			return 0, err

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"math"
 	"math/rand/v2"
@@ -73,14 +72,6 @@ func (j *Job) Summary() Summary {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.state.summary()
-}
-
-// HasResult reports whether a task of a running job has its result. It never waits for I/O.
-func (j *Job) HasResult(index uint64) bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	p := j.state.page(index)
-	return index < j.state.tasks && (p == nil || p.done.has(index))
 }
 
 // OutputRoom is the output that the job may still record below JobOutputLimit. Keeping to it is up
@@ -222,32 +213,4 @@ func (j *Job) readOne(from, to uint64, apply func(record) error) error {
 		return apply(rec)
 	}
 	return errShort
-}
-
-// index builds the pages of an ended job when they are first needed. The caller holds no lock.
-func (j *Job) index() error {
-	j.mu.Lock()
-	indexed, err := j.state.pages != nil, j.usable()
-	j.mu.Unlock()
-	if indexed || err != nil {
-		return err
-	}
-	j.writing.Lock()
-	defer j.writing.Unlock()
-	if err := j.usable(); err != nil || j.state.pages != nil {
-		return err
-	}
-	state := newLedger()
-	for rec, err := range j.log.records(0, j.state.length) {
-		if err != nil {
-			return err
-		}
-		if err := state.apply(rec); err != nil {
-			return fmt.Errorf("job %d, byte %d: %w", j.id, rec.offset, err)
-		}
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.state = state
-	return nil
 }

@@ -20,11 +20,13 @@ type ledger struct {
 	ended                    time.Time
 	failures                 failures
 
-	// pages is nil for an ended job whose log has not been read.
-	pages map[uint64]*page
+	// An ended job is loaded without its pages. Its log may have them at indexOffset.
+	indexed     bool
+	indexOffset uint64
+	pages       table[page]
 }
 
-func newLedger() ledger { return ledger{pages: map[uint64]*page{}} }
+func newLedger() ledger { return ledger{indexed: true} }
 
 func (l *ledger) summary() Summary {
 	return Summary{
@@ -48,6 +50,8 @@ func (l *ledger) apply(rec record) error {
 			err = l.applyResult(rec)
 		case kindEnd:
 			err = l.applyEnd(rec)
+		case kindIndex:
+			err = nil
 		}
 	}
 	if err == nil {
@@ -64,7 +68,7 @@ func (l *ledger) applySpec(rec record) error {
 	l.specRecord, l.runOffset = spec, rec.offset
 	l.end, l.ended, l.endOffset = nil, time.Time{}, 0
 	l.failed, l.failures = 0, failures{}
-	for _, p := range l.pages {
+	for _, p := range l.pages.pages {
 		p.forgetFailures()
 	}
 	return nil
@@ -75,10 +79,7 @@ func (l *ledger) applyTasks(rec record) error {
 	if err != nil || l.sealed || tasks.first != l.tasks {
 		return errMalformed
 	}
-	if tasks.first%pageSize == 0 {
-		l.pages[tasks.first/pageSize] = new(page)
-	}
-	l.page(tasks.first).tasks.add(rec)
+	l.pages.extend(tasks.first).tasks.add(rec)
 	l.tasks += tasks.count
 	return nil
 }
@@ -113,21 +114,22 @@ func (l *ledger) applyResult(rec record) error {
 }
 
 func (l *ledger) applyEnd(rec record) error {
-	summary, _, err := decodeEnd(rec.payload)
+	end, err := decodeEnd(rec.payload)
 	if err != nil {
 		return err
 	}
-	l.end, l.ended, l.endOffset = summary.End, summary.Ended, rec.offset
-	l.failures = failures{listed: summary.Failures}
+	l.end, l.ended, l.endOffset, l.indexOffset = end.End, end.Ended, rec.offset, end.indexOffset
+	l.failures = failures{listed: end.Failures}
 	return nil
 }
 
 // applySummary takes in an end in place of all the records between it and the spec.
 func (l *ledger) applySummary(rec record) error {
-	s, output, err := decodeEnd(rec.payload)
+	end, err := decodeEnd(rec.payload)
 	if err != nil || rec.kind != kindEnd {
 		return errMalformed
 	}
-	l.tasks, l.succeeded, l.failed, l.sealed, l.broken, l.output = s.Tasks, s.Succeeded, s.Failed, s.Sealed, s.Broken, output
+	l.tasks, l.succeeded, l.failed, l.output = end.Tasks, end.Succeeded, end.Failed, end.output
+	l.sealed, l.broken = end.Sealed, end.Broken
 	return l.apply(rec)
 }

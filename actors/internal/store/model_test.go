@@ -163,8 +163,7 @@ func (s modelState) compareFeed(t *testing.T, job *store.Job) {
 	var fed []store.Task
 	earlier, wantEarlier := map[uint64]int{}, map[uint64]int{}
 	// A feed looks at its context only when it would wait.
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
+	ctx := cancelled(t)
 	for feed, last := job.Feed(), false; !last; {
 		pending, err := feed.Next(ctx)
 		if err != nil && !s.sealed {

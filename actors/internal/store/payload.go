@@ -137,10 +137,17 @@ func (b *batch) addSeal(broken string) {
 	b.finish()
 }
 
-// addEnd records the whole summary, so that an ended job can be listed without reading its log.
-func (b *batch) addEnd(s Summary, output uint64) {
+// An endRecord has the whole summary, so that an ended job can be listed without reading its log.
+type endRecord struct {
+	Summary
+	output uint64
+	// indexOffset is where the job's pages are recorded, or 0.
+	indexOffset uint64
+}
+
+func (b *batch) addEnd(s endRecord) {
 	b.begin(kindEnd)
-	for _, n := range []uint64{uint64(s.Ended.UnixNano()), s.Tasks, s.Succeeded, s.Failed, output, flagIf(s.Sealed, 1)} {
+	for _, n := range []uint64{uint64(s.Ended.UnixNano()), s.Tasks, s.Succeeded, s.Failed, s.output, s.indexOffset, flagIf(s.Sealed, 1)} {
 		b.number(n)
 	}
 	b.text(s.Broken)
@@ -158,10 +165,10 @@ func (b *batch) addEnd(s Summary, output uint64) {
 	b.finish()
 }
 
-func decodeEnd(payload []byte) (s Summary, output uint64, err error) {
+func decodeEnd(payload []byte) (s endRecord, err error) {
 	f := fields{rest: payload}
 	s.Ended = time.Unix(0, int64(f.number()))
-	s.Tasks, s.Succeeded, s.Failed, output = f.number(), f.number(), f.number(), f.number()
+	s.Tasks, s.Succeeded, s.Failed, s.output, s.indexOffset = f.number(), f.number(), f.number(), f.number(), f.number()
 	s.Sealed, s.Broken = f.number() != 0, string(f.bytes())
 	for range f.count() {
 		group := messages.FailureGroup{Cause: string(f.bytes()), Example: string(f.bytes()), Count: f.number()}
@@ -171,5 +178,5 @@ func decodeEnd(payload []byte) (s Summary, output uint64, err error) {
 		s.Failures = append(s.Failures, group)
 	}
 	s.End = new(messages.JobEnd)
-	return s, output, f.message(s.End.Unmarshal)
+	return s, f.message(s.End.Unmarshal)
 }

@@ -186,6 +186,9 @@ func (j *Job) readResults(where extent, runOffset uint64, superseded bool) (resu
 	size := 0
 	for rec, err := range j.results(extents{where}) {
 		if err == nil && (superseded || rec.current(rec.from, runOffset)) {
+			if results == nil {
+				results = make([]messages.TaskResult, 0, min(batchCount, min(where.to-rec.from, batchBytes)/(rec.to-rec.from)+1))
+			}
 			results, err = rec.appendAttempt(results, runOffset)
 			size += len(rec.encoded)
 		}

@@ -25,6 +25,7 @@ const (
 	kindSeal
 	kindResult
 	kindEnd
+	kindIndex
 )
 
 var (

@@ -26,8 +26,8 @@ type window struct {
 	log    *memoryLog
 	blobs  *memoryBlobs
 
-	pages map[uint64]*heldPage
-	// spent has the numbers of consumed pages that the ledger still has.
+	pages table[heldPage]
+	// spent has an index in each consumed page that the ledger still has.
 	spent []uint64
 	// Tasks below lowest are consumed, and those from next on have not arrived.
 	lowest, next uint64
@@ -88,12 +88,12 @@ func (l *load) heavy() bool {
 }
 
 func newWindow(m *memory, log *memoryLog, blobs *memoryBlobs) *window {
-	return &window{memory: m, log: log, blobs: blobs, pages: map[uint64]*heldPage{}, reported: math.MaxUint64}
+	return &window{memory: m, log: log, blobs: blobs, reported: math.MaxUint64}
 }
 
 // task is nil once the task is consumed.
 func (w *window) task(index uint64) *heldTask {
-	if p := w.pages[index/pageSize]; p != nil && index < w.next && !p.tasks[index%pageSize].consumed {
+	if p := w.pages.of(index); p != nil && index < w.next && !p.tasks[index%pageSize].consumed {
 		return &p.tasks[index%pageSize]
 	}
 	return nil
@@ -110,10 +110,7 @@ func (w *window) hold(rec record) {
 	names := namesByTask(rec)
 	if rec.kind == kindTasks {
 		tasks, _ := decodeTasks(rec.payload)
-		if tasks.first%pageSize == 0 {
-			w.pages[tasks.first/pageSize] = new(heldPage)
-		}
-		p := w.pages[tasks.first/pageSize]
+		p := w.pages.extend(tasks.first)
 		p.tasks = slices.Grow(p.tasks, int(tasks.count))
 		for index, input := range tasks.inputs() {
 			p.tasks = append(p.tasks, heldTask{input: w.take(&w.input, len(input), names[index])})
@@ -156,16 +153,16 @@ func (w *window) consume(index uint64, l *ledger) {
 	w.giveBack(&w.output, task.output)
 	*task = heldTask{consumed: true}
 	w.tasks--
-	p := w.pages[index/pageSize]
+	p := w.pages.of(index)
 	if p.consumed++; p.consumed == pageSize {
-		delete(w.pages, index/pageSize)
-		if w.spent = append(w.spent, index/pageSize); len(w.spent) > historyPages {
-			delete(l.pages, w.spent[0])
+		w.pages.drop(index)
+		if w.spent = append(w.spent, index); len(w.spent) > historyPages {
+			l.pages.drop(w.spent[0])
 			w.spent = w.spent[1:]
 		}
 	}
 	for w.lowest < w.next && w.task(w.lowest) == nil {
-		if w.pages[w.lowest/pageSize] == nil {
+		if w.pages.of(w.lowest) == nil {
 			w.lowest += pageSize - 1 - w.lowest%pageSize
 		}
 		w.lowest++

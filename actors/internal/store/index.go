@@ -1,0 +1,101 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+)
+
+// writeIndex records a large job's pages just before its end, so that its tasks can be listed later
+// without reading its whole log. It returns their offset, or 0: a job can do without them.
+func (j *Job) writeIndex() uint64 {
+	if j.window != nil || j.state.tasks <= pageSize {
+		return 0
+	}
+	b := j.newBatch()
+	defer b.free()
+	if b.addIndex(j.state.pages.pages); len(b.data) > maxPayload || j.write(b, withinLimit) != nil {
+		return 0
+	}
+	return b.offset
+}
+
+func (b *batch) addIndex(pages []*page) {
+	b.begin(kindIndex)
+	for _, p := range pages {
+		for word := range p.done {
+			b.number(^p.done[word])
+			b.number(p.failed[word])
+		}
+		for _, t := range []*trail{&p.tasks, &p.results} {
+			b.number(t.start)
+			b.number(t.last.from)
+			b.number(t.last.to)
+			b.text(string(t.packed))
+		}
+	}
+	b.finish()
+}
+
+// applyIndex takes in the pages of a job of which only the summary is known.
+func (l *ledger) applyIndex(rec record) error {
+	var pages []*page
+	f := fields{rest: rec.payload}
+	for len(f.rest) > 0 {
+		p := new(page)
+		for word := range p.done {
+			p.done[word], p.failed[word] = ^f.number(), f.number()
+		}
+		for _, t := range []*trail{&p.tasks, &p.results} {
+			*t = trail{start: f.number(), last: extent{f.number(), f.number()}, packed: bytes.Clone(f.bytes())}
+		}
+		pages = append(pages, p)
+	}
+	if f.err != nil || rec.kind != kindIndex || uint64(len(pages)) != (l.tasks+pageSize-1)/pageSize {
+		return errMalformed
+	}
+	l.pages.pages, l.indexed = pages, true
+	return nil
+}
+
+// index builds the pages of an ended job when they are first needed. The caller holds no lock.
+func (j *Job) index() error {
+	j.mu.Lock()
+	indexed, err := j.state.indexed, j.usable()
+	j.mu.Unlock()
+	if indexed || err != nil {
+		return err
+	}
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	if err := j.usable(); err != nil || j.state.indexed {
+		return err
+	}
+	state, err := j.readIndex()
+	if err != nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.state = state
+	return nil
+}
+
+func (j *Job) readIndex() (ledger, error) {
+	j.mu.Lock()
+	state := j.state
+	j.mu.Unlock()
+	if state.indexOffset != 0 {
+		err := j.readOne(state.indexOffset, state.length, state.applyIndex)
+		return state, err
+	}
+	state = newLedger()
+	for rec, err := range j.log.records(0, j.state.length) {
+		if err != nil {
+			return state, err
+		}
+		if err := state.apply(rec); err != nil {
+			return state, fmt.Errorf("job %d, byte %d: %w", j.id, rec.offset, err)
+		}
+	}
+	return state, nil
+}
