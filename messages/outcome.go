@@ -89,3 +89,6 @@ func (o *Outcome) InlineBytes() int {
 
 // NoExitCode stands for the exit code of a task that failed with no process to give one.
 const NoExitCode = 255
+
+// JobOutputFull is why a task fails whose output its job has no room for.
+const JobOutputFull = "the job's output passed the driver's limit (--max-job-output); write to files instead"

@@ -1,0 +1,144 @@
+// Package client runs commands and Go functions with muster, in this process or on a cluster.
+//
+// [Open] gives a [Client]. [Map], [Stream] and [AsCompleted] run a function made by [Define] over
+// many inputs; [Client.Submit] runs a [Command]. A [Job] can be left, and found again by its id.
+package client
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/muster/muster/actors/driver"
+	"github.com/muster/muster/actors/executor"
+	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/call"
+	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/actors/node"
+	"github.com/muster/muster/messages"
+)
+
+// Errors to test for with errors.Is.
+var (
+	// ErrUnreachable means that no driver answers at the address.
+	ErrUnreachable = rpc.ErrUnreachable
+	// ErrWrongSecret means that the driver has another secret.
+	ErrWrongSecret = rpc.ErrWrongSecret
+	// ErrNotFound means that there is no such job or executor.
+	ErrNotFound = rpc.ErrNotFound
+)
+
+// Config says where work runs. The zero value is usable.
+type Config struct {
+	// Driver is HOST:PORT. It defaults to the variable MUSTER_DRIVER.
+	Driver string
+	// SecretFile defaults to the variable MUSTER_SECRET_FILE, then to the default state folder's.
+	SecretFile string
+	// Machine is what work may use when it runs in this process.
+	Machine executor.Machine
+	// Log gets warnings, such as a lost connection. The zero value is silent.
+	Log zerolog.Logger
+}
+
+// Client submits work and asks about it. It is safe for concurrent use.
+type Client struct {
+	conn rpc.Conn
+	log  zerolog.Logger
+	// functions is what the executor in this process serves; nil on a cluster.
+	functions *call.Registry
+	closing   context.Context
+	close     func() error
+}
+
+// Open connects to the driver that cfg or MUSTER_DRIVER names; with none, work runs in this process.
+func Open(ctx context.Context, cfg Config) (*Client, error) {
+	if cfg.Driver != "" || os.Getenv(api.DriverVariable) != "" {
+		return Connect(ctx, cfg)
+	}
+	return Local(cfg)
+}
+
+// Connect connects to a driver: the one that is named, or else this user's on this machine.
+// It fails if the driver does not answer. Afterwards, submitting, reading results and waiting
+// outlast a driver that is away for a while.
+func Connect(ctx context.Context, cfg Config) (*Client, error) {
+	address, err := api.LocateDriver(cfg.Driver)
+	if err != nil {
+		return nil, err
+	}
+	secret, err := api.LocateSecret(cfg.SecretFile)
+	if err != nil {
+		return nil, err
+	}
+	transport, err := node.Dial(address, secret)
+	if err != nil {
+		return nil, err
+	}
+	conn := rpc.Remote(transport, address)
+	if _, err := rpc.Call(ctx, conn, api.Hello, &messages.HelloRequest{}); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return newClient(conn, cfg.Log, conn.Close), nil
+}
+
+// Local starts a driver and an executor in this process, with no socket and no stored state.
+// The results of a local job can be read once, and it advances only as they are read.
+func Local(cfg Config) (*Client, error) {
+	actors := node.Local(cfg.Log)
+	scheduling, err := driver.StartLocal(actors, cfg.Log)
+	if err != nil {
+		actors.Close()
+		return nil, err
+	}
+	functions := new(call.Registry)
+	running, err := executor.StartLocal(actors, scheduling.Local(), executor.Config{Machine: cfg.Machine, Functions: functions, Log: cfg.Log})
+	if err != nil {
+		return nil, errors.Join(err, scheduling.Close())
+	}
+	c := newClient(scheduling.Local().Conn, cfg.Log, func() error {
+		running.Close()
+		return scheduling.Close()
+	})
+	c.functions = functions
+	return c, nil
+}
+
+func newClient(conn rpc.Conn, log zerolog.Logger, release func() error) *Client {
+	closing, cancel := context.WithCancel(context.Background())
+	return &Client{conn: conn, log: log, closing: closing, close: sync.OnceValue(func() error {
+		cancel()
+		return release()
+	})}
+}
+
+// IsLocal reports whether work runs in this process.
+func (c *Client) IsLocal() bool { return c.functions != nil }
+
+// Close releases the client. Jobs on a cluster go on. Local tasks are stopped: commands get their
+// grace period and are waited for, and functions have their contexts cancelled.
+func (c *Client) Close() error { return c.close() }
+
+// bound derives a context that also ends when the client is closed.
+func (c *Client) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(c.closing, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// persist repeats a call while the driver is out of reach. The call invokes reached once it has
+// heard from the driver, so that each outage is reported once.
+func (c *Client) persist(ctx context.Context, call func(reached func()) error) error {
+	warned := false
+	return api.Persist(ctx, func() error {
+		err := call(func() { warned = false })
+		if errors.Is(err, rpc.ErrUnreachable) && !warned && ctx.Err() == nil {
+			warned = true
+			c.log.Warn().Msg("lost the driver; waiting for it to return")
+		}
+		return err
+	})
+}

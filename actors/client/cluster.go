@@ -1,0 +1,91 @@
+package client
+
+import (
+	"context"
+	"os"
+	"os/user"
+	"strconv"
+	"sync"
+
+	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/messages"
+)
+
+// What a driver tells about itself. Each marshals to the JSON that the commands print.
+type (
+	// JobStatus is where a job stands.
+	JobStatus = messages.JobStatus
+	// FailureGroup counts the tasks of a job that failed in the same way.
+	FailureGroup = messages.FailureGroup
+	// TaskInfo is where a task stands.
+	TaskInfo = messages.TaskInfo
+	// WaitReason is one thing that holds tasks back.
+	WaitReason = messages.WaitReason
+	// ExecutorStatus is what an executor has and does.
+	ExecutorStatus = messages.ExecutorStatus
+	// PoolStatus is a pool's settings and its share of the cluster.
+	PoolStatus = messages.PoolStatus
+)
+
+// The values of JobStatus.State and TaskInfo.State.
+const (
+	Waiting   = messages.StateWaiting
+	Running   = messages.StateRunning
+	Succeeded = messages.StateSucceeded
+	Failed    = messages.StateFailed
+	Cancelled = messages.StateCancelled
+)
+
+// Job finds a job by its id or its name. A name that several jobs share is refused.
+func (c *Client) Job(ctx context.Context, idOrName string) (*Job, error) {
+	status, err := rpc.Call(ctx, c.conn, api.Job, &messages.JobRef{Text: idOrName})
+	if err != nil {
+		return nil, err
+	}
+	return &Job{client: c, ref: messages.JobRef{ID: status.ID}}, nil
+}
+
+// Jobs lists at most limit jobs, newest first. If before is not 0, only lower ids are listed.
+func (c *Client) Jobs(ctx context.Context, before uint64, limit int) ([]JobStatus, error) {
+	reply, err := rpc.Call(ctx, c.conn, api.Jobs, &messages.JobsRequest{Before: before, Limit: clamp32(limit)})
+	if err != nil {
+		return nil, err
+	}
+	return reply.Jobs, nil
+}
+
+// Executors lists the executors that are members of the cluster.
+func (c *Client) Executors(ctx context.Context) ([]ExecutorStatus, error) {
+	reply, err := rpc.Call(ctx, c.conn, api.Executors, &messages.Empty{})
+	if err != nil {
+		return nil, err
+	}
+	return reply.Executors, nil
+}
+
+// Pools lists the pools that are configured or have jobs.
+func (c *Client) Pools(ctx context.Context) ([]PoolStatus, error) {
+	reply, err := rpc.Call(ctx, c.conn, api.Pools, &messages.Empty{})
+	if err != nil {
+		return nil, err
+	}
+	return reply.Pools, nil
+}
+
+// Drain tells an executor, or all those of a host, to finish what has started and leave.
+func (c *Client) Drain(ctx context.Context, idOrHost string) ([]ExecutorStatus, error) {
+	reply, err := rpc.Call(ctx, c.conn, api.Drain, &messages.DrainRequest{Executor: idOrHost})
+	if err != nil {
+		return nil, err
+	}
+	return reply.Executors, nil
+}
+
+// userName is who jobs are recorded under. It guards against slips, not against holders of the secret.
+var userName = sync.OnceValue(func() string {
+	if current, err := user.Current(); err == nil {
+		return current.Username
+	}
+	return strconv.Itoa(os.Getuid())
+})

@@ -1,0 +1,165 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"strings"
+
+	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/runner/template"
+	"github.com/muster/muster/messages"
+)
+
+// Command is a shell template that each task fills with its arguments, as `muster run` takes it.
+type Command struct {
+	// Words are joined with spaces. With none, each task's arguments are its command line.
+	Words []string
+	// Replace stands for {}. Plus allows {..}, {%suffix}, {#prefix} and {/old/new}.
+	// Quote makes each word one literal argument. Columns names the arguments.
+	Replace string
+	Plus    bool
+	Quote   bool
+	Columns []string
+	// Pipe appends no argument to a template without placeholders: tasks read their Stdin.
+	Pipe bool
+	// Shell defaults to bash, or sh where there is none.
+	Shell    string
+	Pipefail bool
+
+	// Env holds NAME=VALUE entries to add to the executor's environment.
+	Env []string
+	// Workdir is a template for the folder that a task runs in; by default, the current one.
+	Workdir string
+	// OKExits are the exit codes that count as success; by default, 0.
+	OKExits []int
+	// Prefer is a template for the comma-separated hosts that a task prefers.
+	Prefer string
+	// Stdout and Stderr are templates for files that take a task's output. Each appears, whole,
+	// when its task succeeds.
+	Stdout, Stderr string
+
+	// With any of the following, tasks run in a scratch folder and need no shared disk. BaseFiles
+	// are paths that every task finds there. TransferFiles are templates for a task's own input
+	// and Returns for the files that it leaves to Result.SaveFiles.
+	BaseFiles     []string
+	TransferFiles []string
+	Returns       []string
+}
+
+// Task is the input of one run of a Command.
+type Task struct {
+	Args []string
+	// Prefer names hosts, beside those of Command.Prefer.
+	Prefer []string
+	// Stdin is what the command reads. It must not be changed once yielded.
+	Stdin []byte
+	// Number is what {#} and the task's result show. By default tasks count from 1.
+	Number uint64
+}
+
+// Submit starts a job that runs command once for each of tasks, and returns as soon as the job
+// exists. Tasks start while the rest are still being read, on another goroutine, for as long as ctx
+// lasts. An error from tasks breaks the input off: the job fails once the tasks before it have ended.
+func (c *Client) Submit(ctx context.Context, command Command, tasks iter.Seq2[Task, error], o JobOptions) (*Job, error) {
+	work, err := command.message()
+	if err != nil {
+		return nil, err
+	}
+	encoder, err := newTaskEncoder(&command, work)
+	if err != nil {
+		return nil, err
+	}
+	spec, err := o.spec(ctx, c, messages.Work{Command: work})
+	if err != nil {
+		return nil, err
+	}
+	return c.submit(ctx, spec, func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
+		if err := uploadFiles(ctx, s, work.BaseFiles); err != nil {
+			return err
+		}
+		for task, err := range tasks {
+			if err != nil {
+				return err
+			}
+			input, err := encoder.encode(ctx, s, &task)
+			if err != nil {
+				return err
+			}
+			if err := add(input); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (c *Command) message() (*messages.Command, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return nil, fmt.Errorf("the current folder: %w", err)
+	}
+	m := &messages.Command{
+		Words: c.Words, Replace: c.Replace, Plus: c.Plus, Quote: c.Quote, Columns: c.Columns, Pipe: c.Pipe,
+		Shell: c.Shell, Pipefail: c.Pipefail, Env: c.Env, Dir: dir, Workdir: c.Workdir,
+		StdoutFile: c.Stdout, StderrFile: c.Stderr, Returns: c.Returns,
+		Scratch: len(c.BaseFiles)+len(c.TransferFiles)+len(c.Returns) > 0,
+	}
+	if m.Scratch && c.Workdir != "" {
+		return nil, errors.New("tasks that send or return files run in a scratch folder, so --workdir cannot apply; leave it out")
+	}
+	for _, entry := range c.Env {
+		if !strings.Contains(entry, "=") || strings.Contains(entry, "\x00") {
+			return nil, fmt.Errorf("the environment entry %q is not NAME=VALUE", entry)
+		}
+	}
+	for _, code := range c.OKExits {
+		m.OkExits = append(m.OkExits, clamp32(code))
+	}
+	return m, nil
+}
+
+// Template is a parsed Command, for looking at what tasks would run.
+type Template struct {
+	command *template.Command
+	syntax  template.Syntax
+}
+
+// Parse checks the command's template.
+func (c *Command) Parse() (*Template, error) {
+	m, err := c.message()
+	if err != nil {
+		return nil, err
+	}
+	syntax := api.Syntax(m)
+	command, err := template.Parse(c.Words, syntax)
+	if err != nil {
+		return nil, err
+	}
+	return &Template{command, syntax}, nil
+}
+
+// Line is the command line of the task with these arguments, this number and this slot.
+func (t *Template) Line(args []string, number uint64, slot int) (string, error) {
+	values := template.Values{Args: args, Number: number, Slot: slot}
+	if err := t.command.Check(values); err != nil {
+		return "", err
+	}
+	return t.command.Line(values), nil
+}
+
+// Variables lists the environment variables that the template reads but does not set.
+func (t *Template) Variables() []string { return t.command.Variables() }
+
+// Text parses a text that has the command's placeholders but is read by no shell, such as a tag.
+func (t *Template) Text(text string) (func(args []string, number uint64, slot int) string, error) {
+	parsed, err := template.ParseText(text, t.syntax)
+	if err != nil {
+		return nil, err
+	}
+	return func(args []string, number uint64, slot int) string {
+		return parsed.Expand(template.Values{Args: args, Number: number, Slot: slot})
+	}, nil
+}

@@ -1,0 +1,126 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/muster/muster/messages"
+)
+
+// scanFiles hashes a file, or all the files of a folder.
+func scanFiles(path string) ([]messages.File, error) {
+	if !filepath.IsLocal(path) {
+		return nil, fmt.Errorf("the file to send, %q, lies outside the current folder; use a relative path without ..", path)
+	}
+	var files []messages.File
+	err := fs.WalkDir(os.DirFS("."), filepath.Clean(path), func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		file, err := hashFile(path)
+		files = append(files, file)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot send a file: %w", err)
+	}
+	return files, nil
+}
+
+func hashFile(path string) (messages.File, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return messages.File{}, err
+	}
+	if !info.Mode().IsRegular() {
+		return messages.File{}, fmt.Errorf("%q is not a regular file", path)
+	}
+	content, err := os.Open(path)
+	if err != nil {
+		return messages.File{}, err
+	}
+	defer content.Close()
+	digest := sha256.New()
+	size, err := io.Copy(digest, content)
+	data := messages.Data{Blob: hex.EncodeToString(digest.Sum(nil)), BlobSize: uint64(size)}
+	return messages.File{Path: path, Mode: uint32(info.Mode().Perm()), Data: data}, err
+}
+
+func uploadFiles(ctx context.Context, s *submission, files []messages.File) error {
+	for i := range files {
+		content, err := os.Open(files[i].Path)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(s.upload(ctx, &files[i].Data, content), content.Close()); err != nil {
+			return fmt.Errorf("cannot send %q: %w", files[i].Path, err)
+		}
+	}
+	return nil
+}
+
+func blobOf(content []byte) messages.Data {
+	digest := sha256.Sum256(content)
+	return messages.Data{Blob: hex.EncodeToString(digest[:]), BlobSize: uint64(len(content))}
+}
+
+// sendData returns content as it goes into a task: itself if small, else a blob that it uploads.
+func sendData(ctx context.Context, s *submission, content []byte) (*messages.Data, error) {
+	if len(content) == 0 {
+		return nil, nil
+	}
+	if len(content) <= messages.InlineBytes {
+		return &messages.Data{Inline: content}, nil
+	}
+	// No other task reads this blob, so it is not worth a hash.
+	data := &messages.Data{Blob: "data-" + rand.Text(), BlobSize: uint64(len(content))}
+	return data, s.upload(ctx, data, bytes.NewReader(content))
+}
+
+// SaveFiles writes the files that the task returned below dir. Each appears whole or not at all,
+// and none outside dir, even by way of a symbolic link.
+func (r *Result) SaveFiles(ctx context.Context, dir string) error {
+	if len(r.files) == 0 {
+		return nil
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for i := range r.files {
+		if err := saveFile(ctx, root, r.Stdout.job, &r.files[i]); err != nil {
+			return fmt.Errorf("task %d: cannot save %q: %w", r.Number, r.files[i].Path, err)
+		}
+	}
+	return nil
+}
+
+func saveFile(ctx context.Context, root *os.Root, job *Job, file *messages.File) error {
+	folder := filepath.Dir(file.Path)
+	if err := root.MkdirAll(folder, 0o777); err != nil {
+		return err
+	}
+	partial := filepath.Join(folder, ".muster-"+rand.Text())
+	content, err := root.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fs.FileMode(file.Mode).Perm())
+	if err != nil {
+		return err
+	}
+	err = errors.Join(Output{job: job, data: &file.Data}.CopyTo(ctx, content), content.Close())
+	if err == nil {
+		err = root.Rename(partial, file.Path)
+	}
+	if err != nil {
+		_ = root.Remove(partial)
+	}
+	return err
+}

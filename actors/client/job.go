@@ -1,0 +1,129 @@
+package client
+
+import (
+	"context"
+
+	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/messages"
+)
+
+// Job is a handle on a job.
+type Job struct {
+	client *Client
+	ref    messages.JobRef
+	// submission is nil for a job that was looked up.
+	submission *submission
+}
+
+// ID is the job's id. Until Accepted returns, a power loss at the driver may change it.
+func (j *Job) ID() uint64 {
+	if j.submission != nil {
+		return j.submission.id.Load()
+	}
+	return j.ref.ID
+}
+
+// Accepted waits until the job's whole input is on the driver's disk, after which the job needs
+// this program no longer. It returns the error, if any, with which the input broke off.
+func (j *Job) Accepted(ctx context.Context) error {
+	if j.submission == nil {
+		return nil
+	}
+	select {
+	case <-j.submission.done:
+		return j.submission.err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Status says where the job stands.
+func (j *Job) Status(ctx context.Context) (JobStatus, error) {
+	return value(rpc.Call(ctx, j.client.conn, api.Job, &j.ref))
+}
+
+// Wait waits for the job to end. Failed tasks are not an error: see the status.
+func (j *Job) Wait(ctx context.Context) (status JobStatus, err error) {
+	err = j.persist(ctx, func(ctx context.Context, _ func()) error {
+		status, err = value(rpc.Call(ctx, j.client.conn, api.Wait, &j.ref))
+		return err
+	})
+	return status, err
+}
+
+// Why says what holds the job's waiting tasks back.
+func (j *Job) Why(ctx context.Context) ([]WaitReason, error) {
+	reply, err := value(rpc.Call(ctx, j.client.conn, api.Why, &j.ref))
+	return reply.Reasons, err
+}
+
+// Tasks lists at most limit tasks with numbers above after, in a given state or, if it is empty, in any.
+func (j *Job) Tasks(ctx context.Context, state string, after uint64, limit int) ([]TaskInfo, error) {
+	request := &messages.TasksRequest{Job: j.ref, State: state, After: after, Limit: clamp32(limit)}
+	reply, err := value(rpc.Call(ctx, j.client.conn, api.Tasks, request))
+	return reply.Tasks, err
+}
+
+// CancelOptions adjusts Job.Cancel.
+type CancelOptions struct {
+	// Force cancels another user's job.
+	Force bool
+	// Kill gives commands no grace period, also if an earlier Cancel has started one.
+	Kill bool
+}
+
+// Cancel ends the job and stops its running tasks. A job that has ended stays as it is.
+func (j *Job) Cancel(ctx context.Context, o CancelOptions) (JobStatus, error) {
+	request := &messages.ChangeRequest{Job: j.ref, User: userName(), Force: o.Force, Kill: o.Kill}
+	return value(rpc.Call(ctx, j.client.conn, api.Cancel, request))
+}
+
+// RetryOptions adjusts Job.Retry.
+type RetryOptions struct {
+	// Force retries another user's job.
+	Force bool
+	// Limits replaces those of the job's needs, limits and timeout that are set in it.
+	// Its Name, Key, After and Halt are not read.
+	Limits JobOptions
+}
+
+// Retry runs the failed and cancelled tasks of an ended job again.
+func (j *Job) Retry(ctx context.Context, o RetryOptions) (JobStatus, error) {
+	request := &messages.ChangeRequest{Job: j.ref, User: userName(), Force: o.Force, Scheduling: o.Limits.scheduling(), Timeout: o.Limits.Timeout}
+	return value(rpc.Call(ctx, j.client.conn, api.Retry, request))
+}
+
+// Remove deletes an ended job with its results and output. With force it may be another user's.
+func (j *Job) Remove(ctx context.Context, force bool) error {
+	_, err := rpc.Call(ctx, j.client.conn, api.Remove, &messages.ChangeRequest{Job: j.ref, User: userName(), Force: force})
+	return err
+}
+
+// persist is Client.persist for a job that may still be in submission. It gives up when the
+// submission does, and waits for the submission to restore a job that a power loss has taken.
+func (j *Job) persist(ctx context.Context, call func(ctx context.Context, reached func()) error) error {
+	ctx, cancel := j.client.bound(ctx)
+	defer cancel()
+	s := j.submission
+	if s == nil {
+		return j.client.persist(ctx, func(reached func()) error { return call(ctx, reached) })
+	}
+	defer context.AfterFunc(s.failed, cancel)()
+	err := j.client.persist(ctx, func(reached func()) error {
+		durable := s.durable.Load()
+		return retryIfLost(call(ctx, reached), durable)
+	})
+	if err != nil && s.failed.Err() != nil {
+		return context.Cause(s.failed)
+	}
+	return err
+}
+
+func value[T any](reply *T, err error) (T, error) {
+	if err != nil {
+		var none T
+		return none, err
+	}
+	return *reply, nil
+}

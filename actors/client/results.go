@@ -1,0 +1,178 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+
+	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/messages"
+)
+
+// ResultOptions says which results to read. With the zero value they come as tasks end, until the job does.
+type ResultOptions struct {
+	// Ordered gives results in the order of the tasks.
+	Ordered bool
+	// NoWait stops at the tasks that have ended so far.
+	NoWait     bool
+	FailedOnly bool
+	// Task, if not 0, reads only the task at this position, from 1.
+	Task uint64
+	// Live gets the output of running tasks. It is provisional: the attempt may not be the one
+	// that gives the result. Live and Idle are called between results, on the same goroutine.
+	Live func(LiveOutput)
+	// Idle is called before waiting for more, which is the time to flush.
+	Idle func()
+}
+
+// LiveOutput is the next piece of what a running attempt has printed. It may end within a line.
+type LiveOutput struct {
+	Number uint64
+	Args   []string
+	Slot   int
+	// First marks an attempt's first piece, which may follow pieces of an earlier attempt.
+	First  bool
+	Stderr bool
+	Data   []byte
+}
+
+// Results reads each task's result once. An error, which is never a task's own, comes last.
+// Tasks that were cancelled have no result: see Status for how the job ended.
+func (j *Job) Results(ctx context.Context, o ResultOptions) iter.Seq2[Result, error] {
+	return func(yield func(Result, error) bool) {
+		r := &resultReader{job: j, options: o, yield: yield, live: map[uint64]*liveAttempt{}}
+		r.request = messages.ResultsRequest{Job: j.ref, Ordered: o.Ordered, Follow: !o.NoWait, FailedOnly: o.FailedOnly, Live: o.Live != nil}
+		if o.Task != 0 {
+			r.request.Ordered, r.request.Cursor, r.request.Until = true, o.Task-1, o.Task
+		}
+		if err := j.persist(ctx, r.read); err != nil {
+			yield(Result{}, err)
+		}
+	}
+}
+
+type resultReader struct {
+	job     *Job
+	options ResultOptions
+	request messages.ResultsRequest
+	yield   func(Result, error) bool
+	// seen drops the results that a driver repeats after a restart.
+	seen taskSet
+	live map[uint64]*liveAttempt
+}
+
+type liveAttempt struct {
+	id     messages.AttemptID
+	input  messages.TaskInput
+	offset [2]uint64 // of stdout and stderr
+}
+
+// read follows one connection. It asks for each batch only when the one before has been used,
+// which is what holds a local job back behind a slow reader.
+func (r *resultReader) read(ctx context.Context, reached func()) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := rpc.Open(ctx, r.job.client.conn, api.Results)
+	if err != nil {
+		return err
+	}
+	opening := r.request
+	for request := &opening; ; request = new(messages.ResultsRequest) {
+		_ = stream.Send(request) // a failure is explained by Recv
+		if r.options.Idle != nil {
+			r.options.Idle()
+		}
+		reply, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		reached()
+		if !r.deliver(reply) || reply.End != nil {
+			return nil
+		}
+		r.request.Cursor = reply.Cursor
+	}
+}
+
+func (r *resultReader) deliver(reply *messages.ResultsReply) bool {
+	for i := range reply.Live {
+		r.deliverLive(&reply.Live[i])
+	}
+	for i := range reply.Results {
+		m := &reply.Results[i]
+		if !r.seen.add(m.Index) {
+			continue
+		}
+		result := newResult(r.job, m)
+		if shown := r.live[m.Index]; shown != nil {
+			delete(r.live, m.Index)
+			if shown.id == m.ID {
+				result.Stdout.shown, result.Stderr.shown = shown.offset[0], shown.offset[1]
+			}
+		}
+		if !r.yield(result, nil) {
+			return false
+		}
+	}
+	return true
+}
+
+// deliverLive passes on only what continues an attempt's output; the result has whatever is skipped.
+func (r *resultReader) deliverLive(piece *messages.LiveOutput) {
+	if r.seen.has(piece.Index) {
+		return
+	}
+	attempt := r.live[piece.Index]
+	first := attempt == nil || attempt.id != piece.Attempt
+	if first {
+		attempt = &liveAttempt{id: piece.Attempt}
+		if piece.Offset != 0 || attempt.input.Unmarshal(piece.Input) != nil {
+			return
+		}
+		r.live[piece.Index] = attempt
+	}
+	offset := &attempt.offset[0]
+	if piece.Stderr {
+		offset = &attempt.offset[1]
+	}
+	end := piece.Offset + uint64(len(piece.Data))
+	if piece.Offset > *offset || end <= *offset {
+		return
+	}
+	r.options.Live(LiveOutput{
+		Number: api.TaskNumber(piece.Index, &attempt.input), Args: attempt.input.Args, Slot: int(piece.Slot),
+		First: first, Stderr: piece.Stderr, Data: piece.Data[*offset-piece.Offset:],
+	})
+	*offset = end
+}
+
+// taskSet is a set of indexes that forgets its full prefix, so an endless job costs no memory.
+type taskSet struct {
+	full  uint64 // the number of words that were dropped
+	words []uint64
+}
+
+func (s *taskSet) has(index uint64) bool {
+	word := index / 64
+	return word < s.full || word-s.full < uint64(len(s.words)) && s.words[word-s.full]&(1<<(index%64)) != 0
+}
+
+// add reports whether index is new.
+func (s *taskSet) add(index uint64) bool {
+	if s.has(index) {
+		return false
+	}
+	word := index/64 - s.full
+	for uint64(len(s.words)) <= word {
+		s.words = append(s.words, 0)
+	}
+	s.words[word] |= 1 << (index % 64)
+	for len(s.words) > 0 && ^s.words[0] == 0 {
+		s.words, s.full = s.words[1:], s.full+1
+	}
+	return true
+}

@@ -1,0 +1,124 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/messages"
+)
+
+// submission streams a job's input to the driver, and again whatever a restart of the driver lost.
+type submission struct {
+	client *Client
+	spec   *messages.JobSpec
+	outbox *outbox
+
+	id      atomic.Uint64
+	durable atomic.Bool
+	// misfit and broken are the driver's latest words on the job.
+	misfit, broken string
+
+	opened chan struct{} // closed once the job exists
+	done   chan struct{} // closed once err is set
+	err    error
+	// failed ends, with the cause, if the driver cannot be given the input.
+	failed context.Context
+}
+
+// producer gives a job's tasks to add, and stops when that returns an error.
+type producer func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error
+
+// submit returns once the job exists; its input goes on flowing until ctx ends.
+func (c *Client) submit(ctx context.Context, spec *messages.JobSpec, produce producer) (*Job, error) {
+	failed, fail := context.WithCancelCause(context.Background())
+	s := &submission{client: c, spec: spec, outbox: newOutbox(), opened: make(chan struct{}), done: make(chan struct{}), failed: failed}
+	ctx, cancel := c.bound(ctx)
+	go func() {
+		s.outbox.close(produce(ctx, s, func(task *messages.TaskInput) error { return s.outbox.add(ctx, task) }))
+	}()
+	go func() {
+		defer close(s.done)
+		defer cancel()
+		if s.err = c.persist(ctx, func(reached func()) error { return s.converse(ctx, reached) }); s.err != nil {
+			fail(s.err)
+		} else if s.broken != "" {
+			s.err = cmp.Or(s.outbox.inputError(), errors.New(s.broken))
+		}
+	}()
+	select {
+	case <-s.opened:
+	case <-failed.Done():
+		return nil, context.Cause(failed)
+	}
+	return &Job{client: c, ref: messages.JobRef{Key: spec.Key}, submission: s}, nil
+}
+
+// converse runs one connection's worth of the submission.
+func (s *submission) converse(ctx context.Context, reached func()) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := rpc.Open(ctx, s.client.conn, api.Submit)
+	if err != nil {
+		return err
+	}
+	// A failed Send is explained by the next Recv.
+	if stream.Send(&messages.SubmitRequest{Spec: s.spec, Resume: s.durable.Load()}) == nil {
+		go s.outbox.send(ctx, stream.Send)
+	}
+	for {
+		reply, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return errors.New("the driver ended the submission without accepting it")
+		} else if err != nil {
+			return err
+		}
+		reached()
+		s.note(reply)
+		if reply.Done {
+			s.broken = reply.Broken
+			return nil
+		}
+	}
+}
+
+func (s *submission) note(reply *messages.SubmitReply) {
+	if reply.Misfit != "" && reply.Misfit != s.misfit {
+		s.misfit = reply.Misfit
+		s.client.log.Warn().Msgf("job %d waits: %s", reply.Job, reply.Misfit)
+	}
+	if reply.Durable {
+		s.durable.Store(true)
+	}
+	s.outbox.forget(reply.Synced)
+	if s.id.Swap(reply.Job) == 0 {
+		close(s.opened)
+	}
+}
+
+// upload stores a blob with the job, once that exists.
+func (s *submission) upload(ctx context.Context, data *messages.Data, content io.ReaderAt) error {
+	select {
+	case <-s.opened:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	return api.Persist(ctx, func() error {
+		durable := s.durable.Load()
+		err := api.Upload(ctx, s.client.conn, messages.JobRef{Key: s.spec.Key}, data.Blob, content, int64(data.BlobSize))
+		return retryIfLost(err, durable)
+	})
+}
+
+// retryIfLost treats a missing job as a driver that is not back yet, if the job was never on disk.
+func retryIfLost(err error, durable bool) error {
+	if !durable && errors.Is(err, rpc.ErrNotFound) {
+		return fmt.Errorf("%w: %w", rpc.ErrUnreachable, err)
+	}
+	return err
+}

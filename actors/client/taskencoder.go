@@ -1,0 +1,129 @@
+package client
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/runner/template"
+	"github.com/muster/muster/messages"
+)
+
+// taskEncoder does the submitter's share of a command: preferences, files to send, and output names.
+type taskEncoder struct {
+	prefer    []*template.Text
+	transfers []*template.Text
+	outputs   []*template.Text
+	returns   []*template.Text
+	workdir   []*template.Text
+	// written maps the digest of each output path to the task that writes it.
+	written map[[16]byte]uint64
+	count   uint64
+	input   messages.TaskInput
+}
+
+// newTaskEncoder checks all of a command's templates, and names its base files in work.
+func newTaskEncoder(c *Command, work *messages.Command) (*taskEncoder, error) {
+	syntax := api.Syntax(work)
+	_, failure := template.Parse(c.Words, syntax)
+	parse := func(texts ...string) (parsed []*template.Text) {
+		for _, text := range texts {
+			if text != "" && failure == nil {
+				var t *template.Text
+				t, failure = template.ParseText(text, syntax)
+				parsed = append(parsed, t)
+			}
+		}
+		return parsed
+	}
+	e := &taskEncoder{
+		prefer: parse(c.Prefer), transfers: parse(c.TransferFiles...), outputs: parse(c.Stdout, c.Stderr),
+		returns: parse(c.Returns...), workdir: parse(c.Workdir), written: map[[16]byte]uint64{},
+	}
+	if failure != nil {
+		return nil, failure
+	}
+	for _, path := range c.BaseFiles {
+		files, err := scanFiles(path)
+		if err != nil {
+			return nil, err
+		}
+		work.BaseFiles = append(work.BaseFiles, files...)
+	}
+	return e, nil
+}
+
+// encode uploads what a task needs and returns its input, which is valid until the next call.
+func (e *taskEncoder) encode(ctx context.Context, s *submission, task *Task) (*messages.TaskInput, error) {
+	e.input = messages.TaskInput{Args: task.Args, Prefer: slices.Clip(task.Prefer)}
+	if e.count++; task.Number != e.count {
+		e.input.Number = task.Number
+	}
+	values := template.Values{Args: task.Args, Number: api.TaskNumber(e.count-1, &e.input), Slot: 1}
+	for _, text := range e.prefer {
+		for host := range strings.SplitSeq(text.Expand(values), ",") {
+			if host = strings.TrimSpace(host); host != "" {
+				e.input.Prefer = append(e.input.Prefer, host)
+			}
+		}
+	}
+	if err := e.claimOutputs(values); err != nil {
+		return nil, err
+	}
+	for _, text := range e.transfers {
+		files, err := scanFiles(text.Expand(values))
+		if err == nil {
+			err = uploadFiles(ctx, s, files)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("task %d: %w", values.Number, err)
+		}
+		e.input.Files = append(e.input.Files, files...)
+	}
+	var err error
+	e.input.Data, err = sendData(ctx, s, task.Stdin)
+	return &e.input, err
+}
+
+// claimOutputs refuses a task that would write a file which another task writes, or return one
+// from outside its folder.
+func (e *taskEncoder) claimOutputs(values template.Values) error {
+	for _, text := range e.returns {
+		path := text.Expand(values)
+		if !filepath.IsLocal(path) {
+			return fmt.Errorf("task %d: the file to return, %q, lies outside the task's folder; use a relative path without ..", values.Number, path)
+		}
+		if err := e.claim(path, values.Number); err != nil {
+			return err
+		}
+	}
+	for _, text := range e.outputs {
+		path := text.Expand(values)
+		if len(e.workdir) > 0 && !filepath.IsAbs(path) {
+			path = filepath.Join(e.workdir[0].Expand(values), path)
+		}
+		if err := e.claim(path, values.Number); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *taskEncoder) claim(path string, number uint64) error {
+	path = filepath.Clean(path)
+	if path == os.DevNull {
+		return nil
+	}
+	digest := sha256.Sum256([]byte(path))
+	key := [16]byte(digest[:16])
+	if other, taken := e.written[key]; taken && other != number {
+		return fmt.Errorf("tasks %d and %d both write %q; put a placeholder such as {#} in its name", other, number, path)
+	}
+	e.written[key] = number
+	return nil
+}

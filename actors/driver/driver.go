@@ -1,0 +1,237 @@
+// Package driver runs the DriverActor, which schedules jobs on executors, with its store and the
+// service that clients call.
+package driver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/muster/muster/actors/driver/internal/journal"
+	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/actors/internal/service"
+	"github.com/muster/muster/actors/internal/session"
+	"github.com/muster/muster/actors/internal/store"
+	"github.com/muster/muster/actors/node"
+	"github.com/muster/muster/messages"
+	"github.com/muster/muster/scheduler"
+)
+
+// The defaults of Config.
+const (
+	DefaultExecutorTimeout = 10 * time.Second
+	DefaultAbandonAfter    = 10 * time.Minute
+	DefaultRetention       = store.DefaultRetention
+	DefaultMaxTaskSize     = 128 << 10
+	DefaultMaxTaskOutput   = 16 << 30
+	DefaultMaxJobOutput    = store.DefaultJobOutputLimit
+	DefaultMaxStateSize    = store.DefaultSizeLimit
+)
+
+// minExecutorTimeout keeps heartbeats from flooding the driver.
+const minExecutorTimeout = 100 * time.Millisecond
+
+// Config describes a driver. Members that are left zero take their defaults.
+type Config struct {
+	// Listen is HOST:PORT. By default it is where this state folder's last driver listened on
+	// loopback, else 127.0.0.1:7077, else a free port.
+	Listen string
+	// StateDir defaults to muster in the user's state folder, and SecretFile to secret within it.
+	StateDir, SecretFile string
+	Pools                []scheduler.PoolConfig
+	// ExecutorTimeout is how long an executor may be silent, or stay away after a restart of the driver.
+	ExecutorTimeout time.Duration
+	// AbandonAfter is how long a job waits for the rest of its input once its submitter has gone.
+	AbandonAfter time.Duration
+	// Retention is how long a job is kept after its end.
+	Retention time.Duration
+	// The limits, in bytes, on a serialized task, the output of a task and of a job, and the state folder.
+	MaxTaskSize, MaxTaskOutput, MaxJobOutput, MaxStateSize uint64
+	Log                                                    zerolog.Logger
+}
+
+// Driver is a running driver.
+type Driver struct {
+	config  Config
+	world   *realWorld
+	store   *store.Store
+	service *service.Service
+	close   func() error
+}
+
+// Start opens the state folder, takes up its unfinished jobs, and listens.
+func Start(cfg Config) (*Driver, error) {
+	cfg.StateDir = cmp.Or(cfg.StateDir, api.DefaultStateDir())
+	cfg.SecretFile = cmp.Or(cfg.SecretFile, filepath.Join(cfg.StateDir, api.SecretFile))
+	s, err := cfg.settings()
+	if err != nil {
+		return nil, err
+	}
+	state, err := store.Open(cfg.StateDir, store.Options{JobOutputLimit: cfg.MaxJobOutput, SizeLimit: cfg.MaxStateSize, Retention: cfg.Retention, Log: cfg.Log})
+	if err != nil {
+		return nil, err
+	}
+	d := assemble(cfg, state, s.epoch)
+	if d.world.roster, s.roster, err = journal.OpenRoster(cfg.StateDir, cfg.Log); err == nil {
+		d.world.node, err = d.listen()
+	}
+	if err := d.run(s, err); err != nil {
+		return nil, err
+	}
+	if address := reachableHere(d.Address()); address != api.RecordedAddress(cfg.StateDir) {
+		if err := journal.ReplaceFile(filepath.Join(cfg.StateDir, api.AddressFile), address+"\n"); err != nil {
+			cfg.Log.Warn().Err(err).Msg("cannot record the driver's address; name it with --driver")
+		}
+	}
+	return d, nil
+}
+
+// StartLocal starts the driver of a local run, which closes the node with it. It is for package client.
+func StartLocal(shared *node.Node, log zerolog.Logger) (*Driver, error) {
+	cfg := Config{Log: log}
+	s, err := cfg.settings()
+	s.local, s.outputLimit = true, 0
+	d := assemble(cfg, store.Memory(store.Options{Log: log}), s.epoch)
+	d.world.node = shared
+	return d, d.run(s, err)
+}
+
+func (c *Config) settings() (settings, error) {
+	s := settings{
+		epoch: rand.Uint32() | 1, core: scheduler.DefaultConfig(), log: c.Log,
+		heartbeat:    cmp.Or(c.ExecutorTimeout, DefaultExecutorTimeout) / session.SilentBeats,
+		maxTaskBytes: int(cmp.Or(c.MaxTaskSize, DefaultMaxTaskSize)), outputLimit: cmp.Or(c.MaxTaskOutput, DefaultMaxTaskOutput),
+	}
+	s.core.Seed = rand.Uint64()
+	switch {
+	case c.MaxTaskSize > messages.MaxItemBytes:
+		return s, fmt.Errorf("the limit on a task's size can be at most %d bytes", messages.MaxItemBytes)
+	case c.ExecutorTimeout != 0 && c.ExecutorTimeout < minExecutorTimeout:
+		return s, fmt.Errorf("the executor timeout must be at least %v", minExecutorTimeout)
+	case len(c.Pools) > 0:
+		if err := scheduler.New(s.core).SetPools(c.Pools); err != nil {
+			return s, err
+		}
+		s.core.Pools = c.Pools
+	}
+	return s, nil
+}
+
+func assemble(cfg Config, state *store.Store, epoch uint32) *Driver {
+	d := &Driver{config: cfg, world: newRealWorld(), store: state}
+	d.world.journal = journal.Start(state, d.world.post)
+	d.service = service.New(service.Config{
+		Store: state, Backend: backend{d.world}, Epoch: epoch, AbandonAfter: cmp.Or(cfg.AbandonAfter, DefaultAbandonAfter), Log: cfg.Log,
+	})
+	d.close = sync.OnceValue(func() error {
+		// Closing the node first makes clients see a lost connection, which they outlast, and no other error.
+		if d.world.node != nil {
+			d.world.node.Close()
+		}
+		d.service.Close()
+		d.world.stopTimers()
+		d.world.journal.Close()
+		if d.world.roster != nil {
+			d.world.roster.Close()
+		}
+		return state.Close()
+	})
+	return d
+}
+
+// run spawns the actor, unless an earlier step has failed. On any failure it closes the driver.
+func (d *Driver) run(s settings, err error) error {
+	w := d.world
+	if err == nil {
+		for _, job := range d.store.Unfinished() {
+			opened := w.journal.Open(job)
+			opened.Recovered = true
+			s.recovered = append(s.recovered, opened)
+		}
+		w.self, err = w.node.Spawn(node.DriverName, newDriverActor(s, w))
+	}
+	if close(w.ready); err != nil {
+		_ = d.close()
+		return err
+	}
+	w.node.Subscribe(w.self)
+	d.service.Start()
+	return nil
+}
+
+func (d *Driver) listen() (*node.Node, error) {
+	secret, err := node.EnsureSecret(d.config.SecretFile)
+	if err != nil {
+		return nil, err
+	}
+	choices := []string{d.config.Listen}
+	if d.config.Listen == "" {
+		choices = []string{api.DefaultAddress, "127.0.0.1:0"}
+		// The executors that outlived the last driver look for it there.
+		if last := api.RecordedAddress(d.config.StateDir); strings.HasPrefix(last, "127.0.0.1:") {
+			choices = append([]string{last}, choices...)
+		}
+	}
+	var member *node.Node
+	for _, address := range choices {
+		member, err = node.StartDriver(node.Config{Listen: address, Secret: secret, Log: d.config.Log, Services: d.service.Mux().ServeGRPC})
+		if !errors.Is(err, syscall.EADDRINUSE) {
+			break
+		}
+	}
+	return member, err
+}
+
+// reachableHere turns a wildcard into loopback.
+func reachableHere(address string) string {
+	if host, port, _ := net.SplitHostPort(address); isWildcard(host) {
+		return net.JoinHostPort("127.0.0.1", port)
+	}
+	return address
+}
+
+func isWildcard(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
+
+// Address is where the driver listens.
+func (d *Driver) Address() string { return d.world.node.Address() }
+
+// JoinAddress is the address to give executors and clients: Address, with this host's name for a wildcard.
+func (d *Driver) JoinAddress() string {
+	host, port, _ := net.SplitHostPort(d.Address())
+	if name, err := os.Hostname(); err == nil && isWildcard(host) {
+		return net.JoinHostPort(name, port)
+	}
+	return d.Address()
+}
+
+// SecretFile is the file that holds the cluster's secret.
+func (d *Driver) SecretFile() string { return d.config.SecretFile }
+
+// SetPools replaces the configured pools. On error the old ones stay.
+func (d *Driver) SetPools(ctx context.Context, pools []scheduler.PoolConfig) error {
+	refusal, err := ask(ctx, d.world, func(a *DriverActor) error {
+		defer a.reviveOffers()
+		return a.scheduler.SetPools(pools)
+	})
+	return cmp.Or(err, refusal)
+}
+
+// Local is the way to this driver from its own process. It is for package client.
+func (d *Driver) Local() api.Local {
+	return api.Local{Conn: rpc.InProcess(d.service.Mux()), Adopt: d.service.AdoptBlob}
+}
+
+// Close stops the driver and syncs its state. Tasks go on, and the next driver adopts them.
+func (d *Driver) Close() error { return d.close() }

@@ -1,0 +1,197 @@
+// Package fleet keeps the driver's view of its executors: who they are, their sessions, and
+// whether they are alive.
+package fleet
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"time"
+
+	"github.com/muster/muster/actors/internal/session"
+	"github.com/muster/muster/messages"
+	"github.com/muster/muster/scheduler"
+)
+
+// maxQueuePerCore is the queue credit of an executor; the core uses less unless tasks are very short.
+const maxQueuePerCore = 1024
+
+// graceBeats is the silence allowed once an executor's connection has been seen to drop.
+const graceBeats = 3
+
+// Phase is how far an executor's registration has come.
+type Phase uint8
+
+// The phases. An executor that registers again goes back to Reconciling.
+const (
+	// Admitting waits for the cluster's topology to hold the executor.
+	Admitting Phase = iota
+	// Reconciling waits for the executor to name the attempts that it holds.
+	Reconciling
+	Active
+)
+
+// Executor is one executor as the driver knows it.
+type Executor struct {
+	Handle scheduler.ExecutorID
+	Spec   messages.ExecutorSpec
+	// Member is its id in the cluster's member list.
+	Member  string
+	Request uint64
+	Session session.Session
+	Phase   Phase
+	// EndsAt is when it will leave, or 0.
+	EndsAt   time.Duration
+	Draining bool
+	// Suspect is set from a dropped connection until the executor is heard again.
+	Suspect bool
+	// Templates holds the runs whose template this session has been sent.
+	Templates map[uint64]bool
+	// Deferred holds status updates that name tasks which are not loaded yet.
+	Deferred []*messages.StatusUpdate
+	// Synced is the latest status update whose results are on disk.
+	Synced            uint64
+	Succeeded, Failed uint64
+
+	silence int
+	cached  []string
+}
+
+// Heard notes a sign of life.
+func (e *Executor) Heard() { e.silence, e.Suspect = 0, false }
+
+// Dropped notes a broken connection, which shortens the wait for a sign of life.
+func (e *Executor) Dropped() {
+	e.silence, e.Suspect = max(e.silence, session.SilentBeats-graceBeats), true
+}
+
+// Offered reports whether it may be given work.
+func (e *Executor) Offered() bool { return e.Phase == Active && !e.Draining && !e.Suspect }
+
+// ForCore describes the executor to the scheduler.
+func (e *Executor) ForCore() scheduler.Executor {
+	capacity := scheduler.Capacity{Cores: int(e.Spec.CPUs), Memory: int64(min(e.Spec.Memory, math.MaxInt64))}
+	if len(e.Spec.GPUs) > 0 {
+		capacity.Devices = map[string][]string{messages.GPU: e.Spec.GPUs}
+	}
+	capacity.Counted = messages.Amounts(e.Spec.Resources)
+	return scheduler.Executor{
+		ID: e.Handle, Name: e.Spec.ID, Host: e.Spec.Host, Rack: e.Spec.Rack, Capacity: capacity,
+		Capabilities: e.Capabilities(), EndsAt: e.EndsAt, MaxQueue: maxQueuePerCore * int(e.Spec.CPUs),
+	}
+}
+
+// Capabilities names the functions that it serves.
+func (e *Executor) Capabilities() []string {
+	var names []string
+	for i := range e.Spec.Functions {
+		names = append(names, e.Spec.Functions[i].Capability())
+	}
+	return names
+}
+
+// Check says why a registration cannot be accepted.
+func Check(m *messages.RegisterExecutor) error {
+	switch {
+	case m.Protocol != messages.ProtocolVersion:
+		return fmt.Errorf("the executor speaks protocol %d and the driver %d; run the same version of muster on both", m.Protocol, messages.ProtocolVersion)
+	case m.Executor.ID == "" || m.Executor.Host == "":
+		return errors.New("the executor has no id or no host name; give it one with --host")
+	case m.Executor.CPUs < 1:
+		return errors.New("the executor offers no core; give it at least one with --cpus")
+	}
+	return nil
+}
+
+// Fleet is the set of executors.
+type Fleet struct {
+	epoch     uint32
+	sessions  uint32
+	byHandle  []*Executor
+	free      []scheduler.ExecutorID
+	byID      map[string]*Executor
+	byAddress map[string]*Executor
+	byMember  map[string]*Executor
+	bySession map[uint64]*Executor
+	holders   map[string][]*Executor
+}
+
+// New returns an empty fleet for the driver with this epoch.
+func New(epoch uint32) *Fleet {
+	return &Fleet{
+		epoch: epoch, byID: map[string]*Executor{}, byAddress: map[string]*Executor{}, byMember: map[string]*Executor{},
+		bySession: map[uint64]*Executor{}, holders: map[string][]*Executor{},
+	}
+}
+
+// Add records a new executor, whose id and address no other may have.
+func (f *Fleet) Add(spec messages.ExecutorSpec) *Executor {
+	f.sessions++
+	e := &Executor{Spec: spec, Member: fmt.Sprintf("%s/%d", spec.ID, f.sessions)}
+	if n := len(f.free); n > 0 {
+		e.Handle, f.free = f.free[n-1], f.free[:n-1]
+		f.byHandle[e.Handle] = e
+	} else {
+		e.Handle = scheduler.ExecutorID(len(f.byHandle))
+		f.byHandle = append(f.byHandle, e)
+	}
+	f.byID[spec.ID], f.byAddress[spec.Address], f.byMember[e.Member] = e, e, e
+	return e
+}
+
+// OpenSession replaces an executor's session.
+func (f *Fleet) OpenSession(e *Executor) {
+	delete(f.bySession, e.Session.ID)
+	f.sessions++
+	e.Session = session.Session{ID: uint64(f.epoch)<<32 | uint64(f.sessions)}
+	e.Phase, e.Templates, e.Deferred, e.Synced = Reconciling, map[uint64]bool{}, nil, 0
+	f.bySession[e.Session.ID] = e
+}
+
+// Remove forgets an executor.
+func (f *Fleet) Remove(e *Executor) {
+	delete(f.byID, e.Spec.ID)
+	delete(f.byAddress, e.Spec.Address)
+	delete(f.byMember, e.Member)
+	delete(f.bySession, e.Session.ID)
+	f.forgetCached(e, len(e.cached))
+	f.byHandle[e.Handle] = nil
+	f.free = append(f.free, e.Handle)
+}
+
+// ByHandle finds an executor; like the other look-ups it returns nil if there is none.
+func (f *Fleet) ByHandle(handle scheduler.ExecutorID) *Executor { return f.byHandle[handle] }
+
+// ByID finds an executor by the id that it chose.
+func (f *Fleet) ByID(id string) *Executor { return f.byID[id] }
+
+// ByAddress finds the executor that listens at an address.
+func (f *Fleet) ByAddress(address string) *Executor { return f.byAddress[address] }
+
+// ByMember finds an executor by its entry in the member list.
+func (f *Fleet) ByMember(member string) *Executor { return f.byMember[member] }
+
+// BySession finds the executor whose current session this is.
+func (f *Fleet) BySession(id uint64) *Executor { return f.bySession[id] }
+
+// All yields the executors by handle. The loop may remove them.
+func (f *Fleet) All() iter.Seq[*Executor] {
+	return func(yield func(*Executor) bool) {
+		for _, e := range f.byHandle {
+			if e != nil && !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+// Beat counts one heartbeat interval and returns the executors that have been silent for too long.
+func (f *Fleet) Beat() (silent []*Executor) {
+	for e := range f.All() {
+		if e.silence++; e.silence > session.SilentBeats {
+			silent = append(silent, e)
+		}
+	}
+	return silent
+}

@@ -1,0 +1,89 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/muster/muster/actors/driver/internal/jobs"
+	"github.com/muster/muster/actors/internal/store"
+	"github.com/muster/muster/messages"
+)
+
+// feed reads one run's tasks. The actor asks for one load at a time.
+type feed struct {
+	job    *store.Job
+	tasks  *store.Feed
+	after  uint64
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+// Open readies a job's current run, and returns the message that tells the actor of it.
+func (j *Journal) Open(job *store.Job) jobs.Opened {
+	run, summary := job.Run(), job.Summary()
+	f := &feed{job: job, tasks: job.Feed(), after: job.Spec().After}
+	f.ctx, f.cancel = context.WithCancel(j.ctx)
+	job.OnHorizon(func(index uint64) { j.post(jobs.Horizon{Run: run, Index: index}) })
+	j.mu.Lock()
+	j.feeds[run] = f
+	j.mu.Unlock()
+	return jobs.Opened{ID: job.ID(), Run: run, Spec: job.Spec(), Stored: summary.Tasks, Succeeded: summary.Succeeded, Failed: summary.Failed}
+}
+
+// Load reads a run's next tasks, once there are any, and answers with jobs.Loaded.
+func (j *Journal) Load(run uint64) {
+	j.mu.Lock()
+	f := j.feeds[run]
+	j.mu.Unlock()
+	if f == nil {
+		return
+	}
+	go func() {
+		loaded, err := j.next(f)
+		if f.ctx.Err() != nil || errors.Is(err, store.ErrEnded) {
+			return
+		}
+		if loaded.Run = run; err != nil {
+			loaded.Failure = err.Error()
+		}
+		j.post(&loaded)
+	}()
+}
+
+func (j *Journal) next(f *feed) (jobs.Loaded, error) {
+	if err := j.awaitDependency(f); err != nil {
+		return jobs.Loaded{}, err
+	}
+	pending, err := f.tasks.Next(f.ctx)
+	if err != nil {
+		return jobs.Loaded{}, err
+	}
+	loaded := jobs.Loaded{Indexes: pending.Indexes, Inputs: pending.Inputs, Placed: pending.Placed, Earlier: pending.Earlier, Last: pending.Last}
+	if summary := f.job.Summary(); summary.Broken != "" && f.job.Spec().Scheduling.Gang {
+		return jobs.Loaded{}, errors.New(summary.Broken) // a part of a gang must not start
+	} else if summary.Sealed {
+		loaded.Total = summary.Tasks
+	}
+	return loaded, nil
+}
+
+// awaitDependency waits for the job that must succeed first, through any number of its retries.
+// One that is gone by now had succeeded, or this job would have failed when it was removed.
+func (j *Journal) awaitDependency(f *feed) error {
+	if f.after == 0 {
+		return nil
+	}
+	if before := j.store.Job(f.after); before != nil {
+		err := before.Wait(f.ctx, func(s store.Summary) bool { return s.End != nil && s.End.State == messages.JobSucceeded })
+		if errors.Is(err, store.ErrRemoved) {
+			return fmt.Errorf("job %d, which had to succeed first, was removed", f.after)
+		} else if err != nil {
+			return err
+		}
+		// A power loss must not take back a success that has started other work.
+		j.insist(j.store.Sync)
+	}
+	f.after = 0
+	return nil
+}

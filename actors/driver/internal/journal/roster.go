@@ -1,0 +1,124 @@
+package journal
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/rs/zerolog"
+)
+
+// rosterFile lists the executors of the cluster, one id a line, so that the next driver knows
+// whom to wait for.
+const rosterFile = "executors"
+
+// Roster keeps that file. Changes that come together share one write.
+type Roster struct {
+	path string
+	log  zerolog.Logger
+
+	mu      sync.Mutex
+	ids     map[string]bool
+	waiting []func()
+	changed bool
+	saving  bool
+	saver   sync.WaitGroup
+	closed  bool
+}
+
+// OpenRoster reads the roster of a state folder.
+func OpenRoster(dir string, log zerolog.Logger) (*Roster, []string, error) {
+	r := &Roster{path: filepath.Join(dir, rosterFile), log: log, ids: map[string]bool{}}
+	text, err := os.ReadFile(r.path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
+	}
+	for line := range strings.Lines(string(text)) {
+		r.ids[strings.TrimSuffix(line, "\n")] = true
+	}
+	return r, slices.Sorted(maps.Keys(r.ids)), nil
+}
+
+// Add lists an executor, and calls saved once the file does. Calls are answered in order.
+func (r *Roster) Add(id string, saved func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.changed = r.changed || !r.ids[id]
+	r.ids[id] = true
+	r.then(saved)
+}
+
+// Remove strikes an executor off, and calls saved once the file has changed.
+func (r *Roster) Remove(id string, saved func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.changed = r.changed || r.ids[id]
+	delete(r.ids, id)
+	r.then(saved)
+}
+
+func (r *Roster) then(saved func()) {
+	r.waiting = append(r.waiting, saved)
+	if !r.saving && !r.closed {
+		r.saving = true
+		r.saver.Go(r.saveLoop)
+	}
+}
+
+func (r *Roster) saveLoop() {
+	for {
+		r.mu.Lock()
+		waiting, changed := r.waiting, r.changed
+		var text strings.Builder
+		for id := range r.ids {
+			text.WriteString(id + "\n")
+		}
+		r.waiting, r.changed, r.saving = nil, false, len(waiting) > 0
+		r.mu.Unlock()
+		if len(waiting) == 0 {
+			return
+		}
+		if changed {
+			// Without the file a restart may run tasks twice, which beats a cluster that nobody can join.
+			if err := ReplaceFile(r.path, text.String()); err != nil {
+				r.log.Warn().Err(err).Msg("cannot save the list of executors")
+			}
+		}
+		for _, saved := range waiting {
+			saved()
+		}
+	}
+}
+
+// Close waits for the write under way.
+func (r *Roster) Close() {
+	r.mu.Lock()
+	r.closed = true
+	r.mu.Unlock()
+	r.saver.Wait()
+}
+
+// ReplaceFile gives a file new content, durably and all at once. Only one goroutine may replace a path.
+func ReplaceFile(path, content string) error {
+	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(content)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

@@ -1,0 +1,102 @@
+package executor
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/actors/internal/ledger"
+	"github.com/muster/muster/actors/node"
+	"github.com/muster/muster/messages"
+)
+
+// The ExecutorActor's messages to itself.
+type (
+	beat struct{}
+	// news says that the slots have something to report.
+	news  struct{}
+	drain struct{}
+)
+
+// diagnoseBeats is how many unanswered registrations it takes to ask the driver what is wrong.
+const diagnoseBeats = 20
+
+// ExecutorActor runs the attempts that a driver launches, and keeps their results until the driver
+// has them on disk.
+type ExecutorActor struct { //nolint:revive // named as in Spark
+	executor *Executor
+	ledger   *ledger.Ledger
+	timer    *time.Timer
+
+	session    uint64
+	unanswered int
+	busyAt     time.Time
+}
+
+// Receive handles one message.
+func (a *ExecutorActor) Receive(ctx actor.Context) {
+	switch m := ctx.Message().(type) {
+	case news:
+		a.ledger.Report()
+		a.noteWork()
+	case messages.Message:
+		a.ledger.Handle(m)
+	case beat:
+		a.beat()
+	case node.Dropped:
+		if a.session != 0 {
+			a.ledger.Register()
+		}
+	case drain:
+		a.ledger.Drain()
+	case *actor.Started:
+		a.busyAt = time.Now()
+		a.ledger.Register()
+		a.timer = time.AfterFunc(a.ledger.Interval(), func() { a.executor.post(beat{}) })
+	case *actor.Stopping:
+		a.timer.Stop()
+		return
+	}
+	if a.ledger.Session() != a.session {
+		a.sessionChanged()
+	}
+	if done, err := a.ledger.Done(); done {
+		a.executor.finish(err)
+	}
+}
+
+func (a *ExecutorActor) noteWork() {
+	if a.executor.config.IdleTimeout > 0 {
+		a.busyAt = time.Now()
+	}
+}
+
+func (a *ExecutorActor) beat() {
+	e := a.executor
+	if !e.slots.Idle() {
+		a.noteWork()
+	} else if limit := e.config.IdleTimeout; limit > 0 && time.Since(a.busyAt) >= limit {
+		e.config.Log.Info().Msg("leaving: idle for too long")
+		a.ledger.Drain()
+	}
+	if a.session == 0 {
+		if a.unanswered++; a.unanswered%diagnoseBeats == 0 {
+			go e.diagnose()
+		}
+	}
+	a.timer.Reset(a.ledger.Beat())
+}
+
+func (a *ExecutorActor) sessionChanged() {
+	e := a.executor
+	a.session, a.unanswered = a.ledger.Session(), 0
+	a.timer.Reset(a.ledger.Interval())
+	if done, _ := a.ledger.Done(); a.session == 0 && !done {
+		e.config.Log.Warn().Msg("lost the driver; tasks go on while this executor tries to rejoin")
+	} else if a.session != 0 {
+		e.config.Log.Info().Str("executor", e.ID()).Msg("registered with the driver")
+		e.node.Admit(node.Member{ID: "driver/" + strconv.FormatUint(a.session, 16)}, nil)
+		e.joined()
+	}
+}

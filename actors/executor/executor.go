@@ -1,0 +1,207 @@
+// Package executor runs the tasks that a driver launches: commands, and the Go functions of its program.
+package executor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/actors/executor/internal/slots"
+	"github.com/muster/muster/actors/executor/internal/work"
+	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/ledger"
+	"github.com/muster/muster/actors/internal/runner"
+	"github.com/muster/muster/actors/node"
+	"github.com/muster/muster/messages"
+)
+
+const (
+	// farewell is how long an executor that must stop tries to tell the driver.
+	farewell = 5 * time.Second
+	// reportedCache bounds the cached files that a registration names.
+	reportedCache = 2048
+)
+
+// Executor is a running ExecutorActor with all that it needs.
+type Executor struct {
+	config Config
+	spec   messages.ExecutorSpec
+	node   *node.Node
+	site   *work.Site
+	slots  *slots.Slots
+	// self is set before ready is closed.
+	self  *actor.PID
+	ready chan struct{}
+
+	joined     func()
+	registered chan struct{}
+	done       chan struct{}
+	finishOnce sync.Once
+	err        error
+	closeOnce  sync.Once
+	// ownsNode is false in a local run, where the driver shares the node.
+	ownsNode bool
+}
+
+// Run runs an executor until it has left the cluster. SIGTERM drains it; a second one, SIGINT or
+// the end of ctx stops its tasks, which run again elsewhere at no cost of an attempt.
+func Run(ctx context.Context, cfg Config) error {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	defer signal.Stop(signals)
+	joining, cancel := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	defer cancel()
+	e, err := Start(joining, cfg)
+	if err != nil && joining.Err() != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer e.Close()
+	for stage, ended := 0, ctx.Done(); ; stage++ {
+		select {
+		case <-e.done:
+			return e.err
+		case <-ended:
+			ended, stage = nil, max(stage, 1)
+		case s := <-signals:
+			if s == syscall.SIGINT {
+				stage = max(stage, 1)
+			}
+		}
+		if stage == 0 {
+			e.Drain()
+		} else {
+			e.stop(stage > 1)
+		}
+	}
+}
+
+// Start joins a cluster. It keeps trying until the driver answers, ctx ends or the idle timeout passes.
+func Start(ctx context.Context, cfg Config) (*Executor, error) {
+	began := time.Now()
+	spec, err := cfg.spec()
+	if err != nil {
+		return nil, err
+	}
+	member, conn, err := join(ctx, &cfg)
+	if err != nil {
+		return nil, err
+	}
+	e, err := start(cfg, spec, member, api.Local{Conn: conn}, began)
+	if err != nil {
+		member.Close()
+		return nil, errors.Join(err, conn.Close())
+	}
+	e.ownsNode = true
+	return e, nil
+}
+
+// StartLocal starts the executor of a local run, beside its driver. It is for package client.
+func StartLocal(shared *node.Node, driver api.Local, cfg Config) (*Executor, error) {
+	spec, err := cfg.spec()
+	if err != nil {
+		return nil, err
+	}
+	e, err := start(cfg, spec, shared, driver, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-e.registered:
+		return e, nil
+	case <-e.done:
+		e.Close()
+		return nil, e.err
+	}
+}
+
+func start(cfg Config, spec messages.ExecutorSpec, member *node.Node, driver api.Local, began time.Time) (*Executor, error) {
+	processes, err := runner.New(runner.Config{Log: cfg.Log})
+	if err != nil {
+		return nil, err
+	}
+	e := &Executor{config: cfg, spec: spec, node: member, ready: make(chan struct{}), registered: make(chan struct{}), done: make(chan struct{})}
+	e.joined = sync.OnceFunc(func() { close(e.registered) })
+	e.spec.Address = member.Address()
+	e.site = &work.Site{
+		Executor: spec.ID, Host: spec.Host, Runner: processes, Functions: cfg.Functions, Driver: driver,
+		Cache: work.NewCache(cmp.Or(cfg.CacheSize, DefaultCacheSize)),
+	}
+	e.slots = slots.New(e.site, int(spec.CPUs), func() { e.post(news{}) })
+	hello := func() *messages.RegisterExecutor {
+		m := &messages.RegisterExecutor{Executor: e.spec, Cached: e.site.Cache.Names(reportedCache)}
+		if cfg.Lifetime > 0 {
+			m.Lifetime = max(cfg.Lifetime-time.Since(began), 1)
+		}
+		return m
+	}
+	send := func(m messages.Message) { member.System().Root.Send(member.Driver(), m) }
+	if e.self, err = member.Spawn(node.ExecutorName, &ExecutorActor{executor: e, ledger: ledger.New(e.slots, hello, send)}); err != nil {
+		processes.Close()
+		return nil, err
+	}
+	close(e.ready)
+	member.Subscribe(e.self)
+	if cfg.Lifetime > 0 {
+		time.AfterFunc(cfg.Lifetime-time.Since(began), func() { e.stop(false) })
+	}
+	return e, nil
+}
+
+// ID is the executor's name in listings.
+func (e *Executor) ID() string { return e.spec.ID }
+
+func (e *Executor) post(message any) {
+	<-e.ready
+	e.node.System().Root.Send(e.self, message)
+}
+
+func (e *Executor) finish(err error) {
+	e.finishOnce.Do(func() {
+		e.err = err
+		close(e.done)
+	})
+}
+
+// Drain makes the executor finish what has started and leave. It does not wait.
+func (e *Executor) Drain() {
+	e.site.Draining.Store(true)
+	e.post(drain{})
+}
+
+func (e *Executor) stop(force bool) {
+	e.Drain()
+	e.slots.StopAll(force)
+	if force {
+		e.finish(nil)
+	}
+	time.AfterFunc(farewell, func() { e.finish(nil) })
+}
+
+// Wait waits until the executor has left the cluster, and returns the reason if it was refused.
+func (e *Executor) Wait() error {
+	<-e.done
+	return e.err
+}
+
+// Close stops the tasks and the executor, without a word to the driver.
+func (e *Executor) Close() {
+	e.closeOnce.Do(func() {
+		e.finish(nil)
+		e.slots.Close()
+		if e.ownsNode {
+			e.node.Close()
+			_ = e.site.Driver.Conn.Close()
+		}
+		e.site.Runner.Close()
+		e.site.Cache.Close()
+	})
+}

@@ -1,0 +1,356 @@
+// Package slots runs an executor's attempts in order as cores come free. A worker that ends an
+// attempt starts the next itself, so queued tasks do not wait for an actor's mailbox.
+package slots
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/actors/executor/internal/work"
+	"github.com/muster/muster/messages"
+)
+
+const (
+	// queueDeadline is how long a queued attempt waits for a core before it is handed back.
+	queueDeadline = 20 * time.Millisecond
+	// sweepInterval bounds how long news waits while attempts are queued.
+	sweepInterval = 5 * time.Millisecond
+)
+
+// Slots implements ledger.Slots. It is safe for concurrent use.
+type Slots struct {
+	site *work.Site
+	// notify asks for a call of Collect. It is not called again until that has come.
+	notify func()
+
+	mu       sync.Mutex
+	free     int
+	jobs     map[uint64]*job
+	queue    []*attempt
+	running  map[messages.AttemptID]*attempt
+	reports  []messages.TaskStatus
+	notified bool
+	sweeping bool
+	draining bool
+	// commands counts running commands, which Close waits for; a function may never return.
+	commands sync.WaitGroup
+}
+
+type job struct {
+	*work.Job
+	attempts int
+	ended    bool
+	// taken marks the slot numbers that running attempts have.
+	taken []bool
+}
+
+type attempt struct {
+	work.Attempt
+	job     *job
+	arrived time.Time
+	// unannounced is set while the driver takes the attempt to be queued.
+	unannounced bool
+	committing  bool
+	granted     chan struct{}
+}
+
+// New returns idle slots.
+func New(site *work.Site, cores int, notify func()) *Slots {
+	return &Slots{site: site, notify: notify, free: cores, jobs: map[uint64]*job{}, running: map[messages.AttemptID]*attempt{}}
+}
+
+// Introduce makes a job known.
+func (s *Slots) Introduce(template *messages.JobTemplate, outputLimit uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	j := s.jobs[template.Run]
+	if j == nil {
+		j = &job{Job: s.site.NewJob(template, outputLimit)}
+		s.jobs[template.Run] = j
+	}
+	j.ended = false
+	j.Watch(template.Watched)
+}
+
+// Update ends a job, or changes whether its output is followed.
+func (s *Slots) Update(m *messages.UpdateJob) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if j := s.jobs[m.Run]; j != nil {
+		j.ended = m.Ended
+		j.Watch(m.Watched)
+		s.dropIfUnused(j)
+	}
+}
+
+// ForgetJobs drops each job once it has no attempt, unless it is introduced again.
+func (s *Slots) ForgetJobs() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, j := range s.jobs {
+		j.ended = true
+		s.dropIfUnused(j)
+	}
+}
+
+func (s *Slots) dropIfUnused(j *job) {
+	if j.ended && j.attempts == 0 {
+		delete(s.jobs, j.Run)
+		j.Release()
+	}
+}
+
+// Launch queues attempts and starts those that have cores.
+func (s *Slots) Launch(tasks []messages.TaskLaunch) {
+	batch, now := make([]attempt, len(tasks)), time.Now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := range tasks {
+		a := &batch[i]
+		a.TaskLaunch, a.job, a.arrived, a.unannounced = &tasks[i], s.jobs[tasks[i].Ref.Run], now, tasks[i].Queued
+		switch {
+		case s.draining:
+			s.report(a, messages.TaskEnded, &messages.Outcome{Cause: messages.Returned})
+		case a.job == nil:
+			s.report(a, messages.TaskEnded, work.Broken(fmt.Errorf("executor %s was not sent the job's template", s.site.Executor)))
+		default:
+			a.job.attempts++
+			s.queue = append(s.queue, a)
+		}
+	}
+	s.dispatch()
+	if len(s.queue) == 0 {
+		s.announce()
+	}
+}
+
+// dispatch gives a worker to each attempt that can start.
+func (s *Slots) dispatch() {
+	for a := s.next(); a != nil; a = s.next() {
+		go s.work(a)
+	}
+	if len(s.queue) > 0 {
+		s.armSweep()
+	}
+}
+
+// next takes the first attempt of the queue, if there are cores for it.
+func (s *Slots) next() *attempt {
+	if len(s.queue) == 0 || int(s.queue[0].job.CPUs) > s.free {
+		return nil
+	}
+	a := s.queue[0]
+	s.queue[0], s.queue = nil, s.queue[1:]
+	s.free -= int(a.job.CPUs)
+	s.running[a.Ref.ID] = a
+	if a.Slot = slices.Index(a.job.taken, false) + 1; a.Slot == 0 {
+		a.job.taken = append(a.job.taken, false)
+		a.Slot = len(a.job.taken)
+	}
+	a.job.taken[a.Slot-1] = true
+	if a.job.Work.Command != nil {
+		s.commands.Add(1)
+	}
+	if a.unannounced {
+		s.armSweep()
+	}
+	return a
+}
+
+func (s *Slots) work(a *attempt) {
+	defer func() {
+		if a != nil { // a function called runtime.Goexit
+			if next := s.finish(a, work.Exited()); next != nil {
+				go s.work(next)
+			}
+		}
+	}()
+	var outcome messages.Outcome
+	awaitGrant := func(ctx context.Context) bool { return s.awaitGrant(ctx, a) }
+	for a != nil {
+		outcome = a.job.Execute(&a.Attempt, awaitGrant)
+		a = s.finish(a, &outcome)
+	}
+}
+
+// finish reports an attempt and returns the next for the same worker, or nil.
+func (s *Slots) finish(a *attempt, outcome *messages.Outcome) *attempt {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.running, a.Ref.ID)
+	s.free += int(a.job.CPUs)
+	a.job.taken[a.Slot-1] = false
+	outcome.Slot = int32(a.Slot)
+	s.end(a, outcome)
+	if a.job.Work.Command != nil {
+		s.commands.Done()
+	}
+	next := s.next()
+	s.dispatch()
+	// Reporting when half of the queue is done lets the driver refill it before it runs dry.
+	if len(s.reports) >= len(s.queue) {
+		s.announce()
+	}
+	return next
+}
+
+func (s *Slots) end(a *attempt, outcome *messages.Outcome) {
+	s.report(a, messages.TaskEnded, outcome)
+	a.job.attempts--
+	s.dropIfUnused(a.job)
+}
+
+func (s *Slots) report(a *attempt, state messages.TaskState, outcome *messages.Outcome) {
+	status := messages.TaskStatus{Ref: a.Ref, State: state}
+	if outcome != nil {
+		status.Outcome = *outcome
+	} else if a.Placement != nil {
+		status.GPUs = a.Placement.GPUs
+	}
+	s.reports = append(s.reports, status)
+}
+
+func (s *Slots) announce() {
+	if len(s.reports) > 0 && !s.notified {
+		s.notified = true
+		s.notify()
+	}
+}
+
+func (s *Slots) armSweep() {
+	if !s.sweeping {
+		s.sweeping = true
+		time.AfterFunc(sweepInterval, s.sweep)
+	}
+}
+
+// sweep hands back what has waited too long, and tells the driver which queued attempts have started.
+func (s *Slots) sweep() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sweeping = false
+	overdue := time.Now().Add(-queueDeadline)
+	if len(s.queue) > 0 && s.queue[0].arrived.Before(overdue) {
+		s.handBack(func(a *attempt) bool { return a.Queued && a.arrived.Before(overdue) })
+	}
+	for _, a := range s.running {
+		if a.unannounced && !a.committing {
+			a.unannounced = false
+			s.report(a, messages.TaskRunning, nil)
+		}
+	}
+	s.dispatch()
+	s.announce()
+}
+
+func (s *Slots) handBack(unwanted func(*attempt) bool) {
+	s.queue = slices.DeleteFunc(s.queue, func(a *attempt) bool {
+		if !unwanted(a) {
+			return false
+		}
+		s.end(a, &messages.Outcome{Cause: messages.Returned})
+		return true
+	})
+}
+
+// Kill stops attempts. One that has not started is handed back.
+func (s *Slots) Kill(ids []messages.AttemptID, force bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	waiting := map[messages.AttemptID]bool{}
+	for _, id := range ids {
+		if a := s.running[id]; a != nil {
+			a.Stop(force)
+		} else {
+			waiting[id] = true
+		}
+	}
+	s.handBack(func(a *attempt) bool { return waiting[a.Ref.ID] })
+	s.dispatch()
+	s.announce()
+}
+
+// StopAll drains the slots and stops what runs in them.
+func (s *Slots) StopAll(force bool) {
+	s.Drain()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, a := range s.running {
+		a.Stop(force)
+	}
+}
+
+// Close stops all attempts and waits for the commands among them.
+func (s *Slots) Close() {
+	s.StopAll(false)
+	s.commands.Wait()
+}
+
+// Drain hands back the attempts that have not started, and any that are launched later.
+func (s *Slots) Drain() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.draining = true
+	s.handBack(func(*attempt) bool { return true })
+	s.announce()
+}
+
+// awaitGrant asks the driver for leave to publish an attempt's files.
+func (s *Slots) awaitGrant(ctx context.Context, a *attempt) bool {
+	granted := make(chan struct{})
+	s.mu.Lock()
+	a.committing, a.granted = true, granted
+	s.report(a, messages.TaskCommitting, nil)
+	s.announce()
+	s.mu.Unlock()
+	select {
+	case <-granted:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Commit lets an attempt publish its files.
+func (s *Slots) Commit(id messages.AttemptID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if a := s.running[id]; a != nil && a.granted != nil {
+		close(a.granted)
+		a.granted = nil
+	}
+}
+
+// Collect takes what has happened since the last call; with all, it also names every live attempt.
+func (s *Slots) Collect(all bool) []messages.TaskStatus {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if all {
+		s.reports = slices.DeleteFunc(s.reports, func(r messages.TaskStatus) bool { return r.State != messages.TaskEnded })
+		for _, a := range s.running {
+			if a.committing {
+				s.report(a, messages.TaskCommitting, nil)
+			} else {
+				s.report(a, messages.TaskRunning, nil)
+			}
+		}
+		for _, a := range s.queue {
+			s.report(a, messages.TaskQueued, nil)
+		}
+	}
+	// The reports are sent and kept as they are, so only the buffer is reused.
+	reports := slices.Clone(s.reports)
+	clear(s.reports)
+	s.reports, s.notified = s.reports[:0], false
+	return reports
+}
+
+// Idle reports that there is no live attempt and nothing to collect.
+func (s *Slots) Idle() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.running)+len(s.queue)+len(s.reports) == 0
+}

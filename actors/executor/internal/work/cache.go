@@ -1,0 +1,198 @@
+package work
+
+import (
+	"container/list"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	folderPrefix = "muster-executor-"
+	// lockName exists only in a folder whose executor has locked it.
+	lockName = "lock"
+)
+
+// Cache is an executor's temporary folder. It holds scratch folders, and input files by content
+// up to a size, dropping the least recently used.
+type Cache struct {
+	limit uint64
+
+	mu      sync.Mutex
+	dir     string
+	lock    *os.File
+	size    uint64
+	entries map[string]*list.Element
+	// byUse holds *cached, the latest at the front.
+	byUse    list.List
+	fetching map[string]chan struct{}
+}
+
+type cached struct {
+	name string
+	size uint64
+}
+
+// NewCache touches no file until it is used.
+func NewCache(limit uint64) *Cache {
+	return &Cache{limit: limit, entries: map[string]*list.Element{}, fetching: map[string]chan struct{}{}}
+}
+
+func (c *Cache) folder() (string, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.dir != "" {
+		return c.dir, nil
+	}
+	removeAbandoned()
+	dir, err := os.MkdirTemp("", folderPrefix)
+	if err != nil {
+		return "", fmt.Errorf("cannot make a scratch folder (set TMPDIR to choose the place): %w", err)
+	}
+	lock, err := os.CreateTemp(dir, "")
+	if err == nil {
+		err = errors.Join(unix.Flock(int(lock.Fd()), unix.LOCK_EX), os.Rename(lock.Name(), filepath.Join(dir, lockName)))
+	}
+	if err != nil {
+		removeFolder(dir)
+		return "", err
+	}
+	c.dir, c.lock = dir, lock
+	return dir, nil
+}
+
+// removeAbandoned clears away the folders of this user's executors that were killed.
+func removeAbandoned() {
+	locks, _ := filepath.Glob(filepath.Join(os.TempDir(), folderPrefix+"*", lockName))
+	for _, path := range locks {
+		var folder unix.Stat_t
+		if unix.Lstat(filepath.Dir(path), &folder) != nil || int(folder.Uid) != os.Getuid() {
+			continue
+		}
+		if lock, err := os.OpenFile(path, os.O_RDWR, 0); err == nil {
+			if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+				removeFolder(filepath.Dir(path))
+			}
+			_ = lock.Close()
+		}
+	}
+}
+
+// NewFolder makes an empty folder, which the caller removes.
+func (c *Cache) NewFolder() (string, error) {
+	dir, err := c.folder()
+	if err != nil {
+		return "", err
+	}
+	return os.MkdirTemp(dir, "task-")
+}
+
+// Open opens the file whose SHA-256 is name. If it is missing, one caller fetches it for all.
+func (c *Cache) Open(ctx context.Context, name string, fetch func(io.Writer) error) (*os.File, error) {
+	dir, err := c.folder()
+	if err != nil {
+		return nil, err
+	}
+	for {
+		c.mu.Lock()
+		if entry := c.entries[name]; entry != nil {
+			c.byUse.MoveToFront(entry)
+			file, err := os.Open(filepath.Join(dir, name)) // once open, it outlasts its eviction
+			if err == nil {
+				c.mu.Unlock()
+				return file, nil
+			}
+			c.evict(entry)
+		}
+		fetched, busy := c.fetching[name]
+		if !busy {
+			c.fetching[name] = make(chan struct{})
+			c.mu.Unlock()
+			return c.fill(dir, name, fetch)
+		}
+		c.mu.Unlock()
+		select {
+		case <-fetched:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (c *Cache) fill(dir, name string, fetch func(io.Writer) error) (*os.File, error) {
+	file, size, err := download(dir, name, fetch)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	close(c.fetching[name])
+	delete(c.fetching, name)
+	if err != nil {
+		return nil, err
+	}
+	entry := c.byUse.PushFront(&cached{name, size})
+	c.entries[name], c.size = entry, c.size+size
+	if size > c.limit {
+		c.evict(entry)
+	}
+	for c.size > c.limit {
+		c.evict(c.byUse.Back())
+	}
+	return file, nil
+}
+
+func download(dir, name string, fetch func(io.Writer) error) (*os.File, uint64, error) {
+	file, err := os.CreateTemp(dir, "partial-")
+	if err != nil {
+		return nil, 0, err
+	}
+	digest := sha256.New()
+	if err = fetch(io.MultiWriter(file, digest)); err == nil && hex.EncodeToString(digest.Sum(nil)) != name {
+		err = errors.New("it changed while it was being sent")
+	}
+	size, _ := file.Seek(0, io.SeekCurrent)
+	if err == nil {
+		_, err = file.Seek(0, io.SeekStart)
+	}
+	if err == nil {
+		err = os.Rename(file.Name(), filepath.Join(dir, name))
+	}
+	if err != nil {
+		_, _ = file.Close(), os.Remove(file.Name())
+		return nil, 0, err
+	}
+	return file, uint64(size), nil
+}
+
+func (c *Cache) evict(entry *list.Element) {
+	file := c.byUse.Remove(entry).(*cached)
+	delete(c.entries, file.name)
+	c.size -= file.size
+	_ = os.Remove(filepath.Join(c.dir, file.name))
+}
+
+// Names lists at most limit cached files, the most recently used first.
+func (c *Cache) Names(limit int) (names []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for entry := c.byUse.Front(); entry != nil && len(names) < limit; entry = entry.Next() {
+		names = append(names, entry.Value.(*cached).name)
+	}
+	return names
+}
+
+// Close removes the folder.
+func (c *Cache) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.dir != "" {
+		removeFolder(c.dir)
+		_ = c.lock.Close()
+	}
+}

@@ -1,0 +1,215 @@
+package work
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/muster/muster/actors/internal/runner"
+	"github.com/muster/muster/actors/internal/runner/template"
+	"github.com/muster/muster/messages"
+)
+
+// taskFiles is one attempt's folder, and the files that it leaves behind.
+type taskFiles struct {
+	job     *Job
+	command *command
+	values  template.Values
+	dir     string
+	scratch bool
+	// outputs are the files that take stdout and stderr; the two may be one.
+	outputs []outputFile
+	stderr  *os.File
+	returns []string
+}
+
+// outputFile is written under another name beside its target, unless partial is empty.
+type outputFile struct {
+	file            *os.File
+	partial, target string
+}
+
+func (f *taskFiles) prepare(ctx context.Context, input *messages.TaskInput, task *runner.Task) (err error) {
+	c := f.command
+	if c.Scratch {
+		if err := f.fillScratch(ctx, input.Files); err != nil {
+			return err
+		}
+		task.Dir = f.dir
+	} else if c.workdir != nil {
+		f.dir = within(c.Dir, c.workdir.Expand(f.values))
+		task.Dir = f.dir
+	}
+	for _, text := range c.returns {
+		f.returns = append(f.returns, text.Expand(f.values))
+	}
+	if task.Stdout, err = f.openOutput(c.stdout); err == nil {
+		task.Stderr, err = f.openOutput(c.stderr)
+	}
+	f.stderr = task.Stderr
+	return err
+}
+
+func (f *taskFiles) fillScratch(ctx context.Context, own []messages.File) error {
+	dir, err := f.job.site.Cache.NewFolder()
+	if err != nil {
+		return err
+	}
+	f.dir, f.scratch = dir, true
+	if err := f.job.place(ctx, dir, own); err != nil || len(f.command.BaseFiles) == 0 {
+		return err
+	}
+	shared, err := f.job.shared.stage(ctx, f.job, f.command.BaseFiles)
+	if err != nil {
+		return err
+	}
+	for i := range f.command.BaseFiles {
+		path := f.command.BaseFiles[i].Path
+		if err := os.MkdirAll(filepath.Dir(filepath.Join(dir, path)), 0o777); err != nil {
+			return err
+		}
+		if err := os.Link(filepath.Join(shared, path), filepath.Join(dir, path)); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *taskFiles) openOutput(name *template.Text) (*os.File, error) {
+	if name == nil {
+		return nil, nil
+	}
+	path := name.Expand(f.values)
+	out := outputFile{target: within(f.dir, path)}
+	if len(f.outputs) > 0 && f.outputs[0].target == out.target {
+		return f.outputs[0].file, nil
+	}
+	if _, err := os.Stat(f.dir); err != nil {
+		return nil, fmt.Errorf("the task's folder: %w", err)
+	}
+	err := os.MkdirAll(filepath.Dir(out.target), 0o777)
+	info, statErr := os.Stat(out.target)
+	switch {
+	case err != nil:
+	case statErr == nil && !info.Mode().IsRegular(): // such as /dev/null, which a rename would replace
+		out.file, err = os.OpenFile(out.target, os.O_WRONLY, 0)
+	case f.scratch && filepath.IsLocal(path): // the submitter's folder may not be on this host
+		f.returns = append(f.returns, path)
+		out.file, err = os.Create(out.target)
+	default:
+		out.partial = filepath.Join(filepath.Dir(out.target), ".muster-"+rand.Text())
+		out.file, err = os.OpenFile(out.partial, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot write %q: %w", path, err)
+	}
+	f.outputs = append(f.outputs, out)
+	return out.file, nil
+}
+
+// stderrTail is the end of a failed task's --stderr file, which would otherwise vanish with it.
+func (f *taskFiles) stderrTail() *messages.Data {
+	if f.stderr == nil {
+		return nil
+	}
+	info, err := f.stderr.Stat()
+	if err != nil || info.Size() == 0 {
+		return nil
+	}
+	tail := make([]byte, min(info.Size(), messages.InlineBytes))
+	n, _ := f.stderr.ReadAt(tail, info.Size()-int64(len(tail))) // what could be read is better than nothing
+	return &messages.Data{Inline: tail[:n]}
+}
+
+// deliver returns and publishes the files of an attempt that has succeeded.
+func (f *taskFiles) deliver(ctx context.Context, a *Attempt, awaitGrant func(context.Context) bool, outcome *messages.Outcome) error {
+	if len(f.returns) > 0 {
+		if err := f.sendReturns(ctx, a, outcome); err != nil {
+			outcome.Files = nil
+			return err
+		}
+	}
+	granted := false
+	for _, out := range f.outputs {
+		if out.partial == "" {
+			continue
+		}
+		// Without this a power loss could leave the new name on a file that is cut short.
+		if err := out.file.Sync(); err != nil {
+			return err
+		}
+		if granted = granted || awaitGrant(ctx); !granted {
+			return ctx.Err()
+		}
+		if err := os.Rename(out.partial, out.target); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *taskFiles) sendReturns(ctx context.Context, a *Attempt, outcome *messages.Outcome) error {
+	root, err := os.OpenRoot(f.dir) // follows no link out of the scratch folder
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	inlineRoom := int64(messages.InlineBytes)
+	for _, name := range f.returns {
+		err := fs.WalkDir(root.FS(), filepath.Clean(name), func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			file, err := f.sendReturn(ctx, root, path, blobName(a, strconv.Itoa(len(outcome.Files))), &inlineRoom)
+			outcome.Files = append(outcome.Files, file)
+			return err
+		})
+		if errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("it left no file %q to return", name)
+		} else if err != nil {
+			return fmt.Errorf("cannot return %q: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (f *taskFiles) sendReturn(ctx context.Context, root *os.Root, path, blob string, inlineRoom *int64) (messages.File, error) {
+	info, err := root.Stat(path)
+	if err != nil {
+		return messages.File{}, err
+	}
+	if !info.Mode().IsRegular() {
+		return messages.File{}, fmt.Errorf("%q is not a regular file", path)
+	}
+	content, err := root.Open(path)
+	if err != nil {
+		return messages.File{}, err
+	}
+	defer content.Close()
+	data := new(messages.Data)
+	if info.Size() <= *inlineRoom {
+		*inlineRoom -= info.Size()
+		data.Inline, err = io.ReadAll(io.LimitReader(content, info.Size()))
+	} else {
+		data, err = f.job.deliver(ctx, blob, content, info.Size())
+	}
+	return messages.File{Path: path, Mode: uint32(info.Mode().Perm()), Data: *data}, err
+}
+
+func (f *taskFiles) close() {
+	for _, out := range f.outputs {
+		_ = out.file.Close()
+		if out.partial != "" {
+			_ = os.Remove(out.partial) // gone already if it was published
+		}
+	}
+	if f.scratch {
+		removeFolder(f.dir)
+	}
+}

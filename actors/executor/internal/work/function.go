@@ -1,0 +1,88 @@
+package work
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/call"
+	"github.com/muster/muster/messages"
+)
+
+func (j *Job) callFunction(ctx context.Context, a *Attempt, input *messages.TaskInput, outcome *messages.Outcome) error {
+	if j.handler == nil {
+		return errors.New("this executor does not have the job's function")
+	}
+	argument, err := j.fetch(ctx, input.Data)
+	if err != nil {
+		return fmt.Errorf("cannot fetch its argument: %w", err)
+	}
+	task := &call.Task{
+		Job: j.Job, Number: a.Ref.Index + 1, Attempt: int(a.Ref.Attempt), Host: j.site.Host, Executor: j.site.Executor, Placement: a.Placement,
+	}
+	if files := j.Work.Function.Broadcasts; len(files) > 0 {
+		if _, err := j.shared.stage(ctx, j, files); err != nil {
+			return err
+		}
+		task.Broadcasts = j.shared.broadcasts
+	}
+	callCtx := call.WithTask(ctx, task)
+	if j.Work.Timeout > 0 {
+		var cancel context.CancelFunc
+		callCtx, cancel = context.WithTimeout(callCtx, j.Work.Timeout)
+		defer cancel()
+	}
+	reply := j.invoke(callCtx, argument, outcome)
+	switch {
+	case j.Work.Timeout > 0 && outcome.Duration >= j.Work.Timeout:
+		*outcome = messages.Outcome{Cause: messages.TimedOut, Duration: outcome.Duration}
+	case j.outputLimit > 0 && uint64(len(reply)) > j.outputLimit:
+		outcome.Cause, outcome.Error = messages.OutputTooLong, overLimit(j.outputLimit)
+	case len(reply) > messages.InlineBytes:
+		if outcome.Stdout, err = j.deliver(ctx, blobName(a, "out"), bytes.NewReader(reply), int64(len(reply))); err != nil {
+			return undelivered(err, outcome)
+		}
+	case len(reply) > 0:
+		outcome.Stdout = &messages.Data{Inline: reply}
+	}
+	return nil
+}
+
+// invoke calls the function; a panic fails only its task.
+func (j *Job) invoke(ctx context.Context, argument []byte, outcome *messages.Outcome) []byte {
+	start := time.Now()
+	defer func() {
+		outcome.Duration = time.Since(start)
+		if value := recover(); value != nil {
+			stack := debug.Stack()
+			outcome.Cause, outcome.Error = messages.FunctionPanicked, clip(fmt.Sprint("panic: ", value))
+			outcome.Stderr = &messages.Data{Inline: stack[:min(len(stack), messages.InlineBytes)]}
+		}
+	}()
+	reply, err := j.handler(ctx, argument)
+	if err != nil {
+		outcome.Cause, outcome.Error = messages.FunctionFailed, clip(err.Error())
+	}
+	return reply
+}
+
+// Exited is the outcome of a function that ended its goroutine.
+func Exited() *messages.Outcome {
+	return &messages.Outcome{Cause: messages.FunctionPanicked, Error: "the function called runtime.Goexit"}
+}
+
+func (j *Job) fetch(ctx context.Context, data *messages.Data) ([]byte, error) {
+	switch {
+	case data == nil:
+		return nil, nil
+	case data.Blob == "":
+		return data.Inline, nil
+	}
+	whole := bytes.NewBuffer(make([]byte, 0, data.BlobSize))
+	err := api.Download(ctx, j.site.Driver.Conn, j.ref(), data.Blob, 0, whole)
+	return whole.Bytes(), err
+}

@@ -1,0 +1,130 @@
+package work
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/actors/internal/runner"
+	"github.com/muster/muster/messages"
+)
+
+const (
+	liveInterval   = 10 * time.Millisecond
+	livePieceBytes = 64 << 10
+)
+
+// liveFeed sends the driver what the running commands of watched jobs print. It may lose pieces:
+// a task's result has all of its output anyway.
+type liveFeed struct {
+	mu      sync.Mutex
+	running map[*Attempt]*liveAttempt
+	active  bool
+}
+
+type liveAttempt struct {
+	job     *Job
+	attempt *Attempt
+	streams [2]*runner.Output
+	// sent is how far each stream has been sent since the job's watches last changed.
+	sent    [2]int64
+	watches uint64
+}
+
+func (f *liveFeed) add(j *Job, a *Attempt, process *runner.Process) {
+	f.mu.Lock()
+	if f.running == nil {
+		f.running = map[*Attempt]*liveAttempt{}
+	}
+	f.running[a] = &liveAttempt{job: j, attempt: a, streams: [2]*runner.Output{process.Stdout(), process.Stderr()}}
+	f.mu.Unlock()
+	if j.watches.Load()%2 == 1 {
+		f.wake(j.site)
+	}
+}
+
+func (f *liveFeed) remove(a *Attempt) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.running, a)
+}
+
+// wake starts the one goroutine that sends, which ends when nothing watched is running.
+func (f *liveFeed) wake(site *Site) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.active {
+		f.active = true
+		go f.send(site.Driver.Conn)
+	}
+}
+
+func (f *liveFeed) watched() (watched []*liveAttempt) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, a := range f.running {
+		if a.job.watches.Load()%2 == 1 {
+			watched = append(watched, a)
+		}
+	}
+	f.active = len(watched) > 0
+	return watched
+}
+
+func (f *liveFeed) send(conn rpc.Conn) {
+	for !f.stream(conn) {
+		time.Sleep(10 * liveInterval)
+		if len(f.watched()) == 0 {
+			return
+		}
+	}
+}
+
+// stream reports whether it ended for lack of work, not of a driver.
+func (f *liveFeed) stream(conn rpc.Conn) bool {
+	stream, err := rpc.Open(context.Background(), conn, api.Live)
+	if err != nil {
+		return false
+	}
+	defer stream.Close()
+	for {
+		time.Sleep(liveInterval)
+		watched := f.watched()
+		if len(watched) == 0 {
+			return true
+		}
+		for _, a := range watched {
+			if a.sendNew(stream.Send) != nil {
+				return false
+			}
+		}
+	}
+}
+
+func (a *liveAttempt) sendNew(send func(*messages.LiveOutput) error) error {
+	if watches := a.job.watches.Load(); watches != a.watches {
+		a.watches, a.sent = watches, [2]int64{}
+	}
+	for i, output := range a.streams {
+		for size := output.Size(); a.sent[i] < size; {
+			data := make([]byte, min(size-a.sent[i], livePieceBytes))
+			if n, _ := output.ReadAt(data, a.sent[i]); n < len(data) {
+				break // the attempt has ended
+			}
+			ref := &a.attempt.Ref
+			piece := &messages.LiveOutput{
+				Job: a.job.Job, Index: ref.Index, Attempt: ref.ID, Stderr: i == 1, Offset: uint64(a.sent[i]), Data: data, Slot: int32(a.attempt.Slot),
+			}
+			if piece.Offset == 0 {
+				piece.Input = a.attempt.Input
+			}
+			if err := send(piece); err != nil {
+				return err
+			}
+			a.sent[i] += int64(len(data))
+		}
+	}
+	return nil
+}

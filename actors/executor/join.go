@@ -1,0 +1,95 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/actors/node"
+	"github.com/muster/muster/messages"
+)
+
+const (
+	firstPause   = 5 * time.Millisecond
+	longestPause = 500 * time.Millisecond
+	// patience is how long a missing driver goes unremarked, since start order does not matter.
+	patience = time.Second
+	// helloTimeout leaves the driver time to fail at dialling back.
+	helloTimeout = 15 * time.Second
+)
+
+// join waits for a driver and returns a node that it can dial back. The address and the secret are
+// looked up at each try, because a driver on this machine may not have written them yet.
+func join(ctx context.Context, cfg *Config) (*node.Node, rpc.Conn, error) {
+	began, warned := time.Now(), false
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		member, conn, err := tryJoin(ctx, cfg)
+		if !errors.Is(err, rpc.ErrUnreachable) && !errors.Is(err, rpc.ErrUnavailable) && !errors.Is(err, api.ErrNoSecret) {
+			return member, conn, err
+		}
+		waited := time.Since(began)
+		if cfg.IdleTimeout > 0 && waited > cfg.IdleTimeout || cfg.Lifetime > 0 && waited > cfg.Lifetime {
+			return nil, nil, fmt.Errorf("gave up joining: %w", err)
+		}
+		if waited > patience && !warned {
+			warned = true
+			cfg.Log.Warn().Msgf("%v; trying again until it answers", err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, nil, context.Cause(ctx)
+		case <-time.After(pause):
+		}
+	}
+}
+
+func tryJoin(ctx context.Context, cfg *Config) (*node.Node, rpc.Conn, error) {
+	address, err := api.LocateDriver(cfg.Driver)
+	if err != nil {
+		return nil, nil, err
+	}
+	secret, err := api.LocateSecret(cfg.SecretFile)
+	if err != nil {
+		return nil, nil, err
+	}
+	transport, err := node.Dial(address, secret)
+	if err != nil {
+		return nil, nil, err
+	}
+	conn := rpc.Remote(transport, address)
+	var member *node.Node
+	if err = hello(ctx, conn, ""); err == nil {
+		member, err = node.StartExecutor(node.Config{Driver: address, Listen: cfg.Listen, Advertise: cfg.Advertise, Secret: secret, Log: cfg.Log})
+	}
+	if err == nil {
+		if err = hello(ctx, conn, member.Address()); err == nil {
+			return member, conn, nil
+		}
+		member.Close()
+	}
+	_ = conn.Close()
+	return nil, nil, err
+}
+
+func hello(ctx context.Context, conn rpc.Conn, dialBack string) error {
+	limited, cancel := context.WithTimeout(ctx, helloTimeout)
+	defer cancel()
+	_, err := rpc.Call(limited, conn, api.Hello, &messages.HelloRequest{DialBack: dialBack})
+	if err != nil && ctx.Err() == nil && limited.Err() != nil {
+		return rpc.Errorf(rpc.ErrUnavailable, "the driver does not answer")
+	}
+	return err
+}
+
+// diagnose finds out why registrations get no answer, which the actors' transport never says.
+func (e *Executor) diagnose() {
+	switch err := hello(context.Background(), e.site.Driver.Conn, e.spec.Address); {
+	case errors.Is(err, rpc.ErrWrongSecret), errors.Is(err, rpc.ErrProtocol):
+		e.finish(err)
+	case errors.Is(err, rpc.ErrRefused):
+		e.config.Log.Warn().Msg(err.Error())
+	}
+}

@@ -1,0 +1,200 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/actors/internal/store"
+	"github.com/muster/muster/messages"
+)
+
+// inputSyncInterval is how long input gathers for one fsync while more is to come.
+const inputSyncInterval = 20 * time.Millisecond
+
+type submitStream = rpc.ServerStream[messages.SubmitRequest, messages.SubmitReply]
+
+// submit takes a job's input on one goroutine, and acknowledges what is on disk on another.
+func (s *Service) submit(ctx context.Context, stream submitStream) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	job, err := s.create(first)
+	if err != nil {
+		return coded(err)
+	}
+	defer s.attend(job)()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	progress := make(chan struct{}, 1)
+	go func() {
+		if err := s.receiveInput(ctx, stream, job, progress); err != nil {
+			fail(err)
+		}
+	}()
+	err = s.acknowledgeInput(ctx, stream, job, progress)
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return coded(err)
+}
+
+func (s *Service) create(request *messages.SubmitRequest) (*store.Job, error) {
+	spec := request.Spec
+	if spec == nil {
+		return nil, invalid("a submission must begin with the job's spec")
+	}
+	if err := validate(spec); err != nil {
+		return nil, err
+	}
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if job, err := s.Find(&messages.JobRef{Key: spec.Key}); err == nil || request.Resume {
+		return job, err
+	}
+	if spec.After != 0 {
+		if _, err := s.Find(&messages.JobRef{ID: spec.After}); err != nil {
+			return nil, err
+		}
+	}
+	job, created, err := s.Store.Create(*spec)
+	if created {
+		s.Backend.Open(job)
+	}
+	return job, err
+}
+
+func (s *Service) receiveInput(ctx context.Context, stream submitStream, job *store.Job, progress chan<- struct{}) error {
+	for {
+		request, err := stream.Recv()
+		if err != nil {
+			return fmt.Errorf("the input broke off: %w", err)
+		}
+		err = s.addInput(ctx, job, request)
+		select {
+		case progress <- struct{}{}:
+		default:
+		}
+		if errors.Is(err, store.ErrEnded) || err == nil && request.Seal {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Service) addInput(ctx context.Context, job *store.Job, request *messages.SubmitRequest) error {
+	if job.Summary().Sealed {
+		return nil // a repeat; the acknowledgement says whether the job is whole
+	}
+	if request.Tasks != nil {
+		if err := validateCount(job.Spec(), request.Tasks.Next()); err != nil {
+			return errors.Join(err, job.Seal(err.Error()))
+		}
+		if err := s.whenRoom(ctx, func() error { return job.AppendTasks(ctx, request.Tasks) }); err != nil {
+			return err
+		}
+	}
+	if !request.Seal {
+		return nil
+	}
+	return s.whenRoom(ctx, func() error { return job.Seal(request.Broken) })
+}
+
+func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, job *store.Job, progress <-chan struct{}) error {
+	misfit, err := s.Backend.Misfit(ctx, job.Run(), 1)
+	if err != nil {
+		return err
+	}
+	if err := stream.Send(&messages.SubmitReply{Job: job.ID(), Misfit: misfit}); err != nil {
+		return err
+	}
+	closed := func(s store.Summary) bool { return s.Sealed || s.End != nil }
+	for {
+		gather, cancel := context.WithTimeout(ctx, inputSyncInterval)
+		_ = job.Wait(gather, closed) // whatever else is wrong shows below
+		cancel()
+		summary := job.Summary()
+		if err := s.whenRoom(ctx, s.Store.Sync); err != nil {
+			return err
+		}
+		reply := &messages.SubmitReply{Job: job.ID(), Synced: summary.Tasks, Durable: true, Done: closed(summary), Broken: summary.Broken}
+		if reply.Done && job.Spec().Scheduling.Gang {
+			if reply.Misfit, err = s.Backend.Misfit(ctx, job.Run(), int(summary.Tasks)); err != nil {
+				return err
+			}
+		}
+		if err := stream.Send(reply); err != nil || reply.Done {
+			return err
+		}
+		select {
+		case <-progress:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// submitters counts the streams that feed each unsealed job, and times those that have none.
+type submitters struct {
+	mu      sync.Mutex
+	streams map[uint64]int
+	timers  map[uint64]*time.Timer
+	stopped bool
+}
+
+// attend notes that a job has a submitter, until the returned function is called.
+func (s *Service) attend(job *store.Job) (leave func()) {
+	t, id := &s.submitters, job.ID()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.streams == nil {
+		t.streams, t.timers = map[uint64]int{}, map[uint64]*time.Timer{}
+	}
+	t.streams[id]++
+	if timer := t.timers[id]; timer != nil {
+		timer.Stop()
+		delete(t.timers, id)
+	}
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.streams[id]--; t.streams[id] > 0 {
+			return
+		}
+		delete(t.streams, id)
+		if summary := job.Summary(); !summary.Sealed && summary.End == nil && !t.stopped {
+			t.timers[id] = time.AfterFunc(s.AbandonAfter, func() { s.abandon(job) })
+		}
+	}
+}
+
+func (s *Service) abandon(job *store.Job) {
+	if s.submitters.attended(job.ID()) {
+		return
+	}
+	defer s.attend(job)() // if the seal cannot be written, this times it again
+	reason := fmt.Sprintf("its input broke off after %d tasks: the submitter was gone for %v; submit it again", job.Summary().Tasks, s.AbandonAfter)
+	if err := job.Seal(reason); err == nil {
+		s.Log.Warn().Uint64("job", job.ID()).Msg(reason)
+	}
+}
+
+func (t *submitters) attended(id uint64) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.streams[id] > 0
+}
+
+func (t *submitters) stop() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stopped = true
+	for _, timer := range t.timers {
+		timer.Stop()
+	}
+}

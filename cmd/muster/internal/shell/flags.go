@@ -1,0 +1,93 @@
+package shell
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+)
+
+// Size is a flag for a number of bytes, such as 512M or 1.5GiB. Units are powers of 1024.
+type Size uint64
+
+// Set parses the flag.
+func (s *Size) Set(text string) error {
+	bytes, err := units.RAMInBytes(text)
+	if err != nil || bytes < 0 {
+		return errors.New("use a size such as 512M or 4G")
+	}
+	*s = Size(bytes)
+	return nil
+}
+
+func (s *Size) String() string {
+	if *s == 0 {
+		return "0"
+	}
+	return units.BytesSize(float64(*s))
+}
+
+// Type names the value in help.
+func (*Size) Type() string { return "SIZE" }
+
+// Duration is a flag for a span of time: a number of seconds, or a form such as 500ms or 1d12h.
+type Duration time.Duration
+
+// Set parses the flag.
+func (d *Duration) Set(text string) error {
+	text = strings.ToLower(strings.TrimSpace(text))
+	if text != "" && strings.ContainsAny(text[len(text)-1:], "0123456789.") {
+		text += "s"
+	}
+	var days time.Duration
+	var dayErr error
+	if count, rest, found := strings.Cut(text, "d"); found {
+		days, dayErr = time.ParseDuration(count + "h")
+		text = "0s" + rest
+	}
+	rest, err := time.ParseDuration(text)
+	if dayErr != nil || err != nil || days < 0 || rest < 0 || days > maxDuration/24 || rest > maxDuration {
+		return errors.New("use seconds, or a form such as 500ms, 90s or 1d12h")
+	}
+	*d = Duration(days*24 + rest)
+	return nil
+}
+
+// maxDuration leaves room to add spans without overflow.
+const maxDuration = 100 * 365 * 24 * time.Hour
+
+func (d *Duration) String() string {
+	if *d == 0 {
+		return "0"
+	}
+	return time.Duration(*d).String()
+}
+
+// Type names the value in help.
+func (*Duration) Type() string { return "DURATION" }
+
+// Amounts is a repeatable flag of the form NAME=N.
+type Amounts map[string]int64
+
+// Set parses one use of the flag.
+func (a *Amounts) Set(text string) error {
+	for pair := range strings.SplitSeq(text, ",") {
+		name, count, _ := strings.Cut(pair, "=")
+		amount, err := strconv.ParseInt(strings.TrimSpace(count), 10, 64)
+		if name = strings.TrimSpace(name); name == "" || err != nil || amount < 1 {
+			return errors.New("use NAME=N with a whole number above 0, such as licence=2")
+		}
+		if *a == nil {
+			*a = Amounts{}
+		}
+		(*a)[name] = amount
+	}
+	return nil
+}
+
+func (*Amounts) String() string { return "" }
+
+// Type names the value in help.
+func (*Amounts) Type() string { return "NAME=N" }
