@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -100,4 +101,13 @@ func Printable(text string) string {
 		text = text[size:]
 	}
 	return string(escaped)
+}
+
+// Complain prints the error that ends a command, as one line.
+func (e *Env) Complain(err error) {
+	if log := e.Log(); e.jsonLogs {
+		log.Error().Msg(err.Error())
+	} else {
+		fmt.Fprintln(os.Stderr, "muster:", Printable(strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; ")))
+	}
 }

@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/actors/client"
+	"github.com/muster/muster/cmd/muster/internal/shell"
+)
+
+const aJob = "a job's id or name"
+
+// connected gives a command the flags that name a driver, and runs it with a client of that driver.
+func connected(env *shell.Env, cmd *cobra.Command, run func(context.Context, *client.Client, []string) error) *cobra.Command {
+	env.AddDriverFlags(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		c, err := env.Connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return run(cmd.Context(), c, args)
+	}
+	if strings.Contains(cmd.Use, "JOB") {
+		cmd.ValidArgsFunction = completeJobs(env)
+	}
+	return cmd
+}
+
+// forJobs is connected for a command whose arguments are jobs. A job that fails does not stop the others.
+func forJobs(env *shell.Env, cmd *cobra.Command, run func(context.Context, *client.Job) error) *cobra.Command {
+	return connected(env, cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		var failures []error
+		for _, name := range args {
+			job, err := c.Job(ctx, name)
+			if err == nil {
+				err = run(ctx, job)
+			}
+			failures = append(failures, err)
+		}
+		return errors.Join(failures...)
+	})
+}
+
+func completeJobs(env *shell.Env) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, _ string) (choices []cobra.Completion, _ cobra.ShellCompDirective) {
+		const patience, offered = time.Second, 50
+		ctx, cancel := context.WithTimeout(cmd.Context(), patience)
+		defer cancel()
+		if c, err := env.Connect(ctx); err == nil {
+			defer c.Close()
+			jobs, _ := c.Jobs(ctx, 0, offered) // without a driver there is just nothing to offer
+			for i := range jobs {
+				choices = append(choices, cobra.CompletionWithDesc(strconv.FormatUint(jobs[i].ID, 10), shell.Printable(jobs[i].Name+" "+jobs[i].State)))
+			}
+		}
+		return choices, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }
+
+func printJSON[T any](value T) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// printList prints items as a JSON array, or as a table with one row each.
+func printList[T any](items []T, asJSON bool, header string, row func(*T) []string) error {
+	if asJSON {
+		return printJSON(append([]T{}, items...))
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, strings.ReplaceAll(header, " ", "\t"))
+	for i := range items {
+		cells := row(&items[i])
+		for k, cell := range cells {
+			cells[k] = cmp.Or(shell.Printable(cell), "-")
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	return table.Flush()
+}
+
+func number[N int32 | uint64 | int](n N) string { return fmt.Sprint(n) }
+
+// brief rounds a span to what is worth reading.
+func brief(d time.Duration) string {
+	switch {
+	case d >= time.Minute:
+		return d.Round(time.Second).String()
+	case d >= time.Second:
+		return d.Round(100 * time.Millisecond).String()
+	}
+	return d.Round(time.Millisecond).String()
+}
+
+func seconds(s float64) string { return brief(time.Duration(s * float64(time.Second))) }
+
+// shorten cuts a text for a table's cell.
+func shorten(text string) string {
+	const width = 60
+	if runes := []rune(shell.Printable(text)); len(runes) > width {
+		return string(runes[:width-3]) + "..."
+	}
+	return text
+}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/muster/muster/actors/driver"
+	"github.com/muster/muster/actors/executor"
+	"github.com/muster/muster/cmd/muster/internal/poolfile"
+	"github.com/muster/muster/cmd/muster/internal/shell"
+)
+
+func newDriverCommand(env *shell.Env) *cobra.Command {
+	var cfg driver.Config
+	var poolFile string
+	cmd := &cobra.Command{
+		Use:   "driver",
+		Short: "Run the scheduler that executors join and jobs are sent to",
+		Long: `Run a driver, and print the line that joins an executor to it. Jobs are kept in
+the state folder: a driver that is started on it again goes on where the last
+one stopped, and adopts the tasks that still run. SIGTERM stops the driver but
+not the tasks. SIGHUP reloads the pool file.`,
+		Example: `  muster driver                    # for this machine only
+  muster driver --listen :7077 --state /var/lib/muster --pool-file fairscheduler.xml`,
+		Args: argument("", 0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg.Log = env.Log()
+			return runDriver(cmd.Context(), env, cfg, poolFile)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	duration := func(to *time.Duration, preset time.Duration, name, usage string) {
+		*to = preset
+		flags.Var((*shell.Duration)(to), name, usage)
+	}
+	size := func(to *uint64, preset uint64, name, usage string) {
+		*to = preset
+		flags.Var((*shell.Size)(to), name, usage)
+	}
+	flags.StringVar(&cfg.Listen, "listen", "", "`HOST:PORT` to listen on (default 127.0.0.1:7077, or a free port if that is taken)")
+	flags.StringVar(&cfg.StateDir, "state", "", "`DIR` for jobs and their output (default ~/.local/state/muster)")
+	flags.StringVar(&cfg.SecretFile, "secret-file", os.Getenv("MUSTER_SECRET_FILE"), "`FILE` with the cluster's secret, created if missing (default DIR/secret)")
+	flags.StringVar(&poolFile, "pool-file", "", "`FILE` of pools, in the format of Spark's fairscheduler.xml")
+	duration(&cfg.ExecutorTimeout, driver.DefaultExecutorTimeout, "executor-timeout", "give up an executor that is silent for this long")
+	duration(&cfg.AbandonAfter, driver.DefaultAbandonAfter, "abandon-after", "fail a job whose submitter vanished this long ago with input unsent")
+	duration(&cfg.Retention, driver.DefaultRetention, "retention", "remove a job this long after its end")
+	size(&cfg.MaxTaskSize, driver.DefaultMaxTaskSize, "max-task-size", "fail a task whose arguments take more than this")
+	size(&cfg.MaxTaskOutput, driver.DefaultMaxTaskOutput, "max-task-output", "fail a task that prints more than this")
+	size(&cfg.MaxJobOutput, driver.DefaultMaxJobOutput, "max-job-output", "fail the tasks whose output takes a job past this")
+	size(&cfg.MaxStateSize, driver.DefaultMaxStateSize, "max-state-size", "pause launches while the state folder is this large")
+	return cmd
+}
+
+func runDriver(ctx context.Context, env *shell.Env, cfg driver.Config, poolFile string) (err error) {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	if poolFile != "" {
+		if cfg.Pools, err = poolfile.Read(poolFile); err != nil {
+			return err
+		}
+	}
+	d, err := driver.Start(cfg)
+	if err != nil {
+		return err
+	}
+	secret, _ := filepath.Abs(d.SecretFile()) // the file was just read by this path
+	if quoted, err := syntax.Quote(secret, syntax.LangBash); err == nil {
+		secret = quoted
+	}
+	env.Say("driver listening on %s; join an executor with:\n  muster executor --driver %s --secret-file %s", d.Address(), d.JoinAddress(), secret)
+	for <-signals == syscall.SIGHUP {
+		if poolFile == "" {
+			continue
+		}
+		pools, err := poolfile.Read(poolFile)
+		if err == nil {
+			err = d.SetPools(ctx, pools)
+		}
+		if err != nil {
+			cfg.Log.Error().Msgf("%v; the old pools stay in force", err)
+		} else {
+			env.Say("reloaded the pools of %s", poolFile)
+		}
+	}
+	signal.Reset() // a second signal need not wait for a stuck disk
+	return d.Close()
+}
+
+func newExecutorCommand(env *shell.Env) *cobra.Command {
+	var cfg executor.Config
+	cmd := &cobra.Command{
+		Use:   "executor",
+		Short: "Offer this machine to a driver and run its tasks",
+		Long: `Join a driver and run its tasks. The executor keeps trying until the driver is
+up, and its tasks go on while the driver is away. SIGTERM drains it: tasks that
+have started finish, and then it leaves. Ctrl-C or a second SIGTERM stops the
+tasks, which run again elsewhere.`,
+		Example: `  muster executor                  # join the driver on this machine
+  muster executor --driver head:7077 --secret-file secret --cpus 16 --gpus 2`,
+		Args: argument("", 0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg.Log = env.Log()
+			return executor.Run(cmd.Context(), cfg)
+		},
+	}
+	cmd.Flags().SortFlags = false
+	cfg.AddFlags(cmd.Flags())
+	cmd.MarkFlagsMutuallyExclusive("gpus", "gpu-ids")
+	return cmd
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/actors/client"
+	"github.com/muster/muster/cmd/muster/internal/output"
+	"github.com/muster/muster/cmd/muster/internal/shell"
+)
+
+func newExecutorsCommand(env *shell.Env) *cobra.Command {
+	cmd := &cobra.Command{Use: "executors", Short: "List the executors of a cluster", Args: argument("", 0, 0)}
+	asJSON := jsonFlag(cmd)
+	return connected(env, cmd, func(ctx context.Context, c *client.Client, _ []string) error {
+		executors, err := c.Executors(ctx)
+		if err != nil {
+			return err
+		}
+		if len(executors) == 0 && !*asJSON {
+			env.Say("no executor has joined; start one with `muster executor`")
+			return nil
+		}
+		return printList(executors, *asJSON, "ID HOST RACK STATE CPUS MEMORY SPEED SUCCEEDED FAILED HAS", executorRow)
+	})
+}
+
+func executorRow(e *client.ExecutorStatus) []string {
+	state := e.State
+	if e.ExcludedSeconds > 0 {
+		state += " (avoided for " + seconds(e.ExcludedSeconds) + ")"
+	}
+	var has []string
+	if len(e.GPUs) > 0 {
+		has = append(has, "gpus="+strings.Join(e.GPUs, ","))
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.Resources)) {
+		has = append(has, fmt.Sprintf("%s=%d", name, e.Resources[name]))
+	}
+	return []string{
+		e.ID, e.Host, e.Rack, state, fmt.Sprintf("%d/%d", e.CPUsUsed, e.CPUs), units.BytesSize(float64(e.Memory)),
+		fmt.Sprintf("%.2f", e.Speed), number(e.Succeeded), number(e.Failed), strings.Join(append(has, e.Functions...), " "),
+	}
+}
+
+func newPoolsCommand(env *shell.Env) *cobra.Command {
+	cmd := &cobra.Command{Use: "pools", Short: "List the pools, with the cores that each holds and is due", Args: argument("", 0, 0)}
+	asJSON := jsonFlag(cmd)
+	return connected(env, cmd, func(ctx context.Context, c *client.Client, _ []string) error {
+		pools, err := c.Pools(ctx)
+		if err != nil {
+			return err
+		}
+		return printList(pools, *asJSON, "NAME MODE WEIGHT MIN-SHARE JOBS RUNNING WAITING CORES DUE", func(p *client.PoolStatus) []string {
+			return []string{
+				p.Name, p.Mode, number(p.Weight), number(p.MinShare), number(p.Jobs), number(p.Running), number(p.Waiting),
+				number(p.Cores), fmt.Sprintf("%.1f", p.Due),
+			}
+		})
+	})
+}
+
+func newDrainCommand(env *shell.Env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "drain EXECUTOR...",
+		Short: "Let executors finish their tasks and leave",
+		Long:  "Give executors no more tasks; each exits once those it has started have ended.\nEXECUTOR is an id, or a host for all of its executors.",
+		Args:  argument("an executor's id or a host", 1, -1),
+	}
+	return connected(env, cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		for _, name := range args {
+			drained, err := c.Drain(ctx, name)
+			if err != nil {
+				return err
+			}
+			for i := range drained {
+				env.Say("draining %s, which runs %s", shell.Printable(drained[i].ID), output.Count(drained[i].Running, "task"))
+			}
+		}
+		return nil
+	})
+}

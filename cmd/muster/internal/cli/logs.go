@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/actors/client"
+	"github.com/muster/muster/cmd/muster/internal/output"
+	"github.com/muster/muster/cmd/muster/internal/shell"
+)
+
+func newLogsCommand(env *shell.Env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "logs JOB",
+		Short: "Print the output of a job's tasks",
+		Long: `Print what the job's finished tasks wrote, in task order: their stdout to
+stdout and their stderr to stderr. With --follow, go on until the job ends, and
+print the lines of running tasks as they come.`,
+		Example: "  muster logs frames --failed\n  muster logs frames --task 17 --follow",
+		Args:    argument(aJob, 1, 1),
+	}
+	var o client.ResultOptions
+	var follow, tag bool
+	cmd.Flags().Uint64Var(&o.Task, "task", 0, "only the task numbered `N`")
+	cmd.Flags().BoolVar(&o.FailedOnly, "failed", false, "only the tasks that failed")
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the job ends, with the output of running tasks")
+	cmd.Flags().BoolVar(&tag, "tag", false, "begin each line with its task's arguments")
+	asJSON := cmd.Flags().Bool("json", false, "print one JSON record for each task")
+	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
+		if err := checkTask(ctx, job, cmd.Flags().Changed("task"), o.Task); err != nil {
+			return err
+		}
+		printing := output.Options{JSON: *asJSON}
+		if tag {
+			printing.Tag = func(args []string, _ uint64, _ int) string { return strings.Join(args, " ") }
+		}
+		printer := output.NewPrinter(os.Stdout, os.Stderr, printing)
+		o.Ordered, o.NoWait = !follow, !follow
+		o.Idle = func() { _ = printer.Flush() } // the next Result or Flush reports a failure
+		if follow && !o.FailedOnly && !*asJSON {
+			o.Live = printer.Live
+		}
+		printed := false
+		for result, err := range job.Results(ctx, o) {
+			if err == nil {
+				printed, err = true, printer.Result(ctx, &result)
+			}
+			if err != nil {
+				return cmp.Or(printer.Flush(), err)
+			}
+		}
+		if o.Task != 0 && !printed && !follow && !o.FailedOnly {
+			env.Say("task %d has no result; --follow shows the output of a running task", o.Task)
+		}
+		return printer.Flush()
+	})
+}
+
+func checkTask(ctx context.Context, job *client.Job, given bool, task uint64) error {
+	if !given {
+		return nil
+	}
+	if task == 0 {
+		return errors.New("tasks are numbered from 1")
+	}
+	status, err := job.Status(ctx)
+	if err == nil && status.Sealed && task > status.Tasks {
+		return fmt.Errorf("job %d has no task %d: it has %s", status.ID, task, output.Count(status.Tasks, "task"))
+	}
+	return err
+}
+
+func newWaitCommand(env *shell.Env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "wait JOB",
+		Short: "Wait for a job to end",
+		Long:  "Wait for a job to end, through restarts of the driver. The exit status is the\nnumber of failed or cancelled tasks (at most 101), or 255 for muster's own error.",
+		Args:  argument(aJob, 1, 1),
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print the job's final status as JSON")
+	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
+		screen, hide := output.NewScreen(os.Stdout, os.Stderr), func() {}
+		if screen.Interactive() {
+			hide = output.ShowProgress(ctx, screen, job, 0, false)
+		}
+		status, err := job.Wait(ctx)
+		if hide(); err == nil && *asJSON {
+			err = printJSON(status)
+		}
+		if err != nil {
+			return err
+		}
+		output.FailuresOf(status).Print(screen, status.Tasks, fmt.Sprintf("To run them again: muster retry %d", status.ID))
+		if status.Reason != "" && !status.Broken {
+			env.Say("job %d was %s; %s did not finish", status.ID, shell.Printable(status.Reason), output.Count(status.Cancelled, "task"))
+		}
+		return shell.Verdict(status)
+	})
+}
