@@ -108,7 +108,8 @@ func (w *window) hold(rec record) {
 		w.written = w.log.newest()
 	}
 	names := namesByTask(rec)
-	if rec.kind == kindTasks {
+	switch rec.kind {
+	case kindTasks:
 		tasks, _ := decodeTasks(rec.payload)
 		p := w.pages.extend(tasks.first)
 		p.tasks = slices.Grow(p.tasks, int(tasks.count))
@@ -117,7 +118,7 @@ func (w *window) hold(rec record) {
 		}
 		w.tasks += int(tasks.count)
 		w.next += tasks.count
-	} else if rec.kind == kindResult {
+	case kindResult:
 		if result, _ := decodeResult(rec.payload); result.flags&flagSuperseded != 0 {
 			w.unneeded = append(w.unneeded, names[result.index]...)
 		} else {
