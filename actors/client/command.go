@@ -23,6 +23,8 @@ type Command struct {
 	Plus    bool
 	Quote   bool
 	Columns []string
+	// Repeat repeats a word that holds {} for each argument, and lets a task be short of arguments.
+	Repeat bool
 	// Pipe appends no argument to a template without placeholders: tasks read their Stdin.
 	Pipe bool
 	// Shell defaults to bash, or sh where there is none.
@@ -103,7 +105,7 @@ func (c *Command) message() (*messages.Command, error) {
 	}
 	m := &messages.Command{
 		Words: c.Words, Replace: c.Replace, Plus: c.Plus, Quote: c.Quote, Columns: c.Columns, Pipe: c.Pipe,
-		Shell: c.Shell, Pipefail: c.Pipefail, Env: c.Env, Dir: dir, Workdir: c.Workdir,
+		Repeat: c.Repeat, Shell: c.Shell, Pipefail: c.Pipefail, Env: c.Env, Dir: dir, Workdir: c.Workdir,
 		StdoutFile: c.Stdout, StderrFile: c.Stderr, Returns: c.Returns,
 		Scratch: len(c.BaseFiles)+len(c.TransferFiles)+len(c.Returns) > 0,
 	}

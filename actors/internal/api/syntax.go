@@ -9,7 +9,7 @@ import (
 func Syntax(c *messages.Command) template.Syntax {
 	return template.Syntax{
 		Replace: c.Replace, Plus: c.Plus, Quote: c.Quote, Columns: c.Columns,
-		NoAppend: c.Pipe, Shell: c.Shell, Pipefail: c.Pipefail,
+		NoAppend: c.Pipe, Repeat: c.Repeat, Shell: c.Shell, Pipefail: c.Pipefail,
 	}
 }
 

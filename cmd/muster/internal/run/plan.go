@@ -125,7 +125,7 @@ func (o *options) settle(words []string) error {
 	}
 	c := &o.command
 	c.Words = words
-	//REPEAT
+	c.Repeat = o.input.maxReplace.set
 	if o.transfer || len(o.trc) > 0 {
 		c.TransferFiles = append(c.TransferFiles, cmp.Or(c.Replace, "{}"))
 		c.Returns = append(c.Returns, o.trc...)

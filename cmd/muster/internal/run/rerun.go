@@ -57,7 +57,7 @@ func (p *plan) lineFor(tasks [][]string) string {
 		return f.section != inputSection && !slices.Contains([]string{"max-lines", "xargs-lines", "xargs-eof", "arg-sep", "arg-file-sep"}, f.name)
 	})
 	columns := p.command.Columns
-	if p.input.maxReplace.set {
+	if p.command.Repeat {
 		words = append(words, "-N1")
 	}
 	if len(columns) > 0 {
