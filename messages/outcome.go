@@ -52,6 +52,9 @@ func (f *Function) Capability() string {
 	return "function " + f.Name + " version " + f.Version
 }
 
+// Label is how listings show the function.
+func (f *Function) Label() string { return strings.TrimSuffix(f.Name+"@"+f.Version, "@") }
+
 // The states that JobStatus and TaskInfo show.
 const (
 	StateWaiting   = "waiting"

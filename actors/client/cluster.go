@@ -18,6 +18,8 @@ type (
 	JobStatus = messages.JobStatus
 	// FailureGroup counts the tasks of a job that failed in the same way.
 	FailureGroup = messages.FailureGroup
+	// TaskNeeds is what a job asks of an executor for each of its tasks.
+	TaskNeeds = messages.TaskNeeds
 	// TaskInfo is where a task stands.
 	TaskInfo = messages.TaskInfo
 	// WaitReason is one thing that holds tasks back.
@@ -53,6 +55,20 @@ func (c *Client) Jobs(ctx context.Context, before uint64, limit int) ([]JobStatu
 		return nil, err
 	}
 	return reply.Jobs, nil
+}
+
+// Unfinished lists all the jobs that have not ended, newest first.
+func (c *Client) Unfinished(ctx context.Context) (jobs []JobStatus, err error) {
+	for before := uint64(0); ; before = jobs[len(jobs)-1].ID {
+		reply, err := rpc.Call(ctx, c.conn, api.Jobs, &messages.JobsRequest{Before: before, Unfinished: true})
+		if err != nil {
+			return nil, err
+		}
+		if len(reply.Jobs) == 0 {
+			return jobs, nil
+		}
+		jobs = append(jobs, reply.Jobs...)
+	}
 }
 
 // Executors lists the executors that are members of the cluster.

@@ -84,7 +84,7 @@ func (d *DriverActor) executorStatus(e *fleet.Executor) messages.ExecutorStatus 
 		ExcludedSeconds: max(core.ExcludedUntil-d.world.now(), 0).Seconds(),
 	}
 	for _, f := range e.Spec.Functions {
-		s.Functions = append(s.Functions, strings.TrimSuffix(f.Name+"@"+f.Version, "@"))
+		s.Functions = append(s.Functions, f.Label())
 	}
 	switch {
 	case e.Suspect:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/muster/muster/actors/internal/store"
@@ -29,18 +30,25 @@ var endStates = map[messages.JobState]string{
 	messages.JobSucceeded: messages.StateSucceeded, messages.JobFailed: messages.StateFailed, messages.JobCancelled: messages.StateCancelled,
 }
 
+func needs(s *messages.Scheduling) messages.TaskNeeds {
+	return messages.TaskNeeds{
+		CPUs: max(s.CPUs, 1), Memory: s.Memory, GPUs: s.GPUs, Resources: messages.Amounts(s.Resources),
+		EstimateSeconds: s.Estimate.Seconds(), Gang: s.Gang, RequireHosts: s.RequireHosts, MaxRunning: s.MaxRunning,
+	}
+}
+
 func jobStatus(job *store.Job, summary store.Summary, running uint64) messages.JobStatus {
 	spec := job.Spec()
 	s := messages.JobStatus{
 		ID: job.ID(), Name: spec.Name, Tasks: summary.Tasks, Succeeded: summary.Succeeded, Failed: summary.Failed, Sealed: summary.Sealed,
 		User: spec.User, Pool: cmp.Or(spec.Scheduling.Pool, scheduler.DefaultPool), After: spec.After,
-		Submitted: summary.Submitted, Failures: summary.Failures,
+		Submitted: summary.Submitted, Failures: summary.Failures, Needs: needs(&spec.Scheduling),
 	}
 	if c := spec.Work.Command; c != nil {
 		s.Command = strings.Join(c.Words, " ")
 		s.Command = s.Command[:min(len(s.Command), maxShownCommand)]
 	} else {
-		s.Command = spec.Work.Function.Name
+		s.Command, s.Needs.Function = spec.Work.Function.Name, spec.Work.Function.Label()
 	}
 	left := s.Tasks - s.Succeeded - s.Failed
 	if end := summary.End; end != nil {
@@ -67,6 +75,7 @@ func (s *Service) statuses(ctx context.Context, jobs []*store.Job) ([]messages.J
 	statuses := make([]messages.JobStatus, len(jobs))
 	for i, job := range jobs {
 		statuses[i] = jobStatus(job, job.Summary(), running[i])
+		statuses[i].Blocked = statuses[i].Ended == nil && s.dependencyText(statuses[i].After) != ""
 	}
 	return statuses, nil
 }
@@ -86,7 +95,15 @@ func (s *Service) Job(ctx context.Context, ref *messages.JobRef) (*messages.JobS
 
 // Jobs lists a page of jobs, without their failures.
 func (s *Service) Jobs(ctx context.Context, request *messages.JobsRequest) (*messages.JobsReply, error) {
-	statuses, err := s.statuses(ctx, s.Store.Jobs(request.Before, pageSize(request.Limit)))
+	var jobs []*store.Job
+	if request.Unfinished {
+		jobs = slices.DeleteFunc(s.Store.Unfinished(), func(j *store.Job) bool { return request.Before != 0 && j.ID() >= request.Before })
+		jobs = jobs[max(0, len(jobs)-pageSize(request.Limit)):]
+		slices.Reverse(jobs)
+	} else {
+		jobs = s.Store.Jobs(request.Before, pageSize(request.Limit))
+	}
+	statuses, err := s.statuses(ctx, jobs)
 	for i := range statuses {
 		statuses[i].Failures = nil
 	}
