@@ -2,6 +2,7 @@ package driver
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/muster/muster/actors/driver/internal/attempts"
 	"github.com/muster/muster/actors/driver/internal/fleet"
@@ -139,18 +140,21 @@ func (d *DriverActor) verdict(cause scheduler.Cause) messages.Outcome {
 // stall is the store's latest complaint; it lapses unless it is repeated.
 type stall struct {
 	reason string
-	beats  int
+	since  time.Duration
 }
+
+// stallLapse is several times the interval at which complaints are repeated.
+const stallLapse = 500 * time.Millisecond
 
 func (d *DriverActor) stalled(reason string) {
 	if d.stall.reason == "" {
 		d.log.Error().Msg("launches are paused: " + reason)
 	}
-	d.stall = stall{reason: reason, beats: 2}
+	d.stall = stall{reason: reason, since: d.world.now()}
 }
 
 func (d *DriverActor) ageStall() {
-	if d.stall.beats--; d.stall.beats == 0 {
+	if d.stall.reason != "" && d.world.now()-d.stall.since > stallLapse {
 		d.log.Warn().Msg("the store has room again; launches resume")
 		d.stall.reason = ""
 		d.reviveOffers()

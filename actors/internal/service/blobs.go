@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -43,7 +44,7 @@ func (s *Service) receiveBlob(job *store.Job, header *messages.BlobChunk, stream
 		return rpc.Errorf(rpc.ErrRefused, "%s", messages.JobOutputFull)
 	}
 	if header.Length > s.Store.Room() {
-		return store.ErrFull
+		return fmt.Errorf("%w: %d more bytes would pass --max-state-size; remove finished jobs with `muster rm`", store.ErrFull, header.Length)
 	}
 	if err := stream.Send(&messages.BlobReply{}); err != nil {
 		return err

@@ -179,9 +179,7 @@ func coded(err error) error {
 		return rpc.Errorf(rpc.ErrUnavailable, "the driver is stopping")
 	case errors.Is(err, store.ErrRemoved), errors.Is(err, store.ErrNoBlob), errors.Is(err, store.ErrNoTask):
 		return rpc.Errorf(rpc.ErrNotFound, "%v", err)
-	case errors.Is(err, store.ErrFull):
-		return rpc.Errorf(rpc.ErrRefused, "%v; free some disk space, or remove finished jobs with `muster rm`", err)
-	case errors.Is(err, store.ErrRunning), errors.Is(err, store.ErrEnded):
+	case errors.Is(err, store.ErrFull), errors.Is(err, store.ErrRunning), errors.Is(err, store.ErrEnded):
 		return rpc.Errorf(rpc.ErrRefused, "%v", err)
 	}
 	return err

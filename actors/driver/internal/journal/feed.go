@@ -17,6 +17,8 @@ type feed struct {
 	after  uint64
 	ctx    context.Context
 	cancel context.CancelFunc
+	// cancelled is the job's end once a cancellation waits to be written. Journal.mu guards it.
+	cancelled *messages.JobEnd
 }
 
 // Open readies a job's current run, and returns the message that tells the actor of it.

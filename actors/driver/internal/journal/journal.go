@@ -45,6 +45,7 @@ func Start(s *store.Store, post func(message any)) *Journal {
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	j.workers.Go(j.writeLoop)
 	j.workers.Go(j.syncLoop)
+	j.workers.Go(j.roomLoop)
 	return j
 }
 
@@ -65,6 +66,11 @@ func nudge(c chan struct{}) {
 func (j *Journal) Record(batch *commit.Batch) {
 	j.mu.Lock()
 	j.batches = append(j.batches, batch)
+	for _, entry := range batch.Entries {
+		if f := j.feeds[entry.Run]; f != nil && entry.End != nil && entry.End.State == messages.JobCancelled {
+			f.cancelled = entry.End
+		}
+	}
 	j.mu.Unlock()
 	nudge(j.toWrite)
 }
@@ -96,16 +102,22 @@ func (j *Journal) writeLoop() {
 func (j *Journal) write(entry *commit.Entry) bool {
 	j.mu.Lock()
 	f := j.feeds[entry.Run]
-	if entry.End != nil {
-		delete(j.feeds, entry.Run)
-	}
 	j.mu.Unlock()
 	if f == nil {
 		return true
 	}
+	// A run whose cancellation has overtaken its results may have been retried since.
+	whileCurrent := func(write func() error) bool {
+		return j.insist(func() error {
+			if f.job.Run() != entry.Run {
+				return nil
+			}
+			return write()
+		})
+	}
 	if len(entry.Results) > 0 {
 		keepToOutputLimit(f.job, entry.Results)
-		if !j.insist(func() error { return f.job.AppendResults(entry.Results) }) {
+		if !whileCurrent(func() error { return f.job.AppendResults(entry.Results) }) {
 			return false
 		}
 		entry.Recycle()
@@ -113,8 +125,13 @@ func (j *Journal) write(entry *commit.Entry) bool {
 	if entry.End == nil {
 		return true
 	}
-	defer f.cancel()
-	return j.insist(func() error { return f.job.End(conclude(*entry.End, f.job.Summary())) })
+	defer func() {
+		f.cancel()
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		delete(j.feeds, entry.Run)
+	}()
+	return whileCurrent(func() error { return f.job.End(conclude(*entry.End, f.job.Summary())) })
 }
 
 // conclude decides the state of a job all of whose tasks have a result.
@@ -160,6 +177,7 @@ func (j *Journal) insist(write func() error) bool {
 			return true
 		}
 		j.Stall(err)
+		j.endCancelled()
 		select {
 		case <-time.After(retryInterval):
 		case <-j.ctx.Done():
@@ -168,13 +186,44 @@ func (j *Journal) insist(write func() error) bool {
 	}
 }
 
+// endCancelled lets cancellations overtake results that cannot be written, since removing the
+// job may be the only way to make room. Tasks whose results are overtaken count as cancelled.
+func (j *Journal) endCancelled() {
+	ends := map[*store.Job]*messages.JobEnd{}
+	j.mu.Lock()
+	for run, f := range j.feeds {
+		if f.cancelled != nil && f.job.Run() == run {
+			ends[f.job] = f.cancelled
+		}
+	}
+	j.mu.Unlock()
+	for job, end := range ends {
+		_ = job.End(*end) // if this fails too, the end is written in its turn
+	}
+}
+
 // Stall pauses launches for a moment, because a write has failed.
 func (j *Journal) Stall(cause error) {
-	reason := fmt.Sprintf("the driver cannot write its state: %v", cause)
-	if errors.Is(cause, store.ErrFull) {
-		reason = fmt.Sprintf("%v; free some disk space, or remove finished jobs with `muster rm`", cause)
+	if !errors.Is(cause, store.ErrFull) {
+		cause = fmt.Errorf("the driver cannot write its state: %w", cause)
 	}
-	j.post(commit.Stalled{Reason: reason})
+	j.post(commit.Stalled{Reason: cause.Error()})
+}
+
+// roomLoop pauses launches at the store's size limit, which still lets small results through.
+func (j *Journal) roomLoop() {
+	ticker := time.NewTicker(retryInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			if j.store.Room() == 0 {
+				j.Stall(fmt.Errorf("%w: it has reached --max-state-size; remove finished jobs with `muster rm`", store.ErrFull))
+			}
+		case <-j.ctx.Done():
+			return
+		}
+	}
 }
 
 func (j *Journal) syncLoop() {
