@@ -50,7 +50,7 @@ func newResult(job *Job, m *messages.TaskResult) Result {
 		Stdout: Output{job: job, data: o.Stdout}, Stderr: Output{job: job, data: o.Stderr}, files: o.Files,
 	}
 	if o.Cause != messages.Succeeded {
-		r.Err = &TaskError{Task: r.Number, Host: m.Host, Kind: cmp.Or(failureKinds[o.Cause], Other), Reason: o.Describe()}
+		r.Err = newTaskError(r.Number, m)
 	}
 	return r
 }
@@ -85,6 +85,10 @@ type TaskError struct {
 	// Stack is where a function panicked.
 	Stack   string
 	wrapped error
+}
+
+func newTaskError(number uint64, m *messages.TaskResult) *TaskError {
+	return &TaskError{Task: number, Host: m.Host, Kind: cmp.Or(failureKinds[m.Outcome.Cause], Other), Reason: m.Outcome.Describe()}
 }
 
 func (e *TaskError) Error() string {

@@ -42,22 +42,37 @@ type LiveOutput struct {
 // Tasks that were cancelled have no result: see Status for how the job ended.
 func (j *Job) Results(ctx context.Context, o ResultOptions) iter.Seq2[Result, error] {
 	return func(yield func(Result, error) bool) {
-		r := &resultReader{job: j, options: o, yield: yield, live: map[uint64]*liveAttempt{}}
-		r.request = messages.ResultsRequest{Job: j.ref, Ordered: o.Ordered, Follow: !o.NoWait, FailedOnly: o.FailedOnly, Live: o.Live != nil}
-		if o.Task != 0 {
-			r.request.Ordered, r.request.Cursor, r.request.Until = true, o.Task-1, o.Task
-		}
-		if err := j.persist(ctx, r.read); err != nil {
+		_, err := j.readResults(ctx, o, func(m *messages.TaskResult, shown *liveAttempt) bool {
+			result := newResult(j, m)
+			if shown != nil && shown.id == m.ID {
+				result.Stdout.shown, result.Stderr.shown = shown.offset[0], shown.offset[1]
+			}
+			return yield(result, nil)
+		})
+		if err != nil {
 			yield(Result{}, err)
 		}
 	}
+}
+
+// readResults passes each result to take, with what was shown live of its task, until that returns
+// false. It returns the job's end if it has read so far.
+func (j *Job) readResults(ctx context.Context, o ResultOptions, take func(*messages.TaskResult, *liveAttempt) bool) (*messages.JobEnd, error) {
+	r := &resultReader{job: j, options: o, take: take, live: map[uint64]*liveAttempt{}}
+	r.request = messages.ResultsRequest{Job: j.ref, Ordered: o.Ordered, Follow: !o.NoWait, FailedOnly: o.FailedOnly, Live: o.Live != nil}
+	if o.Task != 0 {
+		r.request.Ordered, r.request.Cursor, r.request.Until = true, o.Task-1, o.Task
+	}
+	err := j.persist(ctx, r.read)
+	return r.end, err
 }
 
 type resultReader struct {
 	job     *Job
 	options ResultOptions
 	request messages.ResultsRequest
-	yield   func(Result, error) bool
+	take    func(*messages.TaskResult, *liveAttempt) bool
+	end     *messages.JobEnd
 	// seen drops the results that a driver repeats after a restart.
 	seen taskSet
 	live map[uint64]*liveAttempt
@@ -91,7 +106,10 @@ func (r *resultReader) read(ctx context.Context, reached func()) error {
 			return err
 		}
 		reached()
-		if !r.deliver(reply) || reply.End != nil {
+		if !r.deliver(reply) {
+			return nil
+		}
+		if r.end = reply.End; r.end != nil {
 			return nil
 		}
 		r.request.Cursor = reply.Cursor
@@ -107,14 +125,8 @@ func (r *resultReader) deliver(reply *messages.ResultsReply) bool {
 		if !r.seen.add(m.Index) {
 			continue
 		}
-		result := newResult(r.job, m)
-		if shown := r.live[m.Index]; shown != nil {
-			delete(r.live, m.Index)
-			if shown.id == m.ID {
-				result.Stdout.shown, result.Stderr.shown = shown.offset[0], shown.offset[1]
-			}
-		}
-		if !r.yield(result, nil) {
+		shown := r.live[m.Index]
+		if delete(r.live, m.Index); !r.take(m, shown) {
 			return false
 		}
 	}

@@ -52,12 +52,12 @@ type settings struct {
 	// roster and recovered are the executors and the unfinished jobs of an earlier driver.
 	roster    []string
 	recovered []jobs.Opened
-	log    zerolog.Logger
+	log       zerolog.Logger
 }
 
 // DriverActor is Spark's SchedulerBackend: it turns messages into calls of the scheduler, and
 // the scheduler's decisions into messages. It never waits.
-type DriverActor struct { //nolint:revive // named as in Spark
+type DriverActor struct {
 	settings
 	world world
 

@@ -24,7 +24,7 @@ const diagnoseBeats = 20
 
 // ExecutorActor runs the attempts that a driver launches, and keeps their results until the driver
 // has them on disk.
-type ExecutorActor struct { //nolint:revive // named as in Spark
+type ExecutorActor struct {
 	executor *Executor
 	ledger   *ledger.Ledger
 	timer    *time.Timer

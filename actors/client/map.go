@@ -1,0 +1,135 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/messages"
+)
+
+// ErrIncomplete means that a job ended with tasks undone: it was cancelled or halted, or could not go on.
+var ErrIncomplete = errors.New("the job ended early")
+
+// cancelPatience bounds the attempt to cancel a job whose caller has gone.
+const cancelPatience = 2 * time.Second
+
+// Value is what one call of a function gave.
+type Value[Out any] struct {
+	// Index is the place of its input, from 0.
+	Index int
+	Out   Out
+	// Err is a *TaskError if the task failed.
+	Err  error
+	Host string
+}
+
+// Map calls f for each of inputs and returns the results in the same order. The first task to fail
+// for good cancels the others, and its *TaskError is returned; so does the end of ctx.
+func Map[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs []In) ([]Out, error) {
+	outputs := make([]Out, len(inputs))
+	for value, err := range AsCompleted(ctx, c, f, slices.Values(inputs)) {
+		if err := cmp.Or(err, value.Err); err != nil {
+			return nil, err
+		}
+		if value.Index >= len(outputs) {
+			return nil, fmt.Errorf("the key %q belongs to a job with more than these %d inputs", f.options.Key, len(inputs))
+		}
+		outputs[value.Index] = value.Out
+	}
+	return outputs, nil
+}
+
+// Stream calls f for each of inputs, which may be endless, and yields the results in the same order.
+// A task that fails yields its *TaskError, and the loop may go on; any other error is the last.
+// Leaving the loop, or the end of ctx, cancels the job.
+func Stream[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In]) iter.Seq2[Out, error] {
+	return func(yield func(Out, error) bool) {
+		for value, err := range attached(ctx, c, f, inputs, ResultOptions{Ordered: true}) {
+			if !yield(value.Out, cmp.Or(err, value.Err)) {
+				return
+			}
+		}
+	}
+}
+
+// AsCompleted is Stream with each result as soon as its task ends. A task's failure is in its
+// Value; an error beside it is the job's, and is the last.
+func AsCompleted[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In]) iter.Seq2[Value[Out], error] {
+	return attached(ctx, c, f, inputs, ResultOptions{})
+}
+
+func attached[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In], o ResultOptions) iter.Seq2[Value[Out], error] {
+	return func(yield func(Value[Out], error) bool) {
+		// The input outlives ctx until the job is cancelled, or the job would look abandoned meanwhile.
+		submitting, stop := context.WithCancel(context.WithoutCancel(ctx))
+		detach := context.AfterFunc(ctx, stop)
+		job, err := Start(submitting, c, f, inputs)
+		if detach(); err != nil {
+			stop()
+			yield(Value[Out]{}, cmp.Or(context.Cause(ctx), err))
+			return
+		}
+		whole := false
+		defer func() {
+			defer stop()
+			if !whole {
+				limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelPatience)
+				defer cancel()
+				_, _ = job.Cancel(limited, CancelOptions{}) // the caller has what it came for, or a better error
+			}
+		}()
+		for value, err := range Values(ctx, job, f, o) {
+			if !yield(value, err) || err != nil {
+				return
+			}
+		}
+		whole = true
+	}
+}
+
+// Values reads the results of a job of f, which [Start] returned or [Client.Job] found. Leaving
+// the loop leaves the job running. If the job ends early, the last error matches ErrIncomplete.
+func Values[In, Out any](ctx context.Context, job *Job, _ Func[In, Out], o ResultOptions) iter.Seq2[Value[Out], error] {
+	return func(yield func(Value[Out], error) bool) {
+		var failure error
+		var value Value[Out]
+		end, err := job.readResults(ctx, o, func(m *messages.TaskResult, _ *liveAttempt) bool {
+			failure = value.fill(ctx, job, m)
+			return failure == nil && yield(value, nil)
+		})
+		if err == nil && end != nil && end.Reason != "" {
+			err = fmt.Errorf("%w: %s", ErrIncomplete, end.Reason)
+		}
+		if err = cmp.Or(failure, err); err != nil {
+			yield(Value[Out]{}, cmp.Or(context.Cause(ctx), err))
+		}
+	}
+}
+
+func (v *Value[Out]) fill(ctx context.Context, job *Job, m *messages.TaskResult) error {
+	*v = Value[Out]{Index: int(m.Index), Host: m.Host}
+	reply, err := Output{job: job, data: m.Outcome.Stdout}.Bytes(ctx)
+	if err != nil {
+		return err
+	}
+	if m.Outcome.Cause == messages.Succeeded {
+		if err := decode(reply, &v.Out); err != nil {
+			return fmt.Errorf("the result of task %d does not suit this function: %w", m.Index+1, err)
+		}
+		return nil
+	}
+	failure := newTaskError(m.Index+1, m)
+	if failure.wrapped = decodeError(reply); failure.Kind == TimedOut {
+		failure.wrapped = context.DeadlineExceeded
+	}
+	if stack := m.Outcome.Stderr; stack != nil && failure.Kind == Panicked {
+		failure.Stack = string(stack.Inline)
+	}
+	v.Err = failure
+	return nil
+}

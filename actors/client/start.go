@@ -1,0 +1,103 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/muster/muster/actors/internal/call"
+	"github.com/muster/muster/messages"
+)
+
+// Start starts a job that calls f for each of inputs, and returns as soon as the job exists. The
+// inputs are read on another goroutine, for as long as ctx lasts; once Job.Accepted has returned,
+// a job on a cluster needs this program no longer. [Values] reads its results.
+func Start[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In]) (*Job, error) {
+	function, handler := f.definition()
+	if function.Name == "" || f.fn == nil {
+		return nil, errors.New("a Func must come from Define, with a name and a function")
+	}
+	contents, err := encodeBroadcasts(&function, f.broadcasts)
+	if err != nil {
+		return nil, err
+	}
+	if c.IsLocal() {
+		function.Version = rand.Text() // closures that share a name must not stand in for each other
+	}
+	spec, err := f.options.spec(ctx, c, messages.Work{Function: &function})
+	if err != nil {
+		return nil, err
+	}
+	withdraw := c.serveHere(function, handler)
+	job, err := c.submit(ctx, spec, func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
+		for i := range contents {
+			if err := s.upload(ctx, &function.Broadcasts[i].Data, bytes.NewReader(contents[i])); err != nil {
+				return err
+			}
+		}
+		contents = nil
+		return f.produce(ctx, s, inputs, add)
+	})
+	withdraw(job)
+	return job, err
+}
+
+// serveHere lets the executor in this process, if there is one, run a function until a job has ended.
+func (c *Client) serveHere(function messages.Function, handler call.Handler) (until func(*Job)) {
+	if !c.IsLocal() {
+		return func(*Job) {}
+	}
+	c.functions.Add(function, handler)
+	return func(job *Job) {
+		go func() {
+			if job != nil {
+				_, _ = job.Wait(c.closing) // however the wait ends, no more tasks follow
+			}
+			c.functions.Remove(function)
+		}()
+	}
+}
+
+// encodeBroadcasts names the values in function and returns their encodings. Of two values for
+// one broadcast the later counts.
+func encodeBroadcasts(function *messages.Function, values []BroadcastValue) (contents [][]byte, err error) {
+	for _, value := range slices.Backward(values) {
+		if value.encode == nil || slices.ContainsFunc(function.Broadcasts, func(f messages.File) bool { return f.Path == value.file }) {
+			continue
+		}
+		content, err := value.encode()
+		if err != nil {
+			return nil, err
+		}
+		function.Broadcasts = append(function.Broadcasts, messages.File{Path: value.file, Data: blobOf(content)})
+		contents = append(contents, content)
+	}
+	return contents, nil
+}
+
+func (f Func[In, Out]) produce(ctx context.Context, s *submission, inputs iter.Seq[In], add func(*messages.TaskInput) error) error {
+	var task messages.TaskInput
+	var in In
+	var number uint64
+	for in = range inputs {
+		number++
+		argument, err := encode(&in)
+		if err != nil {
+			return fmt.Errorf("input %d cannot be encoded: %w", number, err)
+		}
+		if task.Data, err = sendData(ctx, s, argument); err != nil {
+			return err
+		}
+		if f.prefer != nil {
+			task.Prefer = f.prefer(in)
+		}
+		if err := add(&task); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/actors/client"
+)
+
+// Each task returns its process id, which shows how many executors ran the job.
+var (
+	noop = client.Define("noop", func(context.Context, int) (int, error) { return os.Getpid(), nil })
+
+	spawn = client.Define("spawn", func(context.Context, int) (int, error) {
+		pid, err := syscall.ForkExec("/bin/true", []string{"true"}, &syscall.ProcAttr{Files: []uintptr{0, 1, 2}})
+		if err != nil {
+			return 0, err
+		}
+		var status syscall.WaitStatus
+		if _, err := syscall.Wait4(pid, &status, 0, nil); err != nil || status != 0 {
+			return 0, fmt.Errorf("/bin/true ended with wait status %d: %w", status, err)
+		}
+		return os.Getpid(), nil
+	})
+
+	spin = client.Define("spin", func(_ context.Context, micros int) (int, error) {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		for end := threadTime() + time.Duration(micros)*time.Microsecond; threadTime() < end; {
+			continue
+		}
+		return os.Getpid(), nil
+	})
+)
+
+func threadTime() time.Duration {
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now); err != nil {
+		panic(err)
+	}
+	return time.Duration(now.Nano())
+}
