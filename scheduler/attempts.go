@@ -166,27 +166,27 @@ func (m *TaskSetManager) begin(now time.Duration, p *placement) (id AttemptID, e
 func (m *TaskSetManager) launch(now time.Duration, p *placement, out *Decisions) {
 	id, earlier := m.begin(now, p)
 	if len(out.Launches) == cap(out.Launches) {
-		out.Launches = slices.Grow(out.Launches, len(out.Launches)) // append grows by only a quarter
+		out.Launches = slices.Grow(out.Launches, len(out.Launches)+1) // append grows by only a quarter
 	}
-	out.Launches = append(out.Launches, TaskDescription{
-		ID: id, Set: m.spec.ID, Index: int(p.index), Attempt: earlier, Executor: p.on.ID,
-		Locality: p.locality, Speculative: p.speculative, Queued: p.queued, Devices: p.devices,
-	})
+	out.Launches = out.Launches[:len(out.Launches)+1]
+	l := &out.Launches[len(out.Launches)-1] // filled in place: building it aside costs a tenth of a launch
+	l.ID, l.Set, l.Index, l.Attempt, l.Executor = id, m.spec.ID, int(p.index), earlier, p.on.ID
+	l.Locality, l.Speculative, l.Queued, l.Devices = p.locality, p.speculative, p.queued, p.devices
 	if p.speculative {
 		m.unmark(m.tasks.at(p.index))
 	}
 	if m.spec.LaunchGap > 0 {
 		m.pause(after(now, m.spec.LaunchGap))
 	}
-	if m.held > 0 {
+	if m.starving.held > 0 {
 		m.s.useHold(m, p.on)
 	}
 }
 
-// end removes an attempt and gives back its room. It returns a copy of it.
-func (m *TaskSetManager) end(slot int32) (attempt, *task) {
+// end removes an attempt and gives back its room. It leaves a copy of it in a.
+func (m *TaskSetManager) end(slot int32, a *attempt) *task {
 	s, table := m.s, &m.s.attempts
-	a := *table.at(slot)
+	*a = *table.at(slot)
 	t := m.tasks.at(a.index)
 	link := &t.first
 	for *link != slot {
@@ -223,7 +223,7 @@ func (m *TaskSetManager) end(slot int32) (attempt, *task) {
 	}
 	m.addLoad(-m.weightOfAttempt())
 	table.remove(slot)
-	return a, t
+	return t
 }
 
 // Started says that a queued attempt has begun to run.

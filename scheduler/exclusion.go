@@ -62,7 +62,7 @@ func (m *TaskSetManager) avoids(now time.Duration, index int32, kind listKind, o
 	case m.s.policy.softExclusion:
 		until := m.retriesElsewhereUntil(index, h, on)
 		if now < until {
-			m.s.wake.retryBy(until)
+			m.s.wake.retryBy(min(until, after(m.alternatives().until, 1)))
 		}
 		return now < until
 	}

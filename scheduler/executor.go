@@ -39,23 +39,25 @@ const (
 	LossCausedByTask
 )
 
+// executor has what each placement reads at its front, to touch little memory.
 type executor struct {
 	offer    WorkerOffer
 	attempts []int32 // slots in the attempt table
-	queued   int
+	hold     reservation
 
 	draining, lost bool
+	ends           bool // EndsAt is set
 	excluded       bool // by the application's exclusions
 	changed        bool // it is in cluster.changed
 	stalled        bool // its queue has stopped moving
-	offeredIn      int64
-	hold           reservation
 	speed          executorSpeed
-	lastSuccess    time.Duration
 
 	Executor
-	idle WorkerOffer // what it offers when it runs nothing
-	pos  int         // in cluster.offers
+	queued      int
+	offeredIn   int64
+	lastSuccess time.Duration
+	idle        WorkerOffer // what it offers when it runs nothing
+	pos         int         // in cluster.offers
 }
 
 // cluster is the known executors.
@@ -130,7 +132,7 @@ func (s *TaskScheduler) AddExecutor(now time.Duration, spec Executor, out *Decis
 		spec.Rack = s.cfg.Racks[spec.Host]
 	}
 	spec.Capabilities = slices.Clone(spec.Capabilities)
-	e := &executor{Executor: spec, pos: len(c.offers), lastSuccess: -1}
+	e := &executor{Executor: spec, pos: len(c.offers), lastSuccess: -1, ends: spec.EndsAt != 0}
 	e.offer, e.idle = newOffer(spec.Capacity, e, c), newOffer(spec.Capacity, e, c)
 	const usualCores = 1024 // past it, room for attempts grows with use
 	e.attempts = make([]int32, 0, min(spec.Capacity.Cores, usualCores))

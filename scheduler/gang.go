@@ -55,6 +55,9 @@ func (m *TaskSetManager) placeGang(now time.Duration, out *Decisions) bool {
 		p.on.offer.add(m.need, p.devices, 1)
 		m.push(p.index, regular)
 	}
+	if !whole && m.spec.Require { // another order of the offers may match members to hosts
+		m.s.reconsiderBy(now, never)
+	}
 	clear(placed)
 	r.tentative = placed
 	return whole

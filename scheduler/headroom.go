@@ -32,7 +32,11 @@ func (s *TaskScheduler) sizeHeadroom(now time.Duration) {
 	h := &s.headroom
 	h.smallJobs *= math.Exp2(-float64(now-h.countedAt) / float64(headroomHalfLife))
 	h.countedAt = now
-	h.cores = min(int(h.smallJobs), s.cluster.cores/headroomOneIn)
+	cores := min(int(h.smallJobs), s.cluster.cores/headroomOneIn)
+	if cores < h.cores {
+		s.wake.roundDue = true
+	}
+	h.cores = cores
 }
 
 // leavesHeadroom says whether the set passes over a free slot for the sake of
@@ -43,13 +47,13 @@ func (m *TaskSetManager) leavesHeadroom(now time.Duration, e *executor) bool {
 	if s.cluster.spare > s.headroom.cores || e.speed.slow || e.offer.Cores != 1 {
 		return false
 	}
-	if m.load < s.headroom.cores || m.waiting <= s.cluster.freeFastCores || m.held > 0 ||
+	if m.load < s.headroom.cores || m.waiting <= s.cluster.freeFastCores || m.starving.held > 0 ||
 		m.spec.Gang || m.spec.Require || m.spec.Priority > 0 || m.group.pool.config.Mode == FIFO {
 		return false
 	}
 	if length := m.lengths.log; length.samples > 0 && length.mean <= max(s.speeds.firstLength.mean, 0) {
 		return false
 	}
-	s.wake.retryBy(after(now, max(s.cfg.CheckInterval, time.Millisecond)))
+	s.reconsiderBy(now, never)
 	return true
 }

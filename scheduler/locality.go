@@ -186,6 +186,10 @@ func (m *TaskSetManager) weighedLevel(now time.Duration) (allowed TaskLocality, 
 	return Any, never
 }
 
+// A preference is not given up to save less than this part of the configured
+// wait: it may have reasons that run times do not show.
+const negligibleWaitOneIn = 4
+
 // worthWaiting returns how long to hold out for a level before accepting the
 // next: no longer than a task would lose by running there, and not at all if
 // the preferred hosts cannot get through the backlog in that time.
@@ -196,10 +200,11 @@ func (m *TaskSetManager) worthWaiting(level, next TaskLocality) time.Duration {
 		return wait
 	}
 	loss := (m.s.speeds.penalty(next) - m.s.speeds.penalty(level)) * float64(length)
+	loss = max(loss, float64(wait)/negligibleWaitOneIn)
 	if m.backlogPerCore(level)*m.s.speeds.turnover.mean > loss {
 		return 0
 	}
-	return time.Duration(max(0, min(float64(wait), loss)))
+	return time.Duration(min(float64(wait), loss))
 }
 
 // backlogPerCore estimates, in task lengths, the wait of the set's last task
@@ -220,7 +225,7 @@ func (m *TaskSetManager) rejectOffer(now time.Duration, reach TaskLocality) {
 	if loc := &m.locality; m.s.policy.weighLocality && reach != Any && !m.spec.Require {
 		loc.waitStart, loc.lastRejection = min(loc.waitStart, now), now
 		_, until := m.weighedLevel(now)
-		m.s.wake.retryBy(until)
+		m.s.reconsiderBy(now, until)
 	}
 }
 

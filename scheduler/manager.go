@@ -33,7 +33,7 @@ type TaskSetManager struct {
 	// idleSince is its last launch, or when it last gained work after having none.
 	idleSince time.Duration
 	gapEnds   time.Duration
-	held      int // tasks that reservations hold room for
+	starving  starvation
 
 	turn     turn
 	lengths  taskLengths
@@ -65,7 +65,7 @@ func newTaskSetManager(s *TaskScheduler, now time.Duration, set TaskSet, n *need
 		tasks: taskTable{first: first, end: first, base: first},
 	}
 	m.node = newRankNode(m)
-	m.exclusions.deadline = never
+	m.exclusions.deadline, m.starving.since = never, never
 	m.lengths.avoidingSince = never
 	return m
 }

@@ -50,6 +50,7 @@ func (s *TaskScheduler) MakeOffers(now time.Duration) (offers []*WorkerOffer, al
 // those of every executor.
 func (s *TaskScheduler) ResourceOffers(now time.Duration, offers []*WorkerOffer, all bool, out *Decisions) {
 	r := &s.round
+	s.wake.latest = now
 	s.expireExclusions(now)
 	s.beginRound(offers, all)
 	launched := s.attempts.next
@@ -83,7 +84,7 @@ func (s *TaskScheduler) beginRound(offers []*WorkerOffer, all bool) {
 	switch {
 	case all && !r.unfinished:
 		s.wake.roundDue, s.wake.retryAt = false, never
-	case all && len(c.changed) > 0:
+	case all && len(c.changed)+len(s.wake.woken) > 0:
 		s.wake.roundDue = true // sets that this round skips have not seen those
 	}
 	for _, o := range offers {
@@ -94,7 +95,7 @@ func (s *TaskScheduler) beginRound(offers []*WorkerOffer, all bool) {
 		e.offeredIn = r.number
 	}
 	r.unfilled = len(r.open)
-	if s.cfg.Shuffle && len(r.open) > 1 {
+	if s.cfg.Shuffle && len(r.open) > 1 && !s.bestTakesAll() {
 		s.random.Shuffle(len(r.open), func(i, j int) { r.open[i], r.open[j] = r.open[j], r.open[i] })
 	}
 	still := c.changed[:0]
@@ -104,6 +105,14 @@ func (s *TaskScheduler) beginRound(offers []*WorkerOffer, all bool) {
 		}
 	}
 	c.changed = still
+}
+
+// bestTakesAll says that the order of the offers does not matter, because one
+// set has tasks for them all. In their own order they are quicker to walk.
+func (s *TaskScheduler) bestTakesAll() bool {
+	m := s.pools.best()
+	return m != nil && s.pools.readySets == 1 && m.waiting >= s.cluster.freeCores &&
+		m.horizon == MaxTasks && m.spec.MaxRunning == 0 && m.spec.LaunchGap == 0 && !m.spec.Gang
 }
 
 // placeInTurns is Spark's round: the sets are sorted once, and each takes all it can.

@@ -47,7 +47,8 @@ func (s *TaskScheduler) Finish(now time.Duration, id AttemptID, runTime time.Dur
 		return
 	}
 	m := s.attempts.at(slot).set
-	a, t := m.end(slot)
+	var a attempt
+	t := m.end(slot, &a)
 	a.on.stalled, a.on.lastSuccess = false, now
 	if t.is(taskHasHistory) {
 		m.noteHost(&a, t)
@@ -74,7 +75,8 @@ func (s *TaskScheduler) Fail(now time.Duration, id AttemptID, failure Failure, o
 
 func (m *TaskSetManager) fail(now time.Duration, slot int32, failure Failure, out *Decisions) {
 	hadWork := m.waiting > 0 && !m.dry
-	a, t := m.end(slot)
+	var a attempt
+	t := m.end(slot, &a)
 	a.on.stalled = failure == FailReturned
 	if !hadWork {
 		m.idleSince, m.s.wake.roundDue = now, true
@@ -85,6 +87,9 @@ func (m *TaskSetManager) fail(now time.Duration, slot int32, failure Failure, ou
 	case !m.live:
 		if failure == FailError && !endedBefore && t.running == 0 && !m.spec.AbortOnFailure {
 			m.endTask(a.index, t, a.id, CauseFailed, out)
+			if m.spec.Gang {
+				m.failGang(out)
+			}
 		}
 	case failure == FailFatal:
 		m.abort(AbortFatal, out)

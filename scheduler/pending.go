@@ -142,8 +142,8 @@ func (m *TaskSetManager) learnRack(host, rack string) {
 	pt.racks.stock(p.rack)
 }
 
-// eachList visits the lists that a task belongs in, once per preference.
-func (m *TaskSetManager) eachList(places []placeID, kind listKind, visit func(*taskList)) {
+// eachPlaceList visits the lists of a task's places and of their racks, once per preference.
+func (m *TaskSetManager) eachPlaceList(places []placeID, kind listKind, visit func(*taskList)) {
 	pt := &m.pending
 	for _, id := range places {
 		for p := pt.places[id]; p != nil; p = p.rack {
@@ -151,36 +151,36 @@ func (m *TaskSetManager) eachList(places []placeID, kind listKind, visit func(*t
 			p.level.stock(p)
 		}
 	}
-	if len(places) == 0 {
-		visit(&pt.noPref[kind])
-	}
-	visit(&pt.all[kind])
 }
 
 func (m *TaskSetManager) addTasks(now time.Duration, count int, prefer [][]Location) {
-	pt := &m.pending
-	pt.all[regular].fresh = slices.Grow(pt.all[regular].fresh, count)
+	pt, first := &m.pending, m.tasks.end
 	if len(prefer) == 0 {
-		pt.noPref[regular].fresh = slices.Grow(pt.noPref[regular].fresh, count)
+		m.addPlainTasks(count)
 	}
 	var places []placeID
-	for i := range count {
-		if len(prefer) > 0 {
-			places = m.resolve(places[:0], prefer[i])
+	for i, locations := range prefer {
+		if len(locations) == 0 {
+			m.addPlainTasks(1)
+			continue
 		}
-		if len(places) == 0 && !m.hasPlainTasks {
-			m.hasPlainTasks, m.locality.epoch = true, 0
-		}
-		index := m.tasks.end
-		m.tasks.add(places, count-i-1)
-		m.eachList(places, regular, func(l *taskList) {
-			l.trim(&m.tasks)
-			l.fresh = append(l.fresh, index)
-		})
+		places = m.resolve(places[:0], locations)
+		m.tasks.addPreferring(places, count-i)
+		m.eachPlaceList(places, regular, func(l *taskList) { l.extend(&m.tasks, m.tasks.end-1) })
 	}
+	pt.all[regular].extend(&m.tasks, first)
 	m.gainedWork(now)
 	m.waiting += count
 	m.refresh()
+}
+
+func (m *TaskSetManager) addPlainTasks(count int) {
+	if count > 0 && !m.hasPlainTasks {
+		m.hasPlainTasks, m.locality.epoch = true, 0
+	}
+	first := m.tasks.end
+	m.tasks.add(count)
+	m.pending.noPref[regular].extend(&m.tasks, first)
 }
 
 // push puts a task that waits again, or a straggler, on its lists.
@@ -191,12 +191,18 @@ func (m *TaskSetManager) push(index int32, kind listKind) {
 		m.pending.pushes++
 		e = onTop(index, m.pending.pushes)
 	}
-	m.eachList(m.tasks.preferred(index), kind, func(l *taskList) {
+	push := func(l *taskList) {
 		if lowestFirst && kind == regular {
 			l.trim(&m.tasks)
 		}
 		l.push(e)
-	})
+	}
+	places := m.tasks.preferred(index)
+	m.eachPlaceList(places, kind, push)
+	if len(places) == 0 {
+		push(&m.pending.noPref[kind])
+	}
+	push(&m.pending.all[kind])
 }
 
 // maxPassedOver bounds the retries that an executor looks past. A host that has
@@ -234,8 +240,11 @@ func (m *TaskSetManager) takeFrom(now time.Duration, l *taskList, kind listKind,
 
 // take finds the nearest task for an executor within reach.
 func (m *TaskSetManager) take(now time.Duration, kind listKind, on *executor, reach TaskLocality) (int32, TaskLocality, bool) {
-	pt := &m.pending
-	for level := ProcessLocal; level <= reach; level++ {
+	pt, nearest := &m.pending, ProcessLocal
+	if len(pt.places) == 0 {
+		nearest = NoPref
+	}
+	for level := nearest; level <= reach; level++ {
 		var l *taskList
 		launchedAs := level
 		switch level {

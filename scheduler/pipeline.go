@@ -33,6 +33,9 @@ func (s *TaskScheduler) queueShortTasks(now time.Duration, offers []*WorkerOffer
 			r.open = append(r.open, e)
 		}
 	}
+	if len(r.open) == 0 {
+		return
+	}
 	r.next = 0
 	for len(r.open) > 0 && r.budget > 0 {
 		m := s.pools.best()
@@ -85,7 +88,7 @@ func (m *TaskSetManager) queueOne(now time.Duration, out *Decisions) bool {
 func (s *TaskScheduler) passOver(now time.Duration, m *TaskSetManager) {
 	r := &s.round
 	if _, queues := m.nextToQueue(); !queues || m.queueDepth() == 0 {
-		if m.checkDry(); !m.dry && (!m.spec.Gang || m.alternatives().usable) {
+		if m.checkDry(); !m.dry && (!m.spec.Gang || m.runnable()) {
 			r.open = slices.DeleteFunc(r.open, func(e *executor) bool {
 				return e.Capacity.Cores >= m.need.cpus && e.offer.slotsBesideCores(m.need) > 0 && m.unsuitable(now, e) == "" && m.wantsHost(e)
 			})

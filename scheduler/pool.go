@@ -10,7 +10,7 @@ import (
 
 // Schedulable is a member of the pool tree: a Pool or a TaskSetManager.
 type Schedulable interface {
-	rank() rank
+	rankInto(*rank)
 	entitlement() entitlement
 }
 
@@ -30,12 +30,13 @@ type Pool struct {
 // needGroup is the sets of a pool whose tasks need the same. When offers have
 // no room for that, a round passes over all of them at once.
 type needGroup struct {
-	pool  *Pool
-	node  rankNode[*needGroup]
-	ready rankHeap[*TaskSetManager]
-	aside bool
-	key   string
-	sets  int
+	pool    *Pool
+	node    rankNode[*needGroup]
+	ready   rankHeap[*TaskSetManager]
+	aside   bool
+	choices choices // of its sets that have no conditions of their own
+	key     string
+	sets    int
 }
 
 // SchedulableBuilder says in which pool a task set hangs.
@@ -73,6 +74,10 @@ type poolTree struct {
 	configured map[string]PoolConfig
 	sorted     []*Pool // by name
 	ready      rankHeap[*Pool]
+	// readySets counts the sets in the heaps. While there is only one, its rank
+	// is of no consequence and is left stale.
+	readySets int
+	stale     *TaskSetManager
 }
 
 func newPoolTree(mode SchedulingMode, policy switches) poolTree {
@@ -185,10 +190,22 @@ func (tree *poolTree) inOrder(queue []*TaskSetManager, filter func(*TaskSetManag
 	return queue
 }
 
-func byRank[T Schedulable](a, b T) int { return compareRanks(a.rank(), b.rank()) }
+func byRank[T Schedulable](a, b T) int {
+	var first, second rank
+	a.rankInto(&first)
+	b.rankInto(&second)
+	switch {
+	case first.before(&second):
+		return -1
+	case second.before(&first):
+		return 1
+	}
+	return 0
+}
 
-func (p *Pool) rank() rank {
-	r, per := rank{class: 1, serial: p.byName}, p.config.Weight
+func (p *Pool) rankInto(r *rank) {
+	per := p.config.Weight
+	r.class, r.serial = 1, p.byName
 	if p.load < p.config.MinShare {
 		r.class, per = 0, p.config.MinShare
 	}
@@ -197,11 +214,11 @@ func (p *Pool) rank() rank {
 	if p.policy.shareByCores {
 		r.tie = int64(p.servedAt)
 	}
-	return r
 }
 
-func (m *TaskSetManager) rank() rank {
-	r := rank{class: ^int64(m.spec.Priority), claim: int64(m.load), tie: int64(m.spec.Stage), serial: m.submission}
+func (m *TaskSetManager) rankInto(r *rank) {
+	r.class, r.claim, r.serial = ^int64(m.spec.Priority), int64(m.load), m.submission
+	r.tie, r.size = int64(m.spec.Stage), 0
 	switch {
 	case m.group.pool.config.Mode == FIFO:
 		r.claim = int64(m.spec.Job)
@@ -209,7 +226,6 @@ func (m *TaskSetManager) rank() rank {
 		// Taking turns keeps a set from starving where there are more sets than cores.
 		r.tie, r.size = int64(m.servedAt), int64(m.waiting)
 	}
-	return r
 }
 
 func (m *TaskSetManager) addLoad(load int) {
@@ -219,17 +235,35 @@ func (m *TaskSetManager) addLoad(load int) {
 
 // refresh puts the set where it now belongs in the heaps.
 func (m *TaskSetManager) refresh() {
-	if !m.s.policy.rerank {
+	tree := &m.s.pools
+	if !tree.policy.rerank {
 		return
 	}
+	ready := !m.aside && m.ready()
+	if ready && m.node.pos >= 0 && tree.readySets == 1 {
+		if tree.stale == nil {
+			tree.stale = m
+		}
+		return
+	}
+	if stale := tree.stale; stale != nil {
+		tree.stale = nil
+		tree.place(stale, true)
+	}
+	tree.place(m, ready)
+}
+
+func (tree *poolTree) place(m *TaskSetManager, ready bool) {
 	g := m.group
-	if !m.aside && m.ready() {
-		m.node.rank = m.rank()
+	tree.readySets -= len(g.ready)
+	if ready {
+		m.rankInto(&m.node.rank)
 		g.ready.update(&m.node)
 	} else {
 		g.ready.remove(&m.node)
 	}
-	m.s.pools.refresh(g)
+	tree.readySets += len(g.ready)
+	tree.refresh(g)
 }
 
 func (tree *poolTree) refresh(g *needGroup) {
@@ -241,7 +275,7 @@ func (tree *poolTree) refresh(g *needGroup) {
 		p.ready.remove(&g.node)
 	}
 	if len(p.ready) > 0 {
-		p.node.rank = p.rank()
+		p.rankInto(&p.node.rank)
 		tree.ready.update(&p.node)
 	} else {
 		tree.ready.remove(&p.node)

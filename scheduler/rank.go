@@ -25,16 +25,6 @@ func (r *rank) before(o *rank) bool {
 	return r.serial < o.serial
 }
 
-func compareRanks(a, b rank) int {
-	switch {
-	case a.before(&b):
-		return -1
-	case b.before(&a):
-		return 1
-	}
-	return 0
-}
-
 type rankNode[T any] struct {
 	rank  rank
 	pos   int // in its heap, or -1

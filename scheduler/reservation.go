@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 	"time"
 )
@@ -11,6 +12,15 @@ import (
 type reservation struct {
 	set   *TaskSetManager
 	tasks int
+}
+
+// starvation is a set's claim to reservations.
+type starvation struct {
+	since time.Duration // never while it has its share
+	owed  int           // tasks
+	held  int           // tasks that reservations hold room for
+	// load is the set's when room was held. A launch that only replaces an attempt uses none of it.
+	load int
 }
 
 // blocks says whether a task of another set would eat into the room.
@@ -42,25 +52,15 @@ func (s *TaskScheduler) reserve(now time.Duration) {
 	before := make(map[*executor]reservation, len(s.reserved))
 	for _, e := range s.reserved {
 		before[e] = e.hold
-		e.hold.set.held, e.hold = 0, reservation{}
+		e.hold.set.starving.held, e.hold = 0, reservation{}
 	}
 	s.reserved = nil
 
-	var starved []*TaskSetManager
-	if slices.ContainsFunc(s.live, func(m *TaskSetManager) bool { return m.wide() && m.starved(now) }) {
-		starved = s.pools.inOrder(nil, func(m *TaskSetManager) bool { return m.starved(now) })
-		slices.SortStableFunc(starved, func(a, b *TaskSetManager) int { return cmp.Compare(a.idleSince, b.idleSince) })
-		due := s.dueShares()
-		budget := max(s.cfg.RoundBudget, len(s.cluster.offers))
-		for _, m := range starved {
-			tasks := m.tasksOwed(due[m])
-			if tasks == 0 {
-				continue
-			}
-			// A gang that must wait for older reservations lets no younger ones in.
-			if budget -= len(s.cluster.offers); budget < 0 || !s.holdRoom(now, m, tasks) && m.spec.Gang {
-				break
-			}
+	budget := max(s.cfg.RoundBudget, len(s.cluster.offers))
+	for _, m := range s.starved(now) {
+		// A gang that must wait for older reservations lets no younger ones in.
+		if budget -= len(s.cluster.offers); budget < 0 || !s.holdRoom(now, m) {
+			break
 		}
 	}
 	for e, hold := range before {
@@ -70,8 +70,32 @@ func (s *TaskScheduler) reserve(now time.Duration) {
 	}
 }
 
-func (m *TaskSetManager) starved(now time.Duration) bool {
-	return m.ready() && m.waiting > 0 && now-m.idleSince >= m.s.cfg.ReserveAfter
+// starved returns the sets that have long been short of their shares, the
+// longest first, if any of them is wide.
+func (s *TaskScheduler) starved(now time.Duration) []*TaskSetManager {
+	wants := func(m *TaskSetManager) bool { return m.ready() && m.waiting > 0 && m.runnable() }
+	var due map[*TaskSetManager]float64
+	if len(s.live) > 1 && slices.ContainsFunc(s.live, func(m *TaskSetManager) bool { return m.wide() && wants(m) }) {
+		due = s.dueShares()
+	}
+	var starved []*TaskSetManager
+	for _, m := range s.live {
+		st := &m.starving
+		if due == nil || !wants(m) {
+			st.since = never
+		} else if st.owed = m.tasksOwed(due[m]); st.owed == 0 {
+			st.since = never
+		} else if st.since = min(st.since, m.idleSince); now-st.since >= s.cfg.ReserveAfter {
+			starved = append(starved, m)
+		}
+	}
+	if !slices.ContainsFunc(starved, (*TaskSetManager).wide) {
+		return nil
+	}
+	slices.SortFunc(starved, func(a, b *TaskSetManager) int {
+		return cmp.Or(cmp.Compare(a.starving.since, b.starving.since), cmp.Compare(a.submission, b.submission))
+	})
+	return starved
 }
 
 // tasksOwed returns how many more tasks the set's share covers. Any share at
@@ -88,7 +112,9 @@ func (m *TaskSetManager) tasksOwed(due float64) int {
 
 // holdRoom reserves on the executors that are nearest to having room. It
 // returns false if a gang could launch but for other reservations.
-func (s *TaskScheduler) holdRoom(now time.Duration, m *TaskSetManager, tasks int) bool {
+func (s *TaskScheduler) holdRoom(now time.Duration, m *TaskSetManager) bool {
+	tasks := m.starving.owed
+	m.starving.load = m.load
 	own := map[*executor]int{}
 	for _, slot := range m.attempts {
 		own[s.attempts.at(slot).on]++
@@ -114,12 +140,14 @@ func (s *TaskScheduler) holdRoom(now time.Duration, m *TaskSetManager, tasks int
 	slices.SortStableFunc(candidates, func(a, b *executor) int {
 		return cmp.Compare(b.offer.nearness(m.need), a.offer.nearness(m.need))
 	})
+	// A reserved executor may be stuck on a long task, so the net slowly widens.
+	tasks *= max(1, bits.Len64(uint64((now-m.starving.since)/max(s.cfg.ReserveAfter, time.Millisecond))))
 	for _, e := range candidates {
-		if m.held == tasks {
+		if m.starving.held == tasks {
 			break
 		}
-		e.hold = reservation{m, min(tasks-m.held, e.idle.slots(m.need)-own[e])}
-		m.held += e.hold.tasks
+		e.hold = reservation{m, min(tasks-m.starving.held, e.idle.slots(m.need)-own[e])}
+		m.starving.held += e.hold.tasks
 		s.reserved = append(s.reserved, e)
 	}
 	return true
@@ -163,6 +191,15 @@ func (o *WorkerOffer) nearness(n *need) float64 {
 
 // useHold gives up the room for one task, which has launched.
 func (s *TaskScheduler) useHold(m *TaskSetManager, on *executor) {
+	st := &m.starving
+	if m.load <= st.load && m.waiting > 0 {
+		return
+	}
+	st.since, st.load = never, m.load
+	if st.owed--; st.owed <= 0 || m.waiting == 0 || m.spec.Gang {
+		s.releaseHolds(m)
+		return
+	}
 	if on.hold.set != m {
 		for _, on = range slices.Backward(s.reserved) {
 			if on.hold.set == m {
@@ -170,7 +207,7 @@ func (s *TaskScheduler) useHold(m *TaskSetManager, on *executor) {
 			}
 		}
 	}
-	m.held--
+	m.starving.held--
 	if on.hold.tasks--; on.hold.tasks == 0 {
 		on.hold = reservation{}
 		s.reserved = slices.DeleteFunc(s.reserved, func(e *executor) bool { return e == on })
@@ -179,10 +216,10 @@ func (s *TaskScheduler) useHold(m *TaskSetManager, on *executor) {
 }
 
 func (s *TaskScheduler) releaseHolds(m *TaskSetManager) {
-	if m.held == 0 {
+	if m.starving.held == 0 {
 		return
 	}
-	m.held, s.wake.roundDue = 0, true
+	m.starving.held, s.wake.roundDue = 0, true
 	s.reserved = slices.DeleteFunc(s.reserved, func(e *executor) bool {
 		if e.hold.set == m {
 			e.hold = reservation{}

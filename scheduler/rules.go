@@ -43,9 +43,9 @@ func (m *TaskSetManager) unsuitable(now time.Duration, e *executor) Rule {
 		return RuleDraining
 	case !e.has(m.need.capability):
 		return RuleCapability
-	case e.EndsAt != 0 && e.EndsAt-now < m.spec.Estimate:
+	case e.ends && e.EndsAt-now < m.spec.Estimate:
 		return RuleEndsSoon
-	case e.excluded && (!m.s.policy.softExclusion || m.hasChoice(now, notExcludedOnes)), m.exclusions.bars(e):
+	case e.excluded && (!m.s.policy.softExclusion || m.hasChoice(notExcludedOnes)), m.exclusions.bars(e):
 		return RuleExcluded
 	}
 	return ""
@@ -76,9 +76,8 @@ const (
 // choices sums up the executors that could run the set's tasks when idle. Rules
 // that only prefer one executor to another yield when there is no other.
 type choices struct {
-	epoch  int64
-	usable bool
-	slots  int
+	epoch int64
+	slots int
 	// byClass counts the slots of each executorClass; until says when the first
 	// executor among them gets too near its end.
 	byClass [2]int
@@ -87,14 +86,20 @@ type choices struct {
 }
 
 func (m *TaskSetManager) alternatives() *choices {
-	if m.choices.epoch != m.s.cluster.epoch {
-		m.survey(m.s.wake.lastTick)
+	c := &m.group.choices
+	if m.spec.Require || m.spec.Estimate != 0 {
+		c = &m.choices
 	}
-	return &m.choices
+	if now := m.s.wake.latest; c.epoch != m.s.cluster.epoch || now > c.until {
+		m.survey(now, c)
+	}
+	return c
 }
 
-func (m *TaskSetManager) survey(now time.Duration) {
-	c := &m.choices
+// runnable says whether the cluster could run the set if it were idle.
+func (m *TaskSetManager) runnable() bool { return m.alternatives().slots >= m.launchesTogether() }
+
+func (m *TaskSetManager) survey(now time.Duration, c *choices) {
 	*c = choices{epoch: m.s.cluster.epoch, until: never, hosts: c.hosts[:0]}
 	for _, o := range m.s.cluster.offers {
 		e := o.owner
@@ -102,7 +107,7 @@ func (m *TaskSetManager) survey(now time.Duration) {
 		if slots == 0 || e.draining || !e.has(m.need.capability) || !m.mayRunOn(e) {
 			continue
 		}
-		if e.EndsAt != 0 {
+		if e.ends {
 			if e.EndsAt-now < m.spec.Estimate {
 				continue
 			}
@@ -118,7 +123,6 @@ func (m *TaskSetManager) survey(now time.Duration) {
 		}
 		c.noteHost(e.Host)
 	}
-	c.usable = c.slots >= m.launchesTogether()
 }
 
 // mayRunOn says whether hard preferences leave the executor to some task.
@@ -134,14 +138,11 @@ func (m *TaskSetManager) launchesTogether() int {
 }
 
 // hasChoice says whether the set could do with the executors of a class alone.
-func (m *TaskSetManager) hasChoice(now time.Duration, class executorClass) bool {
+func (m *TaskSetManager) hasChoice(class executorClass) bool {
 	if m.spec.Require {
 		return false // each task may have hosts of its own
 	}
 	c := m.alternatives()
-	if now > c.until {
-		m.survey(now)
-	}
 	m.s.wake.retryBy(after(c.until, 1))
 	return c.byClass[class] >= m.launchesTogether()
 }

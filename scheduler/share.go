@@ -13,7 +13,7 @@ type entitlement struct {
 
 func (m *TaskSetManager) entitlement() entitlement {
 	tasks := len(m.attempts) - m.queued
-	if m.live && !m.dry && m.alternatives().usable {
+	if m.live && !m.dry && m.runnable() {
 		tasks += m.queued + m.waiting
 		if m.spec.MaxRunning > 0 {
 			tasks = min(tasks, m.spec.MaxRunning)

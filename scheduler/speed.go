@@ -12,7 +12,8 @@ import (
 // leave unexplained.
 const (
 	// memory is about how many recent attempts a running mean reflects.
-	memory = 32
+	memory      = 32
+	sampleOneIn = 4
 	// Shorter attempts measure the start-up and the machine's jitter, not its speed.
 	shortestTelling = 20 * time.Millisecond
 	// An executor is slow when it is surely this much slower than the median.
@@ -32,7 +33,11 @@ type runningMean struct {
 
 func (r *runningMean) add(x float64) {
 	r.samples++
-	r.mean += (x - r.mean) / float64(min(r.samples, memory))
+	if r.samples < memory {
+		r.mean += (x - r.mean) / float64(r.samples)
+	} else {
+		r.mean += (x - r.mean) / memory
+	}
 }
 
 // taskLengths is what a set's finished attempts have shown.
@@ -46,9 +51,10 @@ type taskLengths struct {
 }
 
 type executorSpeed struct {
+	slow        bool
+	results     uint8 // wraps
 	logSlowness runningMean
 	slowness    float64 // against the median executor; 0 until it is known
-	slow        bool
 }
 
 type speedModel struct {
@@ -88,6 +94,10 @@ func (m *TaskSetManager) measure(a *attempt, runTime time.Duration) {
 	model, set, host := &s.speeds, &m.lengths.log, &a.on.speed.logSlowness
 	penalty := &model.logPenalty[a.locality]
 	model.turnover.add(float64(runTime))
+	// Once both are well measured, a sample of the attempts keeps them so.
+	if a.on.speed.results++; min(set.samples, host.samples) >= memory && a.on.speed.results%sampleOneIn != 0 {
+		return
+	}
 	if runTime < shortestTelling {
 		if set.samples == 0 || set.mean > logShortestTelling {
 			set.add(logShortestTelling)
@@ -168,11 +178,11 @@ func (m *TaskSetManager) avoidsSlow(now time.Duration, e *executor) bool {
 	if m.spec.Gang || m.spec.LocalityWait > 0 {
 		return false
 	}
-	if !m.hasChoice(now, fastOnes) {
+	if !m.hasChoice(fastOnes) {
 		return false
 	}
 	lost := e.speed.slowness - 1 // in task lengths
-	width := max(len(m.attempts), m.choices.byClass[fastOnes]/len(m.s.live), 1)
+	width := max(len(m.attempts), m.alternatives().byClass[fastOnes]/len(m.s.live), 1)
 	if float64(m.waiting) > lost*float64(width) {
 		return false
 	}
@@ -182,6 +192,6 @@ func (m *TaskSetManager) avoidsSlow(now time.Duration, e *executor) bool {
 	if now >= until {
 		return false
 	}
-	m.s.wake.retryBy(until)
+	m.s.reconsiderBy(now, until)
 	return true
 }

@@ -65,6 +65,15 @@ func (l *taskList) push(e entry) {
 	l.pushed[i] = e
 }
 
+// extend appends the tasks from first to the end of the table.
+func (l *taskList) extend(tasks *taskTable, first int32) {
+	l.trim(tasks)
+	l.fresh = slices.Grow(l.fresh, int(tasks.end-first))
+	for index := first; index < tasks.end; index++ {
+		l.fresh = append(l.fresh, index)
+	}
+}
+
 // firstWaiting returns the top waiting task below the horizon, and drops the
 // stale entries above it.
 func (l *taskList) firstWaiting(tasks *taskTable, horizon int32) (index int32, ok bool) {

@@ -84,25 +84,40 @@ func (tt *taskTable) waits(index int32) bool {
 	return t != nil && t.running == 0 && !t.is(taskEnded|taskDelayed)
 }
 
-// add appends a task, with more to follow in the same chunk.
-func (tt *taskTable) add(places []placeID, more int) {
-	if int(tt.end-tt.base) == len(tt.pages)<<pageBits {
-		tt.pages = append(tt.pages, &page{tasks: make([]task, 0, min(more+1, pageSize))})
+// add appends tasks without preferences.
+func (tt *taskTable) add(count int) {
+	for count > 0 {
+		p := tt.lastPage()
+		n := min(count, pageSize-len(p.tasks))
+		p.tasks = append(p.tasks, make([]task, n)...)
+		tt.end += int32(n)
+		count -= n
 	}
-	p := tt.pages[len(tt.pages)-1]
-	if len(places) > 0 {
-		if p.places == nil {
-			p.places = make([]placeID, 0, len(places)*min(more+1, pageSize-len(p.tasks)))
-			p.placeEnd = make([]uint32, 0, cap(p.tasks))
-		}
-		for len(p.placeEnd) < len(p.tasks) {
-			p.placeEnd = append(p.placeEnd, uint32(len(p.places)))
-		}
-		p.places = append(p.places, places...)
+}
+
+// lastPage returns the page that the next task goes on.
+func (tt *taskTable) lastPage() *page {
+	if int(tt.end-tt.base) == len(tt.pages)<<pageBits {
+		tt.pages = append(tt.pages, &page{})
+	}
+	return tt.pages[len(tt.pages)-1]
+}
+
+// addPreferring appends one task, and expects that many like it, itself included.
+func (tt *taskTable) addPreferring(places []placeID, expected int) {
+	p := tt.lastPage()
+	if p.places == nil {
+		expected = min(expected, pageSize-len(p.tasks))
+		p.tasks = slices.Grow(p.tasks, expected)
+		p.places = make([]placeID, 0, len(places)*expected)
+		p.placeEnd = make([]uint32, 0, len(p.tasks)+expected)
+	}
+	for len(p.placeEnd) < len(p.tasks) {
 		p.placeEnd = append(p.placeEnd, uint32(len(p.places)))
 	}
-	p.tasks = append(p.tasks, task{})
-	tt.end++
+	p.places = append(p.places, places...)
+	p.placeEnd = append(p.placeEnd, uint32(len(p.places)))
+	tt.add(1)
 }
 
 // preferred returns the places that a task prefers.

@@ -76,7 +76,7 @@ func (m *TaskSetManager) try(now time.Duration, on *executor, limit TaskLocality
 		}
 		return false
 	}
-	*p = placement{on: on, index: index, locality: locality, speculative: kind == speculative}
+	p.on, p.index, p.locality, p.speculative = on, index, locality, kind == speculative
 	if locality < RackLocal {
 		m.placedLocally(now)
 	}

@@ -14,13 +14,22 @@ type wakeState struct {
 	// often uses that up; a full one follows only if it does not.
 	woken []*TaskSetManager
 	// retryAt is when the first refusal that rests on time runs out.
-	retryAt  time.Duration
-	checkAt  time.Duration
-	lastTick time.Duration
-	timers   timerHeap
+	retryAt time.Duration
+	checkAt time.Duration
+	latest  time.Duration // the time of the last Tick or round
+	timers  timerHeap
 }
 
 func (w *wakeState) retryBy(at time.Duration) { w.retryAt = min(w.retryAt, at) }
+
+// reconsiderBy follows a refusal that rests on estimates, which any result may change.
+func (s *TaskScheduler) reconsiderBy(now, at time.Duration) {
+	s.wake.retryBy(min(at, s.nextCheck(now)))
+}
+
+func (s *TaskScheduler) nextCheck(now time.Duration) time.Duration {
+	return after(now, max(s.cfg.CheckInterval, time.Millisecond))
+}
 
 func (w *wakeState) noteWoken(m *TaskSetManager) {
 	if !m.woken {
@@ -79,7 +88,7 @@ func (s *TaskScheduler) NextWake() (at time.Duration, ok bool) {
 // reserves room. It is cheap when nothing is due.
 func (s *TaskScheduler) Tick(now time.Duration, out *Decisions) {
 	w := &s.wake
-	w.lastTick = now
+	w.latest = now
 	for len(w.timers) > 0 && w.timers[0].at <= now {
 		t := w.timers[0]
 		heap.Pop(&w.timers)
@@ -101,7 +110,7 @@ func (s *TaskScheduler) Tick(now time.Duration, out *Decisions) {
 		s.reserve(now)
 	}
 	if w.checkAt = never; len(s.live) > 0 {
-		w.checkAt = after(now, max(s.cfg.CheckInterval, time.Millisecond))
+		w.checkAt = s.nextCheck(now)
 	}
 }
 

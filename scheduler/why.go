@@ -217,13 +217,15 @@ func (m *TaskSetManager) describe(r *Reason, on []*executor) {
 		r.Text = counted(m.s.cluster.freeFastCores, "core is", "cores are") + " kept free for the small jobs that keep arriving; --priority 1 takes them"
 	case RuleBusy:
 		r.Text = fmt.Sprintf("%s %s; %s too busy; more executors would help", tasksWant(r.Tasks), m.need, are)
-		if m.held > 0 {
-			r.Text += fmt.Sprintf(", and room for %s is being held as it frees", plural(m.held, "task"))
+		if m.starving.held > 0 {
+			r.Text += ", and room is being held for this job as it frees"
 		}
 	case RuleExcluded:
 		r.Text = fmt.Sprintf("%s avoided for %s more: tasks failed on %s and succeeded elsewhere", are, durationText(r.Wait), hostsText(hostsOf(on)))
 	case RuleEndsSoon:
-		r.Text = fmt.Sprintf("%s less time left than the job's estimate of %s", have, durationText(m.spec.Estimate))
+		if r.Text = are + " at the end of the stated lifetime"; m.spec.Estimate > 0 {
+			r.Text = fmt.Sprintf("%s less time left than the job's estimate of %s", have, durationText(m.spec.Estimate))
+		}
 	case RuleDraining:
 		r.Text = are + " draining"
 	case RuleCapability:

@@ -1,0 +1,96 @@
+package scheduler
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+// pipelined returns one-core executors that have run 200 of the set's tasks, each measured at length.
+func pipelined(t *testing.T, executors int, set TaskSet, length time.Duration) (h *harness, next AttemptID) {
+	h = newHarness(t)
+	for range executors {
+		h.join(Executor{Capacity: Capacity{Cores: 1, Memory: 1}, MaxQueue: 500})
+	}
+	set.ID, set.Tasks = 1, 100_000
+	is(t, "launches before any is measured", len(h.submit(set, forever)), executors)
+	for ; next < 200; next++ {
+		h.finish(next, length)
+	}
+	return h, next
+}
+
+func (h *harness) depth(e ExecutorID) int { return -h.s.cluster.find(e).offer.Cores }
+
+func TestQueueDepthFollowsTaskLength(t *testing.T) {
+	for length, want := range map[time.Duration]int{time.Microsecond: 500, 50 * time.Microsecond: 80, time.Millisecond: 4, 5 * time.Millisecond: 0} {
+		h, _ := pipelined(t, 1, TaskSet{}, length)
+		is(t, "depth for "+length.String(), h.depth(0), want)
+	}
+}
+
+func TestOnlyPlainTasksAreQueued(t *testing.T) {
+	for name, set := range map[string]TaskSet{
+		"turned off":  {NoPipelining: true},
+		"memory":      {Request: Request{Memory: 1}},
+		"preferences": {Prefer: preferring(100_000, "h0")},
+		"limit":       {MaxRunning: 1},
+	} {
+		h, _ := pipelined(t, 1, set, time.Microsecond)
+		is(t, name, h.depth(0), 0)
+	}
+}
+
+func TestFreeCoresAreTakenBeforeAnythingIsQueued(t *testing.T) {
+	h := newHarness(t)
+	for range 3 {
+		h.join(Executor{Capacity: Capacity{Cores: 1}, MaxQueue: 500})
+	}
+	h.submit(TaskSet{ID: 1, Open: true, Tasks: 1}, forever)
+	h.finish(0, time.Microsecond)
+	is(t, "error", h.s.AddTasks(h.now, 1, 4, nil), nil)
+	are(t, "queued", each(h.run(0), func(l TaskDescription) bool { return l.Queued }), false, false, false, true)
+}
+
+func TestQueueDrainsForANewJob(t *testing.T) {
+	h, next := pipelined(t, 1, TaskSet{}, 50*time.Microsecond)
+	h.submit(TaskSet{ID: 2, Tasks: 1}, forever)
+	for ; h.depth(0) > 0; next++ {
+		is(t, "launches while it drains", len(h.finish(next, 50*time.Microsecond)), 0)
+	}
+	is(t, "the set that gets the core", h.finish(next, 50*time.Microsecond)[0].Set, 2)
+}
+
+func TestJobThatCannotUseAnExecutorDoesNotStopItsQueue(t *testing.T) {
+	h, next := pipelined(t, 1, TaskSet{}, 50*time.Microsecond)
+	h.submit(TaskSet{ID: 2, Tasks: 1, Request: Request{CPUs: 2}}, forever)
+	h.submit(TaskSet{ID: 3, Tasks: 1, Request: Request{Capability: "f"}}, forever)
+	h.finish(next, 50*time.Microsecond)
+	is(t, "depth", h.depth(0), 80)
+}
+
+func TestReturnedTasksGoFirstAndToAnotherExecutor(t *testing.T) {
+	h, next := pipelined(t, 2, TaskSet{}, time.Millisecond)
+	open := h.log.Launches[next:]
+	stuck := slices.DeleteFunc(slices.Clone(open), func(l TaskDescription) bool { return l.Executor != 0 })[1:]
+	for _, l := range slices.Backward(stuck) {
+		is(t, "launches on a stalled executor", len(h.fail(l.ID, FailReturned)), 0)
+	}
+	moving := open[slices.IndexFunc(open, func(l TaskDescription) bool { return l.Executor == 1 })]
+	are(t, "next", indexes(h.finish(moving.ID, time.Millisecond)), stuck[0].Index)
+}
+
+func TestQueuedTasksOfALostExecutorRunAloneAndBlameless(t *testing.T) {
+	h, next := pipelined(t, 1, TaskSet{}, time.Millisecond)
+	h.s.cfg.MaxExecutorLosses = 1
+	h.s.Started(h.now, next)
+	h.lose(0, LossCrashed)
+	is(t, "tasks ended", len(h.log.Ended), 200)
+	h.join(Executor{Capacity: Capacity{Cores: 1}, MaxQueue: 500})
+	launched := h.run(0)
+	for index := 200; index < 204; index++ {
+		are(t, "launched", indexes(launched), index)
+		launched = h.finish(launched[0].ID, time.Millisecond)
+	}
+	is(t, "depth once they have all started", h.depth(1), 4)
+}
