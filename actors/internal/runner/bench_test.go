@@ -3,6 +3,7 @@ package runner
 import (
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,6 +19,9 @@ func BenchmarkTrue(b *testing.B) {
 		Values: template.Values{Args: []string{"x"}},
 		Env:    []string{"MUSTER_TASK=1", "MUSTER_ATTEMPT=1"},
 	}
+	// The runner adds processors once, but the testing package takes them away before each run.
+	addSpareProcessors()
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(runtime.NumCPU() + spareProcessors))
 	b.ReportAllocs()
 	b.ResetTimer()
 	var started atomic.Int64

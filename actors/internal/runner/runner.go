@@ -58,6 +58,7 @@ type Runner struct {
 	hasTerminal bool
 	capacity    int
 	polling     atomic.Int32 // tasks that are waited for on a thread
+	starts      atomic.Uint64
 	census      census
 
 	mu     sync.Mutex
@@ -67,6 +68,7 @@ type Runner struct {
 }
 
 // New returns a Runner. As process 1, it also starts to reap orphans.
+// Once it has started a few tasks, it raises GOMAXPROCS by two.
 func New(cfg Config) (*Runner, error) {
 	cfg.Grace = cmp.Or(cfg.Grace, defaultGrace)
 	null, err := os.OpenFile(os.DevNull, os.O_RDONLY, 0)
@@ -75,7 +77,7 @@ func New(cfg Config) (*Runner, error) {
 	}
 	r := &Runner{cfg: cfg, null: null, pidfds: hasPidfds(), hasTerminal: hasTerminal()}
 	r.capacity = r.allowedTasks()
-	r.guardian = guardian.Start(r.capacity, cfg.Grace, func(err error) {
+	r.guardian = guardian.Start(r.capacity, cfg.Grace, newSharedFile, func(err error) {
 		cfg.Log.Warn().Err(err).Msg("no guardian: tasks will outlive this process if it is killed")
 	})
 	if os.Getpid() == 1 {

@@ -61,3 +61,12 @@ func newPipe() (read, write int, err error) {
 func enlargePipe(fd int) {
 	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, readSize) // the user's quota may be spent
 }
+
+// newSharedFile makes a file with no name for the guardian's table.
+func newSharedFile() (*os.File, error) {
+	fd, err := unix.MemfdCreate("task-groups", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("memfd_create", err)
+	}
+	return os.NewFile(uintptr(fd), "task-groups"), nil
+}

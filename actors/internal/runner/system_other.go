@@ -4,6 +4,7 @@ package runner
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -54,3 +55,12 @@ func (g groupSample) withoutDoubleCounting() uint64 { return g.resident }
 
 // peakMemory is in bytes already on macOS.
 func peakMemory(usage *syscall.Rusage) uint64 { return uint64(usage.Maxrss) }
+
+// newSharedFile makes a file with no name for the guardian's table.
+func newSharedFile() (*os.File, error) {
+	file, err := os.CreateTemp("", "muster-groups-")
+	if err != nil {
+		return nil, err
+	}
+	return file, os.Remove(file.Name())
+}

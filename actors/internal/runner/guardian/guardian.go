@@ -4,7 +4,8 @@
 // on a pipe. The parent lists its live groups in a table of shared memory, which costs no system
 // call, and the guardian reads that table once, when the pipe closes.
 //
-// The package imports little so that Go initialises it early, before the rest of the binary.
+// The package imports little beyond what os does, not even strings or x/sys, so that Go initialises
+// it early and the guardian never pays for the rest of the binary.
 package guardian
 
 import (
@@ -45,8 +46,8 @@ type Guardian struct {
 }
 
 // Start returns at once, and starts a guardian for this many groups in the background.
-// It calls failed whenever the tasks are left unguarded.
-func Start(slots int, grace time.Duration, failed func(error)) *Guardian {
+// The table lives in a file from newFile. It calls failed whenever the tasks are left unguarded.
+func Start(slots int, grace time.Duration, newFile func() (*os.File, error), failed func(error)) *Guardian {
 	g := &Guardian{pid: strconv.Itoa(os.Getpid()), ready: make(chan struct{})}
 	go func() {
 		ready := sync.OnceFunc(func() {
@@ -59,7 +60,7 @@ func Start(slots int, grace time.Duration, failed func(error)) *Guardian {
 		if os.Getpid() == 1 {
 			return // the kernel ends every process of a namespace with its first
 		}
-		if err := g.supervise(slots, grace, ready); err != nil {
+		if err := g.supervise(slots, grace, newFile, ready); err != nil {
 			failed(err)
 		}
 	}()
@@ -67,8 +68,8 @@ func Start(slots int, grace time.Duration, failed func(error)) *Guardian {
 }
 
 // supervise keeps a guardian process alive until Close.
-func (g *Guardian) supervise(slots int, grace time.Duration, ready func()) error {
-	file, err := newTableFile()
+func (g *Guardian) supervise(slots int, grace time.Duration, newFile func() (*os.File, error), ready func()) error {
+	file, err := newFile()
 	if err != nil {
 		return err
 	}

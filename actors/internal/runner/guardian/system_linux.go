@@ -4,22 +4,11 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // executable names the running binary even after its file has been replaced.
 func executable() (string, error) { return "/proc/self/exe", nil }
-
-func newTableFile() (*os.File, error) {
-	fd, err := unix.MemfdCreate("task-groups", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, os.NewSyscallError("memfd_create", err)
-	}
-	return os.NewFile(uintptr(fd), "task-groups"), nil
-}
 
 // groupsTagged returns the groups of the processes whose environment has one of the tags.
 func groupsTagged(tags []string) []int {
@@ -31,7 +20,7 @@ func groupsTagged(tags []string) []int {
 			continue
 		}
 		environment, _ := os.ReadFile("/proc/" + process.Name() + "/environ")
-		if !slices.ContainsFunc(tags, func(tag string) bool { return strings.Contains(string(environment), tag+"\x00") }) {
+		if !hasAny(environment, tags) {
 			continue
 		}
 		if group, err := syscall.Getpgid(pid); err == nil && !slices.Contains(groups, group) {
@@ -39,4 +28,14 @@ func groupsTagged(tags []string) []int {
 		}
 	}
 	return groups
+}
+
+func hasAny(environment []byte, tags []string) bool {
+	for end := slices.Index(environment, 0); end >= 0; end = slices.Index(environment, 0) {
+		if slices.Contains(tags, string(environment[:end])) {
+			return true
+		}
+		environment = environment[end+1:]
+	}
+	return false
 }
