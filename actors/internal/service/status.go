@@ -75,6 +75,9 @@ func (s *Service) statuses(ctx context.Context, jobs []*store.Job) ([]messages.J
 	statuses := make([]messages.JobStatus, len(jobs))
 	for i, job := range jobs {
 		statuses[i] = jobStatus(job, job.Summary(), running[i])
+		if statuses[i].Ended != nil {
+			statuses[i].Stopping = running[i]
+		}
 		statuses[i].Blocked = statuses[i].Ended == nil && s.dependencyText(statuses[i].After) != ""
 	}
 	return statuses, nil

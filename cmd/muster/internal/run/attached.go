@@ -6,19 +6,11 @@ import (
 	"fmt"
 	"os"
 	"sync"
-	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/muster/muster/actors/client"
 	"github.com/muster/muster/cmd/muster/internal/output"
-)
-
-// These bound the wait for the last results after tasks are told to stop, and after they are killed:
-// the reader of the output, or the driver, may be gone.
-const (
-	stopWait = 15 * time.Second
-	killWait = time.Second
 )
 
 // attached is a run that prints its job's results.
@@ -192,50 +184,4 @@ func (a *attached) conclude(ctx context.Context) error {
 		a.say("%s; %s did not finish", cmp.Or(status.Reason, "the job was cancelled"), output.Count(status.Tasks-min(status.Tasks, a.tally.ended), "task"))
 	}
 	return a.tally.verdict(status, a.job.Halt)
-}
-
-// interrupt stops the tasks, and kills them at a second signal. What has ended is still printed and logged.
-func (a *attached) interrupt(ctx context.Context, printed <-chan error, signals <-chan os.Signal) {
-	stopped := make(chan error, 1)
-	go func() {
-		err := cancel(ctx, a.running, client.CancelOptions{})
-		if err == nil {
-			<-printed
-		}
-		stopped <- err
-	}()
-	slow, limit := time.After(killWait/2), time.After(stopWait)
-	for killed := false; ; {
-		select {
-		case <-slow:
-			a.say("stopping the tasks; press Ctrl-C again to kill them")
-			continue
-		case err := <-stopped:
-			a.reportInterruption(err)
-			return
-		case <-signals:
-		case <-limit:
-		}
-		if killed {
-			return
-		}
-		go cancel(ctx, a.running, client.CancelOptions{Kill: true}) //nolint:errcheck // the first request reports for both
-		killed, slow, limit = true, nil, time.After(killWait)
-	}
-}
-
-func (a *attached) reportInterruption(cancelErr error) {
-	a.screen.EndLine()
-	switch {
-	case cancelErr != nil:
-		a.say("interrupted, but job %d may still be running (%v); use `muster cancel %[1]d`", a.running.ID(), cancelErr)
-	case a.resumable():
-		resume := "--resume"
-		if a.resumeFailed {
-			resume = "--resume-failed"
-		}
-		a.say("interrupted after %s; to go on, %s", output.Count(a.tally.ended, "task"), a.resumeLine(resume))
-	default:
-		a.say("interrupted after %s", output.Count(a.tally.ended, "task"))
-	}
 }
