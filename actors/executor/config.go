@@ -18,8 +18,10 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/pflag"
 
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/actors/internal/machine"
+	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
 )
 
@@ -65,15 +67,22 @@ type Config struct {
 	Machine
 	// Driver and SecretFile default as they do for a client.
 	Driver, SecretFile string
+	// Secret, if it is set, is used in place of SecretFile.
+	Secret node.Secret
 	// Listen is the HOST:PORT to bind, and Advertise the one at which the driver dials back.
 	Listen, Advertise string
 	// IdleTimeout makes it leave after so long without a task; Lifetime, after so long in all.
+	// In a Slurm allocation, Lifetime defaults to a little less than the time that is left.
 	IdleTimeout, Lifetime time.Duration
 	// CacheSize bounds the input files that it keeps, in bytes.
 	CacheSize uint64
 	// Label is shown in listings, so that whatever launched the executor can recognise it.
 	Label string
-	Log   zerolog.Logger
+	// Supervised makes Run read Secret from the first line of standard input, and stop once that closes.
+	Supervised bool
+	// OnJoin, if it is set, is called when the driver first accepts the executor. It must not block.
+	OnJoin func(id string)
+	Log    zerolog.Logger
 	// Functions is set by package client.
 	Functions *call.Registry
 }
@@ -109,6 +118,17 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&c.Lifetime, "lifetime", 0, "leave after this `DURATION`, such as 4h; running tasks go elsewhere")
 	flags.Func("cache-size", "keep at most `SIZE` of the files that tasks were sent (default 10G)", size(&c.CacheSize))
 	flags.StringVar(&c.Label, "label", "", "`TEXT` to show beside this executor in listings")
+	flags.BoolVar(&c.Supervised, "supervised", false, "read the secret from standard input, and leave when that closes")
+}
+
+// Locate fills in Driver, SecretFile and Secret as an executor would find them now.
+func (c *Config) Locate() (err error) {
+	if c.Driver, err = api.LocateDriver(c.Driver); err != nil || c.Secret.Text() != "" {
+		return err
+	}
+	c.SecretFile = api.SecretPath(c.SecretFile)
+	c.Secret, err = api.LocateSecret(c.SecretFile)
+	return err
 }
 
 // setGPUCount offers the first GPUs that were detected or, if there are too few, those numbered from 0.

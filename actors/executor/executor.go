@@ -56,6 +56,12 @@ func Run(ctx context.Context, cfg Config) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
 	defer signal.Stop(signals)
+	if cfg.Supervised {
+		var err error
+		if ctx, cfg.Secret, err = supervise(ctx, os.Stdin); err != nil {
+			return err
+		}
+	}
 	joining, cancel := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 	defer cancel()
 	e, err := Start(joining, cfg)
@@ -90,6 +96,9 @@ func Start(ctx context.Context, cfg Config) (*Executor, error) {
 	spec, err := cfg.spec()
 	if err != nil {
 		return nil, err
+	}
+	if cfg.Lifetime == 0 {
+		cfg.Lifetime = allocationLifetime(ctx, cfg.Log)
 	}
 	member, conn, err := join(ctx, &cfg)
 	if err != nil {
@@ -129,11 +138,15 @@ func start(cfg Config, spec messages.ExecutorSpec, member *node.Node, driver api
 		return nil, err
 	}
 	e := &Executor{config: cfg, spec: spec, node: member, ready: make(chan struct{}), registered: make(chan struct{}), done: make(chan struct{})}
-	e.joined = sync.OnceFunc(func() { close(e.registered) })
+	e.joined = sync.OnceFunc(func() {
+		if close(e.registered); cfg.OnJoin != nil {
+			cfg.OnJoin(spec.ID)
+		}
+	})
 	e.spec.Address = member.Address()
 	e.site = &work.Site{
 		Executor: spec.ID, Host: spec.Host, Runner: processes, Functions: cfg.Functions, Driver: driver,
-		Cache: work.NewCache(cmp.Or(cfg.CacheSize, DefaultCacheSize)),
+		Cache: work.NewCache(cmp.Or(cfg.CacheSize, DefaultCacheSize)), Fate: fate(driver),
 	}
 	e.slots = slots.New(e.site, int(spec.CPUs), func() { e.post(news{}) })
 	hello := func() *messages.RegisterExecutor {
@@ -154,6 +167,17 @@ func start(cfg Config, spec messages.ExecutorSpec, member *node.Node, driver api
 		time.AfterFunc(cfg.Lifetime-time.Since(began), func() { e.stop(false) })
 	}
 	return e, nil
+}
+
+// fate says how the signal that ends this executor can reach its tasks.
+func fate(driver api.Local) work.Fate {
+	switch {
+	case driver.Adopt != nil:
+		return work.Local
+	case inAllocation():
+		return work.Allocated
+	}
+	return work.Clustered
 }
 
 // ID is the executor's name in listings.

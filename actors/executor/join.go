@@ -26,7 +26,7 @@ const (
 func join(ctx context.Context, cfg *Config) (*node.Node, rpc.Conn, error) {
 	began, warned := time.Now(), false
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		member, conn, err := tryJoin(ctx, cfg)
+		member, conn, err := tryJoin(ctx, *cfg)
 		if !errors.Is(err, rpc.ErrUnreachable) && !errors.Is(err, rpc.ErrUnavailable) && !errors.Is(err, api.ErrNoSecret) {
 			return member, conn, err
 		}
@@ -46,15 +46,11 @@ func join(ctx context.Context, cfg *Config) (*node.Node, rpc.Conn, error) {
 	}
 }
 
-func tryJoin(ctx context.Context, cfg *Config) (*node.Node, rpc.Conn, error) {
-	address, err := api.LocateDriver(cfg.Driver)
-	if err != nil {
+func tryJoin(ctx context.Context, cfg Config) (*node.Node, rpc.Conn, error) {
+	if err := cfg.Locate(); err != nil {
 		return nil, nil, err
 	}
-	secret, err := api.LocateSecret(cfg.SecretFile)
-	if err != nil {
-		return nil, nil, err
-	}
+	address, secret := cfg.Driver, cfg.Secret
 	transport, err := node.Dial(address, secret)
 	if err != nil {
 		return nil, nil, err

@@ -55,9 +55,14 @@ func validPort(port string) bool {
 	return err == nil && number > 0
 }
 
-// LocateSecret reads the named file, else the environment's, else that of the default state folder.
+// SecretPath is the named file, else the environment's, else that of the default state folder.
+func SecretPath(file string) string {
+	return cmp.Or(file, os.Getenv(SecretVariable), filepath.Join(DefaultStateDir(), SecretFile))
+}
+
+// LocateSecret reads the file that SecretPath gives.
 func LocateSecret(file string) (node.Secret, error) {
-	file = cmp.Or(file, os.Getenv(SecretVariable), filepath.Join(DefaultStateDir(), SecretFile))
+	file = SecretPath(file)
 	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
 		return node.Secret{}, fmt.Errorf("%w at %s: start `muster driver`, or name a copy of its secret with --secret-file", ErrNoSecret, file)
 	}

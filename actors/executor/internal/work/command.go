@@ -158,9 +158,6 @@ func (j *Job) judge(c *command, exit runner.Exit, outcome *messages.Outcome) err
 		}
 	case runner.Signalled:
 		outcome.Cause = messages.Signalled
-		if exit.Signal == "SIGTERM" && j.site.Draining.Load() {
-			outcome.Cause = messages.Killed
-		}
 	case runner.TimedOut:
 		outcome.Cause = messages.TimedOut
 	case runner.OutOfMemory:
@@ -173,6 +170,9 @@ func (j *Job) judge(c *command, exit runner.Exit, outcome *messages.Outcome) err
 		return fmt.Errorf("cannot keep its output: %w", exit.Err)
 	case runner.InputFailed:
 		return fmt.Errorf("cannot give it its input: %w", exit.Err)
+	}
+	if (outcome.Cause == messages.Exited || outcome.Cause == messages.Signalled) && j.site.endedWithExecutor(exit) {
+		outcome.Cause = messages.Killed
 	}
 	return nil
 }

@@ -29,6 +29,7 @@ type Site struct {
 	// Draining is set once the executor has been told to end. Whatever told it may signal its
 	// tasks too, which is not their fault.
 	Draining atomic.Bool
+	Fate     Fate
 
 	live liveFeed
 }
