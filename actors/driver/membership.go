@@ -22,7 +22,7 @@ func (d *DriverActor) register(m *messages.RegisterExecutor) {
 	} else if m.Request < e.Request {
 		return
 	}
-	e.Heard()
+	d.heard(e)
 	fresh := m.Request > e.Request
 	e.Request, e.Draining = m.Request, e.Draining || m.Draining
 	switch {

@@ -1,0 +1,212 @@
+package driver
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/actors/internal/ledger"
+	"github.com/muster/muster/messages"
+)
+
+// simHost is an address, at which one executor after another lives.
+type simHost struct {
+	name     string
+	cores    int32
+	up, down simWire
+	executor *simExecutor
+}
+
+// simExecutor is the real ledger over simulated slots.
+type simExecutor struct {
+	simProcess
+	sim    *simulation
+	ledger *ledger.Ledger
+
+	free              int32
+	jobs              map[uint64]*messages.JobTemplate
+	attempts          []*simAttempt
+	reports           []messages.TaskStatus
+	draining, leaving bool
+}
+
+type simAttempt struct {
+	messages.TaskLaunch
+	cores int32
+	state messages.TaskState
+}
+
+func (s *simulation) startExecutor(host *simHost) {
+	e := &simExecutor{simProcess: simProcess{clock: &s.simClock}, sim: s, free: host.cores, jobs: map[uint64]*messages.JobTemplate{}}
+	spec := messages.ExecutorSpec{ID: fmt.Sprint(host.name, "-", len(s.executors)), Address: host.name, Host: host.name, CPUs: host.cores}
+	hello := func() *messages.RegisterExecutor { return &messages.RegisterExecutor{Executor: spec} }
+	e.ledger = ledger.New(e, hello, func(m messages.Message) {
+		if update, ok := m.(*messages.StatusUpdate); ok && update.Leaving {
+			e.leaving = true
+		}
+		m = s.overWire(m)
+		host.up.carry(e.clock, s.mischief, func() { s.driver.post(0, m) })
+	})
+	host.executor, s.executors[spec.ID] = e, e
+	e.ledger.Register()
+	e.after(e.ledger.Interval(), e.beat)
+}
+
+func (e *simExecutor) beat() {
+	e.after(e.ledger.Beat(), e.beat)
+	e.exitIfDone()
+}
+
+func (e *simExecutor) handle(m messages.Message) {
+	e.ledger.Handle(m)
+	e.exitIfDone()
+}
+
+func (e *simExecutor) exitIfDone() {
+	done, err := e.ledger.Done()
+	if e.dead = done; err != nil || done && len(e.attempts) > 0 {
+		e.sim.failf("an executor left with %d attempts and the error %v", len(e.attempts), err)
+	}
+}
+
+func (e *simExecutor) Introduce(job *messages.JobTemplate, _ uint64) { e.jobs[job.Run] = job }
+
+func (e *simExecutor) Update(m *messages.UpdateJob) {
+	if m.Ended {
+		delete(e.jobs, m.Run)
+	}
+}
+
+func (e *simExecutor) ForgetJobs() { clear(e.jobs) }
+
+func (e *simExecutor) Launch(tasks []messages.TaskLaunch) {
+	for _, task := range tasks {
+		job := e.jobs[task.Ref.Run]
+		if job == nil || e.sim.launched[task.Ref.ID] {
+			e.sim.failf("attempt %v was launched twice, or without its template", task.Ref)
+		}
+		e.sim.launched[task.Ref.ID] = true
+		a := &simAttempt{TaskLaunch: task, cores: job.CPUs, state: messages.TaskQueued}
+		if e.attempts = append(e.attempts, a); e.draining {
+			e.end(a, messages.Returned)
+		} else if a.Queued {
+			e.while(a, messages.TaskQueued, 20*time.Millisecond, func() { e.end(a, messages.Returned) })
+		}
+	}
+	e.dispatch()
+}
+
+// while runs something after a delay, if the attempt is still in a given state.
+func (e *simExecutor) while(a *simAttempt, state messages.TaskState, delay time.Duration, run func()) {
+	e.after(delay, func() {
+		if a.state == state {
+			run()
+			e.dispatch()
+		}
+	})
+}
+
+func (e *simExecutor) dispatch() {
+	for _, a := range e.attempts {
+		if a.state != messages.TaskQueued {
+			continue
+		}
+		if a.cores > e.free {
+			return
+		}
+		e.free -= a.cores
+		e.start(a)
+	}
+}
+
+func (e *simExecutor) start(a *simAttempt) {
+	job := e.sim.jobs[a.Ref.Run-1]
+	task := &job.tasks[a.Ref.Index]
+	task.starts++
+	a.state = messages.TaskRunning
+	if a.Queued {
+		e.while(a, messages.TaskRunning, 5*time.Millisecond, func() { e.report(a, messages.Outcome{}) })
+	}
+	e.while(a, messages.TaskRunning, task.length, func() {
+		switch {
+		case task.failures < task.flakiness:
+			task.failures++
+			e.end(a, messages.Exited)
+		case job.publishes:
+			a.state = messages.TaskCommitting
+			e.report(a, messages.Outcome{})
+		default:
+			e.end(a, messages.Succeeded)
+		}
+	})
+}
+
+func (e *simExecutor) end(a *simAttempt, cause messages.Cause) {
+	if a.state != messages.TaskQueued {
+		e.free += a.cores
+	}
+	a.state = messages.TaskEnded
+	e.attempts = slices.DeleteFunc(slices.Clone(e.attempts), func(other *simAttempt) bool { return other == a })
+	e.sim.ended[a.Ref.ID] = simEnd{a.Ref, cause}
+	e.report(a, messages.Outcome{Cause: cause, Duration: e.sim.jobs[a.Ref.Run-1].tasks[a.Ref.Index].length})
+}
+
+func (e *simExecutor) report(a *simAttempt, outcome messages.Outcome) {
+	e.reports = append(e.reports, messages.TaskStatus{Ref: a.Ref, State: a.state, Outcome: outcome})
+	e.after(e.sim.upTo(time.Millisecond), func() {
+		e.ledger.Report()
+		e.exitIfDone()
+	})
+}
+
+func (e *simExecutor) Kill(ids []messages.AttemptID, _ bool) {
+	for _, a := range e.attempts {
+		switch {
+		case !slices.Contains(ids, a.Ref.ID):
+		case a.state == messages.TaskQueued:
+			e.end(a, messages.Returned)
+		case a.state == messages.TaskCommitting:
+			e.end(a, messages.Killed)
+		default: // it may yet end by itself within its grace period
+			e.after(e.sim.upTo(100*time.Millisecond), func() {
+				if a.state != messages.TaskEnded {
+					e.end(a, messages.Killed)
+					e.dispatch()
+				}
+			})
+		}
+	}
+	e.dispatch()
+}
+
+func (e *simExecutor) Commit(id messages.AttemptID) {
+	for _, a := range e.attempts {
+		if a.Ref.ID == id && a.state == messages.TaskCommitting {
+			e.sim.jobs[a.Ref.Run-1].tasks[a.Ref.Index].publisher = id
+			e.end(a, messages.Succeeded)
+		}
+	}
+	e.dispatch()
+}
+
+func (e *simExecutor) Drain() {
+	e.draining = true
+	for _, a := range e.attempts {
+		if a.state == messages.TaskQueued {
+			e.end(a, messages.Returned)
+		}
+	}
+}
+
+func (e *simExecutor) Collect(all bool) []messages.TaskStatus {
+	reports := e.reports
+	if e.reports = nil; all {
+		reports = slices.DeleteFunc(reports, func(r messages.TaskStatus) bool { return r.State != messages.TaskEnded })
+		for _, a := range e.attempts {
+			reports = append(reports, messages.TaskStatus{Ref: a.Ref, State: a.state})
+		}
+	}
+	return reports
+}
+
+func (e *simExecutor) Idle() bool { return len(e.attempts)+len(e.reports) == 0 }
