@@ -47,7 +47,7 @@ func findLayout(l *lines, o Options) (layout, error) {
 		if err != nil {
 			return layout{}, err
 		}
-		seps = []separator{sep}
+		seps = slices.Insert(seps, 0, sep)
 	case o.CSV:
 		seps[0], seps[1], likely = seps[1], seps[0], 3
 	}

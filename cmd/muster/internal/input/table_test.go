@@ -53,6 +53,7 @@ func TestTableLayouts(t *testing.T) {
 		"names settle an ambiguity":   {"a,b;c\n1,2;3\n", Options{CSV: true, Header: true, Wanted: []string{"c"}}, "[a,b|c][1,2|3]"},
 		"header alone means tabs":     {"a,b\tc\n1,2\t\"3\"\n", Options{Header: true}, "[a,b|c][1,2|\"3\"]"},
 		"names reveal the separator":  {"a,b\n1,2\n", Options{Header: true, Wanted: []string{"b"}}, "[a|b][1|2]"},
+		"names overrule a colsep":     {"a;b\n1,5;2\n", Options{Header: true, Colsep: ",", Wanted: []string{"b"}}, "[a|b][1,5|2]"},
 		"colsep keeps quotes":         {"a:b\n\n\"1\":2\n", Options{Header: true, Colsep: ":"}, "[a|b][\"1\"|2]"},
 		"facts above the header":      {"by,me\non,Monday\na,b\n1,2\n", Options{CSV: true, Header: true, Wanted: []string{"a"}}, "[a|b][1|2]"},
 		"bytes that are not utf-8":    {"a,b\n\"\xe9\",\xff\n", Options{CSV: true, Header: true}, "[a|b][\xe9|\xff]"},

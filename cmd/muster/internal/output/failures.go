@@ -30,7 +30,7 @@ type Failures struct {
 type failureGroup struct {
 	cause    string
 	count    uint64
-	examples []string
+	examples []client.Task // those with the lowest numbers
 	message  string
 }
 
@@ -40,7 +40,7 @@ func FailuresOf(status client.JobStatus) *Failures {
 	for _, g := range status.Failures {
 		group := failureGroup{cause: g.Cause, count: g.Count, message: g.Example}
 		for _, number := range g.Tasks[:min(len(g.Tasks), shownExamples)] {
-			group.examples = append(group.examples, describeTask(number, nil))
+			group.examples = append(group.examples, client.Task{Number: number})
 		}
 		f.groups = append(f.groups, group)
 	}
@@ -58,9 +58,10 @@ func (f *Failures) Add(cause string, number uint64, args []string) {
 		f.groups = append(f.groups, failureGroup{cause: cause})
 	}
 	g := &f.groups[i]
-	if g.count++; g.count <= shownExamples {
-		g.examples = append(g.examples, describeTask(number, args))
-	}
+	g.count++
+	g.examples = append(g.examples, client.Task{Number: number, Args: args})
+	slices.SortFunc(g.examples, func(a, b client.Task) int { return cmp.Compare(a.Number, b.Number) })
+	g.examples = g.examples[:min(len(g.examples), shownExamples)]
 }
 
 // Merge adds failures whose causes differ from all of f's.
@@ -84,7 +85,11 @@ func (f *Failures) Print(screen *Screen, tasks uint64, advice string) {
 	rest, digits := f.count, len(strconv.FormatUint(f.count, 10))
 	for _, g := range groups[:min(len(groups), shownCauses)] {
 		rest -= min(rest, g.count)
-		fmt.Fprintf(&text, "  %*d  %s: %s", digits, g.count, shell.Printable(g.cause), strings.Join(g.examples, ", "))
+		var examples []string
+		for _, task := range g.examples {
+			examples = append(examples, describeTask(task.Number, task.Args))
+		}
+		fmt.Fprintf(&text, "  %*d  %s: %s", digits, g.count, shell.Printable(g.cause), strings.Join(examples, ", "))
 		if g.count > uint64(len(g.examples)) {
 			text.WriteString(", ...")
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/actors/client"
 	"github.com/muster/muster/cmd/muster/internal/shell"
+	"github.com/muster/muster/scheduler"
 )
 
 const (
@@ -134,6 +135,10 @@ func (m *meter) explain(ctx context.Context) string {
 	if err != nil || len(reasons) == 0 {
 		return ""
 	}
+	// The usual state of a healthy job gets few words, which leaves room for the bar.
+	if rule := scheduler.Rule(reasons[0].Rule); m.status.Running > 0 && (rule == scheduler.RuleBusy || rule == scheduler.RuleMaxRunning) {
+		return "all slots are busy"
+	}
 	return shell.Printable(reasons[0].Text)
 }
 
@@ -179,7 +184,7 @@ func (p progress) render(width int, colored bool) string {
 	room = width
 	for _, piece := range pieces {
 		if width > 0 {
-			piece.text = runewidth.Truncate(piece.text, room, "")
+			piece.text = runewidth.Truncate(piece.text, room, "..."[:min(room, 3)])
 			room -= runewidth.StringWidth(piece.text)
 		}
 		line.WriteString(piece.colour.paint(piece.text, colored))

@@ -99,11 +99,11 @@ func (s *Screen) draw(render func(width int) string) {
 		return // in the background, where the terminal is someone else's
 	}
 	width, _, err := term.GetSize(fd)
-	if err != nil || width < 2 {
+	if err != nil || width < 10 {
 		width = 80
 	}
-	// The last column stays free, since some terminals wrap on reaching it.
-	_, _ = s.terminal.WriteString("\r" + render(width-1) + "\x1b[K")
+	// A line that wraps cannot be erased, so there is room left for the terminal's echo of ^C.
+	_, _ = s.terminal.WriteString("\r" + render(width-len("^C ")) + "\x1b[K")
 	s.drawn = true
 }
 

@@ -175,7 +175,7 @@ func (a *attached) conclude(ctx context.Context) error {
 		advice := ""
 		// After an early end, more than the failed tasks is left to do.
 		if complete := status.Cancelled == 0 && !status.Broken && !status.Halted; complete || a.resumable() {
-			advice = a.rerunAdvice(a.tally.failedArgs(), job)
+			advice = a.rerunAdvice(a.tally.failedArgs(), job, a.screen.Interactive())
 		}
 		a.tally.failures.Print(a.screen, tasks, advice)
 	}

@@ -31,6 +31,7 @@ func TestSpellingsMeanTheSame(t *testing.T) {
 		{"--halt 2", "--halt now,fail=1", "--halt-on-error NOW,fail"},
 		{"--timeout 90", "--timeout 1m30s", "--timeout 1.5M"},
 		{"--block 1M", "--block-size 1024K", "--blocksize 1048576", "--block 1MiB"},
+		{"-N 2k", "--max-replace-args 2000"},
 		{"--block 2m", "--block 2000k"},
 	} {
 		want, _ := parse(t, lines[0])

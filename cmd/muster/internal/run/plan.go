@@ -47,7 +47,7 @@ func newPlan(env *shell.Env, o *options, args []string, stdin io.Reader) (*plan,
 	}
 	if len(sources) == 0 && term.IsTerminal(int(os.Stdin.Fd())) {
 		p.typing = true
-		p.say("reading from the terminal; end with Ctrl-D, or give values after ::: (see --help)")
+		p.say("reading values from the terminal until Ctrl-D; see --help")
 	}
 	if o.command.Pipe {
 		p.tasks, err = o.openBlocks(sources, stdin)

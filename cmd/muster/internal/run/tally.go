@@ -9,11 +9,15 @@ import (
 	"github.com/muster/muster/cmd/muster/internal/shell"
 )
 
+// maxKeptFailures bounds, in bytes, what is remembered of failed tasks for the command that reruns them.
+const maxKeptFailures = 16 << 20
+
 // tally keeps what the end of a run needs to know of its results.
 type tally struct {
 	ended    uint64
 	failures output.Failures
-	failed   []client.Task // the first few
+	failed   []client.Task // as many as fit in maxKeptFailures
+	kept     int
 }
 
 func (t *tally) add(r *client.Result) {
@@ -21,12 +25,20 @@ func (t *tally) add(r *client.Result) {
 		return
 	}
 	t.failures.Add(r.Err.Reason, r.Number, r.Args)
-	if len(t.failed) <= maxRerunTasks {
+	t.kept += 64 // what a task costs beside its values
+	for _, arg := range r.Args {
+		t.kept += len(arg)
+	}
+	if t.kept <= maxKeptFailures {
 		t.failed = append(t.failed, client.Task{Number: r.Number, Args: r.Args})
 	}
 }
 
+// failedArgs is nil if there were too many to keep.
 func (t *tally) failedArgs() [][]string {
+	if t.kept > maxKeptFailures {
+		return nil
+	}
 	slices.SortFunc(t.failed, func(a, b client.Task) int { return cmp.Compare(a.Number, b.Number) })
 	args := make([][]string, len(t.failed))
 	for i, task := range t.failed {

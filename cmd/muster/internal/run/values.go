@@ -71,7 +71,11 @@ func parseList(text string) ([]string, error) {
 	return items, nil
 }
 
+// parseCount takes 10k and the like too, as GNU parallel does.
 func parseCount(text string) (count, error) {
+	if n, err := parseBlockSize(text); err == nil && strings.ContainsAny(text, "kKmM") {
+		return count{n, true}, nil
+	}
 	n, err := parseWhole(text, 0)
 	return count{n, true}, err
 }
