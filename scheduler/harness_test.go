@@ -20,8 +20,8 @@ type harness struct {
 	handled    int
 	hosts      []string // by ExecutorID
 	lengths    map[SetID]time.Duration
-	slowdown   map[string]time.Duration // a factor, by host
-	broken     map[string]bool          // hosts on which attempts fail
+	slowdown   map[string]int  // a factor, by host
+	broken     map[string]bool // hosts on which attempts fail
 	ends       []plannedEnd
 }
 
@@ -37,7 +37,7 @@ func newHarness(t *testing.T, pools ...PoolConfig) *harness {
 	cfg.Pools = pools
 	return &harness{
 		t: t, s: New(cfg), launchedAt: map[AttemptID]time.Duration{}, lengths: map[SetID]time.Duration{},
-		slowdown: map[string]time.Duration{}, broken: map[string]bool{},
+		slowdown: map[string]int{}, broken: map[string]bool{},
 	}
 }
 
@@ -112,7 +112,7 @@ func (h *harness) round() {
 	for ; h.handled < len(h.log.Launches); h.handled++ {
 		l := h.log.Launches[h.handled]
 		h.launchedAt[l.ID] = h.now
-		if length := h.lengths[l.Set] * cmp.Or(h.slowdown[h.hosts[l.Executor]], 1); length < forever {
+		if length := h.lengths[l.Set] * time.Duration(cmp.Or(h.slowdown[h.hosts[l.Executor]], 1)); length < forever {
 			i, _ := slices.BinarySearchFunc(h.ends, h.now+length+1, func(e plannedEnd, at time.Duration) int { return cmp.Compare(e.at, at) })
 			h.ends = slices.Insert(h.ends, i, plannedEnd{h.now + length, length, l})
 		}

@@ -87,8 +87,8 @@ func kindText(t reflect.Type) string {
 type millis float64
 
 func (ms millis) duration() time.Duration {
-	whole := time.Duration(ms)
-	return whole*time.Millisecond + time.Duration((ms-millis(whole))*millis(time.Millisecond))
+	whole := int64(ms) // apart from the fraction, since a float cannot hold a Unix time in nanoseconds
+	return time.Duration(whole)*time.Millisecond + time.Duration((ms-millis(whole))*millis(time.Millisecond))
 }
 
 func (ms millis) check(member string) error {

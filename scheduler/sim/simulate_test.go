@@ -114,7 +114,7 @@ func TestDefaultPolicyDelaysJobsLessThanSpark(t *testing.T) {
 
 func faultyWorkload(t *testing.T, seed uint64) *Workload {
 	random := rand.New(rand.NewPCG(seed, 0))
-	cluster := clusterLine{Pools: []poolLine{{Name: "p0", Mode: new("fifo"), MinShare: 2}, {Name: "p1", Weight: new(3)}}}
+	cluster := clusterLine{Pools: []poolLine{{Name: "p0", Mode: new("fifo"), MinShare: 2}, {Name: "p1", Weight: new(3)}, {Name: "p2"}}}
 	cluster.Penalty.Rack, cluster.Penalty.Any = new(1.4), new(2.0)
 	hosts := 1 + random.IntN(6)
 	anyHost := func() string { return fmt.Sprint("h", random.IntN(hosts)) }
@@ -165,6 +165,7 @@ func (c *checker) step() {
 		used[a.host] += c.cpus[id]
 	}
 	for _, l := range s.out.Launches {
+		delete(c.freeSince, l.Set)
 		c.cpus[l.ID] = s.w.jobs[l.Set].cpus()
 		if used[l.Executor] += c.cpus[l.ID]; used[l.Executor] > s.w.hosts[l.Executor].CPUs || s.offers[l.Executor] == nil {
 			c.t.Fatalf("at %v: %+v oversubscribes its host", s.now, l)
@@ -258,6 +259,7 @@ func TestMalformedWorkloadIsRefusedWithItsLine(t *testing.T) {
 		{`{"hosts": [{"name": "a", "cpus": 1}, {"name": "a", "cpus": 1}]}`, "listed twice"},
 		{with(`"penalty": {"any": -1}`), "must be above 0"},
 		{with(`"pools": [{"name": "p", "weight": 0}]`), `pool "p" has weight 0`},
+		{with(`"pools": [{"name": "etl"}]`) + "\n" + `{"pool": "ETL", "tasks": [{"ms": 1}]}`, `line 2: its pool "ETL" is not in`},
 		{with(`"faults": [{"host": "b"}]`), `a fault names host "b"`},
 		{cluster + "\n" + `{"tasks": []}`, `line 3: "tasks" is missing or empty`},
 		{cluster + `{"at": -1, "tasks": [{"ms": 1}]}`, `line 2: "at" is -1`},

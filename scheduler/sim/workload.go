@@ -166,6 +166,10 @@ func (w *Workload) readJob(line []byte) error {
 	if err := firstError(j.At.check("at"), atLeast("cpus", j.cpus(), 1), atLeast("attempts", orDefault(j.Attempts, 1), 1)); err != nil {
 		return err
 	}
+	listed := func(p scheduler.PoolConfig) bool { return p.Name == j.Pool }
+	if len(w.pools) > 0 && j.Pool != "" && j.Pool != scheduler.DefaultPool && !slices.ContainsFunc(w.pools, listed) {
+		return fmt.Errorf(`its pool %q is not in the cluster's "pools"; add it there, or spell it the same`, j.Pool)
+	}
 	slots, largest, slowest := 0, 0, w.hosts[0].speed
 	for _, h := range w.hosts {
 		slots, largest, slowest = slots+h.CPUs/j.cpus(), max(largest, h.CPUs), min(slowest, h.speed)
