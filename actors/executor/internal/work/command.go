@@ -66,17 +66,11 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 		return err
 	}
 	values := template.Values{Args: input.Args, Number: api.TaskNumber(a.Ref.Index, input), Slot: a.Slot}
-	if err := c.template.Check(values); err != nil {
-		return err
-	}
 	task := runner.Task{Values: values, Env: attemptEnv(a, values.Number), Timeout: j.Work.Timeout, MemoryLimit: j.Memory, OutputLimit: int64(j.outputLimit)}
 	files := taskFiles{job: j, command: c, values: values, dir: c.Dir}
 	defer files.close()
 	if err := files.prepare(ctx, input, &task); err != nil {
 		return err
-	}
-	if task.Dir != "" {
-		task.Env = append(task.Env, "PWD="+task.Dir)
 	}
 	defer j.feedStdin(ctx, input.Data, &task)()
 
@@ -167,6 +161,10 @@ func (j *Job) judge(c *command, exit runner.Exit, outcome *messages.Outcome) err
 	case runner.Stopped:
 		outcome.Cause = messages.Killed
 	case runner.SpoolFailed:
+		if errors.Is(exit.Err, runner.ErrBusy) {
+			outcome.Cause = messages.Killed
+			return nil
+		}
 		return fmt.Errorf("cannot keep its output: %w", exit.Err)
 	case runner.InputFailed:
 		return fmt.Errorf("cannot give it its input: %w", exit.Err)
