@@ -3,22 +3,14 @@ package cli
 import (
 	"fmt"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/cmd/muster/internal/shell"
 	"github.com/muster/muster/messages"
 )
 
-// release is set by the linker in a packaged build.
-var release string
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); release == "" && ok {
-		return info.Main.Version
-	}
-	return release
-}
+func version() string { return shell.Version() }
 
 func newVersionCommand() *cobra.Command {
 	return &cobra.Command{

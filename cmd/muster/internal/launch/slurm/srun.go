@@ -1,0 +1,62 @@
+package slurm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/muster/muster/cmd/muster/internal/launch/sizing"
+)
+
+// stopPatience leaves executors time to stop their tasks and tell the driver.
+const stopPatience = 15 * time.Second
+
+// Fill runs an executor on each node of the allocation around this process, until they have all left
+// or ctx ends. They read the secret from srun's standard input and stop when it closes.
+func Fill(ctx context.Context, cfg Config) error {
+	id, nodes := os.Getenv("SLURM_JOB_ID"), cmp.Or(os.Getenv("SLURM_JOB_NUM_NODES"), "1")
+	if id == "" {
+		return errors.New("--srun fills the allocation that it runs in, and there is none; run it under salloc or sbatch, or leave --srun out")
+	}
+	driver, err := cfg.outwardDriver(ctx)
+	if inBatchStep := os.Getenv("SLURMD_NODENAME") != ""; err != nil && nodes == "1" && inBatchStep {
+		driver = cfg.Cluster.Driver // this host is the only node
+	} else if err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	srun := exec.CommandContext(ctx, "srun", slices.Concat(
+		[]string{"--nodes", nodes, "--ntasks", nodes, "--ntasks-per-node=1", "--overlap", "--cpu-bind=none", "--kill-on-bad-exit=0", "--wait=0", "--no-kill", "--input=all"},
+		cfg.Options, []string{self, "executor", "--supervised", "--label", sizing.Label(id)}, cfg.executorOptions(driver),
+	)...)
+	// An executor takes all of its node, however the allocation was cut into tasks.
+	srun.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains([]string{"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK"}, name)
+	})
+	srun.Stdout, srun.Stderr = os.Stderr, os.Stderr
+	srun.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // a signal would make srun kill them outright
+	input, err := srun.StdinPipe()
+	if err != nil {
+		return err
+	}
+	srun.Cancel, srun.WaitDelay = input.Close, stopPatience
+	if err := srun.Start(); err != nil {
+		return err
+	}
+	_, _ = fmt.Fprintln(input, cfg.Cluster.Secret.Text()) // if srun has failed, Wait says so
+	if err := srun.Wait(); err != nil && ctx.Err() == nil {
+		return fmt.Errorf("srun: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+package ssh
+
+import (
+	"context"
+	"io"
+	"net"
+	"time"
+
+	"github.com/hashicorp/yamux"
+)
+
+const (
+	// An end that has not answered a ping within silence is given up. Until then, tasks go on.
+	pingInterval = 10 * time.Second
+	silence      = time.Minute
+	window       = 2 << 20
+	dialTimeout  = 10 * time.Second
+)
+
+// The first stream of a tunnel carries these messages, in this order, as JSON. The launcher closes
+// it to stop the executor.
+type (
+	// arrival is the agent's first word.
+	arrival struct {
+		Cores int
+		// From is the address that the host sees the launcher at.
+		From string
+	}
+	orders struct {
+		Secret string
+		// Direct is where the driver may be reachable without the tunnel.
+		Direct string
+		// Advertise is the launcher's end of the tunnel to the executor.
+		Advertise string
+		Host      string
+		CPUs      int
+		Options   []string
+	}
+	joined struct {
+		ID     string
+		Direct bool
+	}
+)
+
+// openTunnel carries connections over a program's standard streams. Unlike ssh's own forwarding,
+// that needs no leave from the server and no port that is agreed beforehand.
+func openTunnel(side func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error), in io.Reader, out io.Writer) (*yamux.Session, error) {
+	// Closing a session must interrupt its reads and writes, which closing a standard stream does not.
+	near, far := net.Pipe()
+	go func() { _, _ = io.Copy(far, in); _ = far.Close() }()
+	go func() { _, _ = io.Copy(out, far); _ = far.Close() }()
+	config := yamux.DefaultConfig()
+	config.KeepAliveInterval, config.ConnectionWriteTimeout, config.MaxStreamWindowSize = pingInterval, silence, window
+	config.LogOutput = io.Discard
+	return side(near, config)
+}
+
+// relay joins each connection that arrives to one that it makes, until the listener is closed.
+// What crosses is under the cluster's TLS, so a relay's port gives a stranger nothing.
+func relay(from net.Listener, dial func() (net.Conn, error)) {
+	for {
+		arrived, err := from.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer arrived.Close()
+			onward, err := dial()
+			if err != nil {
+				return // the peer sees its connection closed, and tries again
+			}
+			defer onward.Close()
+			ended := make(chan struct{}, 2)
+			go func() { _, _ = io.Copy(arrived, onward); ended <- struct{}{} }()
+			go func() { _, _ = io.Copy(onward, arrived); ended <- struct{}{} }()
+			<-ended
+		}()
+	}
+}
+
+func dialer(address string) func() (net.Conn, error) {
+	return func() (net.Conn, error) {
+		return (&net.Dialer{Timeout: dialTimeout}).DialContext(context.Background(), "tcp", address)
+	}
+}
