@@ -39,6 +39,8 @@ type Config struct {
 	SecretFile string
 	// Machine is what work may use when it runs in this process.
 	Machine executor.Machine
+	// HTTP serves a web page for work that runs in this process, if its Listen is set. See Client.Link.
+	HTTP driver.HTTP
 	// Log gets warnings, such as a lost connection. The zero value is silent.
 	Log zerolog.Logger
 }
@@ -49,6 +51,7 @@ type Client struct {
 	log  zerolog.Logger
 	// functions is what the executor in this process serves; nil on a cluster.
 	functions *call.Registry
+	link      string
 	closing   context.Context
 	close     func() error
 }
@@ -94,6 +97,11 @@ func Local(cfg Config) (*Client, error) {
 		actors.Close()
 		return nil, err
 	}
+	if cfg.HTTP.Listen != "" {
+		if err := scheduling.ServeLocal(cfg.HTTP); err != nil {
+			return nil, errors.Join(err, scheduling.Close())
+		}
+	}
 	functions := new(call.Registry)
 	running, err := executor.StartLocal(actors, scheduling.Local(), executor.Config{Machine: cfg.Machine, Functions: functions, Log: cfg.Log})
 	if err != nil {
@@ -103,7 +111,7 @@ func Local(cfg Config) (*Client, error) {
 		running.Close()
 		return scheduling.Close()
 	})
-	c.functions = functions
+	c.functions, c.link = functions, scheduling.Link()
 	return c, nil
 }
 
@@ -117,6 +125,9 @@ func newClient(conn rpc.Conn, log zerolog.Logger, release func() error) *Client 
 
 // IsLocal reports whether work runs in this process.
 func (c *Client) IsLocal() bool { return c.functions != nil }
+
+// Link opens the web page that Config.HTTP asked for, until Close. It is empty on a cluster, whose driver has the page.
+func (c *Client) Link() string { return c.link }
 
 // Close releases the client. Jobs on a cluster go on. Local tasks are stopped: commands get their
 // grace period and are waited for, and functions have their contexts cancelled.

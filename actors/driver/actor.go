@@ -68,6 +68,7 @@ type DriverActor struct {
 	results   commit.Log
 	grants    commit.Grants
 	outbox    outbox
+	tally     tally
 
 	byRun map[uint64]*jobs.Job
 	bySet map[scheduler.SetID]*jobs.Job
@@ -113,6 +114,7 @@ func (d *DriverActor) Receive(ctx actor.Context) {
 	case jobs.Horizon:
 		d.moveHorizon(m)
 	case commit.Synced:
+		d.tally.commits.Observe(m.Took)
 		d.synced(m.Serial)
 	case commit.Stalled:
 		d.stalled(m.Reason)

@@ -24,6 +24,7 @@ import (
 	"github.com/muster/muster/actors/internal/service"
 	"github.com/muster/muster/actors/internal/session"
 	"github.com/muster/muster/actors/internal/store"
+	"github.com/muster/muster/actors/internal/web"
 	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/scheduler"
@@ -51,6 +52,7 @@ type Config struct {
 	// StateDir defaults to muster in the user's state folder, and SecretFile to secret within it.
 	StateDir, SecretFile string
 	Pools                []scheduler.PoolConfig
+	HTTP                 HTTP
 	// ExecutorTimeout is how long an executor may be silent, or stay away after a restart of the driver.
 	ExecutorTimeout time.Duration
 	// AbandonAfter is how long a job waits for the rest of its input once its submitter has gone.
@@ -68,7 +70,9 @@ type Driver struct {
 	world   *realWorld
 	store   *store.Store
 	service *service.Service
-	close   func() error
+	// web is nil if there is no page.
+	web   *web.Server
+	close func() error
 }
 
 // Start opens the state folder, takes up its unfinished jobs, and listens.
@@ -88,6 +92,10 @@ func Start(cfg Config) (*Driver, error) {
 		d.world.node, err = d.listen()
 	}
 	if err := d.run(s, err); err != nil {
+		return nil, err
+	}
+	if err := d.serveCluster(); err != nil {
+		_ = d.close()
 		return nil, err
 	}
 	if address := reachableHere(d.Address()); address != api.RecordedAddress(cfg.StateDir) {
@@ -136,6 +144,9 @@ func assemble(cfg Config, state *store.Store, epoch uint32) *Driver {
 		Store: state, Backend: backend{d.world}, Epoch: epoch, AbandonAfter: cmp.Or(cfg.AbandonAfter, DefaultAbandonAfter), Log: cfg.Log,
 	})
 	d.close = sync.OnceValue(func() error {
+		if d.web != nil {
+			d.web.Close()
+		}
 		// Closing the node first makes clients see a lost connection, which they outlast, and no other error.
 		if d.world.node != nil {
 			d.world.node.Close()

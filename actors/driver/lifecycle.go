@@ -84,6 +84,7 @@ func (d *DriverActor) taskEnded(job *jobs.Job, position int, result *messages.Ta
 		result.Input = nil // a function's caller has no use for its argument
 	}
 	d.results.Add(job.Run, result)
+	d.tally.taskEnded(job, result.Outcome.Cause)
 	job.TaskEnded(position, result.Outcome.Cause == messages.Succeeded)
 	d.haltIfDue(job, result.Outcome.ExitCode)
 }

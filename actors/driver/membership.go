@@ -144,6 +144,8 @@ func (d *DriverActor) lose(e *fleet.Executor, loss scheduler.Loss, why string) {
 	event := d.log.Warn
 	if loss == scheduler.LossClean {
 		event = d.log.Info
+	} else {
+		d.tally.executorLost(d.executorStatus(e))
 	}
 	event().Str("executor", e.Spec.ID).Str("host", e.Spec.Host).Msg("executor left: " + why)
 

@@ -157,7 +157,9 @@ func (d *DriverActor) attemptEnded(e *fleet.Executor, a *attempts.Attempt, outco
 	if outcome.Cause == messages.Succeeded && d.grants.HeldByOther(a.Ref) {
 		outcome = &messages.Outcome{Cause: messages.Killed, Duration: outcome.Duration}
 	}
-	switch now := d.world.now(); {
+	now := d.world.now()
+	d.tally.attemptEnded(a, outcome, now)
+	switch {
 	case outcome.Cause == messages.Succeeded:
 		e.Succeeded++
 		d.scheduler.Finish(now, a.Core, outcome.Duration, &d.decisions)

@@ -8,7 +8,7 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// The calls. Submit, Results, Live, PutBlob and GetBlob are streams.
+// The calls. Submit, Results, Live, PutBlob, GetBlob and Export are streams.
 const (
 	Hello     rpc.Method[messages.HelloRequest, messages.HelloReply]     = "Hello"
 	Submit    rpc.Method[messages.SubmitRequest, messages.SubmitReply]   = "Submit"
@@ -16,6 +16,7 @@ const (
 	Live      rpc.Method[messages.LiveOutput, messages.Empty]            = "Live"
 	PutBlob   rpc.Method[messages.BlobChunk, messages.BlobReply]         = "PutBlob"
 	GetBlob   rpc.Method[messages.BlobChunk, messages.BlobChunk]         = "GetBlob"
+	Export    rpc.Method[messages.ExportRequest, messages.BlobChunk]     = "Export"
 	Job       rpc.Method[messages.JobRef, messages.JobStatus]            = "Job"
 	Wait      rpc.Method[messages.JobRef, messages.JobStatus]            = "Wait"
 	Why       rpc.Method[messages.JobRef, messages.WhyReply]             = "Why"

@@ -66,8 +66,8 @@ type Config struct {
 // Service serves the calls of package api.
 type Service struct {
 	Config
-	mux     rpc.Mux
-	closed  chan struct{}
+	mux    rpc.Mux
+	closed chan struct{}
 	// changing orders the calls that open or remove a job.
 	changing   sync.Mutex
 	submitters submitters
@@ -85,6 +85,7 @@ func New(cfg Config) *Service {
 	rpc.HandleStream(&s.mux, api.Live, s.live)
 	rpc.HandleStream(&s.mux, api.PutBlob, s.putBlob)
 	rpc.HandleStream(&s.mux, api.GetBlob, s.getBlob)
+	rpc.HandleStream(&s.mux, api.Export, s.export)
 	rpc.HandleUnary(&s.mux, api.Job, s.Job)
 	rpc.HandleUnary(&s.mux, api.Wait, s.wait)
 	rpc.HandleUnary(&s.mux, api.Why, s.Why)

@@ -2,7 +2,11 @@
 // into batches for the journal, and lets one attempt per task publish its files.
 package commit
 
-import "github.com/muster/muster/messages"
+import (
+	"time"
+
+	"github.com/muster/muster/messages"
+)
 
 // Batch is what one burst of events has to record.
 type Batch struct {
@@ -18,8 +22,11 @@ type Entry struct {
 	End *messages.JobEnd
 }
 
-// Synced says that the batches up to Serial are on disk.
-type Synced struct{ Serial uint64 }
+// Synced says that the batches up to Serial are on disk, and how long the sync took.
+type Synced struct {
+	Serial uint64
+	Took   time.Duration
+}
 
 // Stalled says that the store cannot be written to. It is repeated for as long as that lasts.
 type Stalled struct{ Reason string }

@@ -238,9 +238,9 @@ func (j *Journal) syncLoop() {
 		case <-j.ctx.Done():
 			return
 		}
-		serial := j.written.Load()
+		serial, began := j.written.Load(), time.Now()
 		if j.insist(j.store.Sync) {
-			j.post(commit.Synced{Serial: serial})
+			j.post(commit.Synced{Serial: serial, Took: time.Since(began)})
 		}
 	}
 }

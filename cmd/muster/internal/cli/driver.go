@@ -23,10 +23,10 @@ func newDriverCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "driver",
 		Short: "Run the scheduler that executors join and jobs are sent to",
-		Long: `Run a driver, and print the line that joins an executor to it. Jobs are kept in
-the state folder: a driver that is started on it again goes on where the last
-one stopped, and adopts the tasks that still run. SIGTERM stops the driver but
-not the tasks. SIGHUP reloads the pool file.`,
+		Long: `Run a driver, and print the line that joins an executor to it and the link to
+its web page. Jobs are kept in the state folder: a driver that is started on it
+again goes on where the last one stopped, and adopts the tasks that still run.
+SIGTERM stops the driver but not the tasks. SIGHUP reloads the pool file.`,
 		Example: `  muster driver                    # for this machine only
   muster driver --listen :7077 --state /var/lib/muster --pool-file fairscheduler.xml`,
 		Args: argument("", 0, 0),
@@ -49,6 +49,11 @@ not the tasks. SIGHUP reloads the pool file.`,
 	flags.StringVar(&cfg.StateDir, "state", "", "`DIR` for jobs and their output (default ~/.local/state/muster)")
 	flags.StringVar(&cfg.SecretFile, "secret-file", os.Getenv("MUSTER_SECRET_FILE"), "`FILE` with the cluster's secret, created if missing (default DIR/secret)")
 	flags.StringVar(&poolFile, "pool-file", "", "`FILE` of pools, in the format of Spark's fairscheduler.xml")
+	flags.StringVar(&cfg.HTTP.Listen, "http", "", "`HOST:PORT` of the web page and metrics, or off (default 127.0.0.1:7080, or a free port if that is taken)")
+	flags.StringVar(&cfg.HTTP.CertFile, "http-cert", "", "`FILE` with a certificate, to serve the page over HTTPS")
+	flags.StringVar(&cfg.HTTP.KeyFile, "http-key", "", "`FILE` with the certificate's key")
+	flags.BoolVar(&cfg.HTTP.Insecure, "http-insecure", false, "serve the page beyond loopback without a certificate")
+	flags.StringSliceVar(&cfg.HTTP.Names, "http-name", nil, "another host `NAME` under which browsers reach the page")
 	duration(&cfg.ExecutorTimeout, driver.DefaultExecutorTimeout, "executor-timeout", "give up an executor that is silent for this long")
 	duration(&cfg.AbandonAfter, driver.DefaultAbandonAfter, "abandon-after", "fail a job whose submitter vanished this long ago with input unsent")
 	duration(&cfg.Retention, driver.DefaultRetention, "retention", "remove a job this long after its end")
@@ -76,6 +81,9 @@ func runDriver(ctx context.Context, env *shell.Env, cfg driver.Config, poolFile 
 		secret = quoted
 	}
 	env.Say("driver listening on %s; join an executor with:\n  muster executor --driver %s --secret-file %s", d.Address(), d.JoinAddress(), secret)
+	if link := d.Link(); link != "" {
+		env.Say("web page: %s", link)
+	}
 	for <-signals == syscall.SIGHUP {
 		if poolFile == "" {
 			continue

@@ -61,7 +61,7 @@ func newRootCommand(env *shell.Env) *cobra.Command {
 	addGroup(root, "Run work:", run.NewRunCommand(env), run.NewSubmitCommand(env))
 	addGroup(root, "Follow and change jobs:",
 		newStatusCommand(env), newWhyCommand(env), newLogsCommand(env), newWaitCommand(env),
-		newCancelCommand(env), newRetryCommand(env), newRemoveCommand(env))
+		newCancelCommand(env), newRetryCommand(env), newRemoveCommand(env), newExportCommand(env))
 	addGroup(root, "Run a cluster:",
 		newDriverCommand(env), newExecutorCommand(env), newExecutorsCommand(env), newPoolsCommand(env), newDrainCommand(env))
 	addGroup(root, "Study the scheduler:", newSimulateCommand(), newReplayCommand())

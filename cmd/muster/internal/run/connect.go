@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/muster/muster/actors/client"
 	"github.com/muster/muster/actors/executor"
@@ -20,8 +21,12 @@ func (p *plan) openLocal(cfg client.Config) (*client.Client, error) {
 	if p.job.After != "" {
 		return nil, errors.New("--after waits for another job of a driver; name one with --driver, or use `muster submit`")
 	}
-	cfg.Machine = p.localMachine()
-	return client.Local(cfg)
+	cfg.Machine, cfg.HTTP = p.localMachine(), p.machine.http
+	c, err := client.Local(cfg)
+	if err == nil && c.Link() != "" {
+		p.say("web page: %s", c.Link())
+	}
+	return c, err
 }
 
 // localMachine is as large as -j says, which is what bounds the tasks of a local run.
@@ -40,6 +45,9 @@ func (p *plan) localMachine() executor.Machine {
 func (p *plan) openCluster(ctx context.Context, cfg client.Config) (*client.Client, error) {
 	if p.machine.have != nil || p.machine.gpuIDs != nil {
 		return nil, errors.New("--have and --gpu-ids describe this machine in a local run; on a cluster, give --resource and --gpu-ids to `muster executor`")
+	}
+	if p.machine.http.Listen != "" {
+		return nil, errors.New("--http serves the page of a local run; on a cluster, open the link that `muster driver` printed")
 	}
 	c, err := client.Connect(ctx, cfg)
 	if err != nil {
@@ -65,8 +73,27 @@ func (p *plan) openCluster(ctx context.Context, cfg client.Config) (*client.Clie
 	return c, nil
 }
 
-func (p *plan) start(ctx context.Context, c *client.Client, tasks iter.Seq2[client.Task, error]) (*client.Job, error) {
-	job, err := c.Submit(ctx, p.command, tasks, p.job)
+// start submits the job. A signal that comes meanwhile is left for the caller if the job soon
+// exists and can be cancelled; otherwise it ends the wait.
+func (p *plan) start(ctx context.Context, c *client.Client, tasks iter.Seq2[client.Task, error], signals chan os.Signal) (*client.Job, error) {
+	var job *client.Job
+	submitted := make(chan error, 1)
+	go func() {
+		var err error
+		job, err = c.Submit(ctx, p.command, tasks, p.job)
+		submitted <- err
+	}()
+	var err error
+	select {
+	case err = <-submitted:
+	case signal := <-signals:
+		select {
+		case err = <-submitted:
+			go func() { signals <- signal }()
+		case <-time.After(killWait):
+			return nil, exitFor(signal)
+		}
+	}
 	if err != nil {
 		return nil, p.tasks.blameHeaders(err)
 	}

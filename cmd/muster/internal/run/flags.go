@@ -90,6 +90,7 @@ func (o *options) flags() map[section][]flag {
 			{"delay", duration(&job.Delay), "wait between starts"},
 			{"halt halt-on-error", into(&job.Halt, "WHEN", parseHalt), "stop early, as in now,fail=1 or soon,fail=20%"},
 			{"ok-exit", into(&command.OKExits, "CODES", parseExitCodes), "exit codes that mean success, as in 0,1"},
+			{"http", text(&o.machine.http.Listen, "HOST:PORT"), "serve a live web page while a local run lasts"},
 			{"joblog jl", text(&o.joblog, "FILE"), "log each ended task (+FILE appends)"},
 			{"resume", on(&o.resume), "skip the tasks that the job log has"},
 			{"resume-failed", on(&o.resumeFailed), "skip only those that succeeded"},
@@ -118,6 +119,10 @@ func (o *options) flags() map[section][]flag {
 			{"return", texts(&command.Returns, "TEMPLATE"), "bring back a file that a task makes"},
 		},
 		hidden: {
+			{"http-cert", text(&o.machine.http.CertFile, "FILE"), ""},
+			{"http-key", text(&o.machine.http.KeyFile, "FILE"), ""},
+			{"http-insecure", on(&o.machine.http.Insecure), ""},
+			{"http-name", texts(&o.machine.http.Names, "NAME"), ""},
 			{"max-procs P", into(&o.machine.jobs, "N", parseJobs), ""},
 			{"xargs-replace i", text(&command.Replace, "TEXT"), ""},
 			{"xargs-eof e", text(&in.endMark, "TEXT"), ""},
@@ -203,6 +208,7 @@ func (o *options) define(set *pflag.FlagSet) spellings {
 	}
 	known.add("help")
 	set.SetInterspersed(false)
+	set.SortFlags = false
 	set.SetNormalizeFunc(known.resolve)
 	return known
 }

@@ -2,6 +2,7 @@ package run
 
 import (
 	"github.com/muster/muster/actors/client"
+	"github.com/muster/muster/actors/driver"
 )
 
 // options is a command line as it was typed. Whatever needs no further reading goes straight
@@ -71,6 +72,7 @@ type machineOptions struct {
 	jobs   jobs
 	have   map[string]int64
 	gpuIDs []string
+	http   driver.HTTP
 }
 
 // count is a number that may be absent, for options where 0 has a meaning.
