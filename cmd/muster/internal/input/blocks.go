@@ -2,6 +2,7 @@ package input
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -151,7 +152,7 @@ func (b *Blocks) fill(expected int) error {
 	}
 	n, err := b.source.Read(b.buffer[len(b.buffer):cap(b.buffer)])
 	b.buffer = b.buffer[:len(b.buffer)+n]
-	if b.ended = err != nil; b.ended && err != io.EOF {
+	if b.ended = err != nil; b.ended && !errors.Is(err, io.EOF) {
 		return fmt.Errorf("cannot read the input of --pipe: %w", cause(err))
 	}
 	return nil

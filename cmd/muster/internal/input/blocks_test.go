@@ -1,6 +1,7 @@
 package input
 
 import (
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ func cut(source io.Reader, o BlockOptions) (blocks []string, err error) {
 	for _, block := range kept {
 		blocks = append(blocks, string(block))
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = nil
 	}
 	return blocks, err

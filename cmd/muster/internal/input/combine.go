@@ -1,10 +1,14 @@
 package input
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 )
+
+// valueOverhead is what a value costs in a command line beside its text: a pointer and a NUL.
+const valueOverhead = 9
 
 var errProductTooLarge = fmt.Errorf("the sources make more than %d combinations; split the job, or pair sources with :::+", MaxProduct)
 
@@ -33,9 +37,9 @@ func pair(lists []list, wrap bool) list {
 		for i, l := range lists {
 			row, err := l.next()
 			switch {
-			case err == io.EOF && wrap && len(seen[i]) == 0:
+			case errors.Is(err, io.EOF) && wrap && len(seen[i]) == 0:
 				row = []string{""}
-			case err == io.EOF && wrap:
+			case errors.Is(err, io.EOF) && wrap:
 				row = seen[i][position%len(seen[i])]
 			case err != nil:
 				return nil, err
@@ -94,7 +98,7 @@ func product(lists []list) (list, error) {
 			var err error
 			head, err = outer.next()
 			switch {
-			case err == io.EOF && made == 0 && !allEmpty:
+			case errors.Is(err, io.EOF) && made == 0 && !allEmpty:
 				head = []string{""}
 			case err != nil:
 				return nil, err
@@ -126,13 +130,19 @@ func batch(l list, n int) list {
 	}
 	batched.next = func() ([]string, error) {
 		var parts [][]string
-		for len(parts) < n {
+		for size := 0; len(parts) < n; {
 			row, err := l.next()
-			if err == io.EOF && len(parts) > 0 {
+			if errors.Is(err, io.EOF) && len(parts) > 0 {
 				break
 			}
 			if err != nil {
 				return nil, err
+			}
+			for _, value := range row {
+				size += len(value) + valueOverhead
+			}
+			if size > MaxBatch {
+				return nil, fmt.Errorf("%d values are far more than one command can take; lower -n or -N, or use --pipe", n)
 			}
 			parts = append(parts, row)
 		}

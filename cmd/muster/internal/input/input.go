@@ -13,6 +13,7 @@ const (
 	MaxLine     = 1 << 20     // bytes in a line or a table's row
 	MaxProduct  = 100_000_000 // combinations of several sources
 	MaxHeld     = 10_000_000  // rows in memory, for --shuf or a source that is read repeatedly
+	MaxBatch    = 8 << 20     // bytes in the rows of one task
 	MaxBlock    = 1 << 30     // bytes in a block of --pipe
 	unknownSize = -1
 )
@@ -183,7 +184,7 @@ func (l list) hold() ([][]string, error) {
 	var held [][]string
 	for l.size <= MaxHeld && len(held) <= MaxHeld {
 		row, err := l.next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return held, nil
 		}
 		if err != nil {

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -22,7 +23,7 @@ func readAll(sources []Source, stdin io.Reader, o Options) (tasks [][]string, co
 	defer r.Close()
 	for {
 		args, err := r.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			if size, known := r.Size(); known && size != len(tasks) {
 				return nil, nil, fmt.Errorf("promised %d tasks and gave %d", size, len(tasks))
 			}
@@ -162,6 +163,9 @@ func TestLimitsAreRefused(t *testing.T) {
 
 	_, _, err = readAll(nil, io.MultiReader(strings.NewReader("a,\"b"), endless('\n')), Options{CSV: true})
 	wantError(t, err, "line 1", "quoted")
+
+	_, _, err = readAll(nil, endless('\n'), Options{PerTask: 1 << 30})
+	wantError(t, err, "lower -n")
 
 	thousand := Source{Values: make([]string, 1000)}
 	file := Source{File: filepath.Join(t.TempDir(), "list")}

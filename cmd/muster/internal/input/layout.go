@@ -2,6 +2,7 @@ package input
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -72,7 +73,7 @@ func readSample(l *lines, o Options) ([]string, error) {
 	named := !o.Header || len(o.Wanted) == 0
 	for size := 0; filled < sampleLines && size < MaxLine && (needed > 0 || !named || inQuotes || l.ready()); {
 		line, err := l.next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err != nil {
@@ -106,7 +107,7 @@ func split(sample []string, offset int, sep separator) reading {
 	cells := cellReader{lines: source, sep: sep}
 	for {
 		got, err := cells.next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return r
 		}
 		if err != nil {

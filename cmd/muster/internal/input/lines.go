@@ -3,6 +3,7 @@ package input
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -91,13 +92,13 @@ func (l *lines) read() (string, error) {
 	l.line = l.line[:0]
 	for err == nil && !bytes.HasSuffix(l.line, l.delimiter) && len(l.line) <= MaxLine+len(l.delimiter) {
 		var part []byte
-		if part, err = l.reader.ReadSlice(l.delimiter[len(l.delimiter)-1]); err == bufio.ErrBufferFull {
+		if part, err = l.reader.ReadSlice(l.delimiter[len(l.delimiter)-1]); errors.Is(err, bufio.ErrBufferFull) {
 			err = nil
 		}
 		l.line = append(l.line, part...)
 	}
 	l.ended = err != nil
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return "", fmt.Errorf("cannot read %s: %w", l.name, cause(err))
 	}
 	if len(l.line) == 0 {

@@ -38,7 +38,7 @@ func (r *Reader) openSource(s Source, stdin io.Reader, o Options) (list, error) 
 		}
 	}
 	if o.SkipFirst {
-		if _, err := l.next(); err != nil && err != io.EOF {
+		if _, err := l.next(); err != nil && !errors.Is(err, io.EOF) {
 			return list{}, err
 		}
 	}

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -59,7 +60,7 @@ func (r *Reader) openTable(l *lines, o Options) (rows, error) {
 	var checked [][]string
 	for len(checked) < checkedRows && l.ready() {
 		cells, err := t.nextOrBlank()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err != nil {

@@ -26,14 +26,14 @@ func TestProgressShowsPaceAndThenWhyNothingMoves(t *testing.T) {
 	start := time.Now()
 	job := &fixedJob{client.JobStatus{Tasks: 40, Succeeded: 9, Failed: 1, Running: 2, Waiting: 28, Sealed: true}}
 	m := &meter{job: job, samples: []sample{{at: start}}, moved: start}
-	at := func(seconds time.Duration) progress { return m.read(t.Context(), start.Add(seconds*time.Second)) }
+	at := func(d time.Duration) progress { return m.read(t.Context(), start.Add(d)) }
 
-	if got, want := at(5).render(79, false), "[=====               ] 10/40 done, 2 running, 1 failed, 2.0/s, 15s left"; got != want {
+	if got, want := at(5*time.Second).render(79, false), "[=====               ] 10/40 done, 2 running, 1 failed, 2.0/s, 15s left"; got != want {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
 	job.status.Running, job.status.Waiting = 0, 30
-	at(6)
-	stalled := at(9)
+	at(6 * time.Second)
+	stalled := at(9 * time.Second)
 	if got, want := stalled.render(0, false), "10/40 done, 0 running, 1 failed - 30 tasks want 2 gpus; the largest executor has 1"; got != want {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}

@@ -44,14 +44,21 @@ func (p *plan) run(ctx context.Context) error {
 
 	signals, release := watchSignals()
 	defer release()
-	if a.running, err = p.start(ctx, c, a.past.remaining(p.tasks.all(), a.log)); err != nil {
+	if a.running, err = p.start(ctx, c, a.past.remaining(p.tasks.all(), a.log), signals); err != nil {
 		return err
 	}
 	hideProgress := a.showProgress(ctx)
 	defer hideProgress()
 	// Results are printed on their own goroutine so that a stuck reader cannot block Ctrl-C.
 	printed := make(chan error, 1)
-	go func() { printed <- a.printResults(ctx) }()
+	var status client.JobStatus
+	go func() {
+		err := a.printResults(ctx)
+		if err == nil {
+			status, err = a.running.Wait(ctx)
+		}
+		printed <- err
+	}()
 	select {
 	case err := <-printed:
 		hideProgress()
@@ -59,7 +66,7 @@ func (p *plan) run(ctx context.Context) error {
 			_ = cancel(ctx, a.running, client.CancelOptions{}) // err says more
 			return err
 		}
-		return a.conclude(ctx)
+		return a.conclude(status)
 	case signal := <-signals:
 		hideProgress()
 		a.interrupt(ctx, printed, signals)
@@ -161,11 +168,7 @@ func (a *attached) flush() error {
 }
 
 // conclude sums up a job that has ended.
-func (a *attached) conclude(ctx context.Context) error {
-	status, err := a.running.Wait(ctx)
-	if err != nil {
-		return err
-	}
+func (a *attached) conclude(status client.JobStatus) error {
 	var job uint64
 	if a.cluster {
 		job = status.ID

@@ -34,7 +34,7 @@ func (a *attached) interrupt(ctx context.Context, printed <-chan error, signals 
 	for killed := false; ; {
 		select {
 		case <-slow:
-			a.say("stopping the tasks; press Ctrl-C again to kill them")
+			go a.say("stopping the tasks; press Ctrl-C again to kill them") // stderr may be a full pipe
 			continue
 		case err := <-stopped:
 			a.reportInterruption(err)

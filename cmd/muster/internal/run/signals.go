@@ -16,7 +16,7 @@ const patience = 5 * time.Second
 
 // watchSignals reports requests to stop, and makes a write to a closed pipe an error that can be handled.
 // SIGPIPE is caught, not ignored, because tasks would inherit the ignoring.
-func watchSignals() (stops <-chan os.Signal, release func()) {
+func watchSignals() (stops chan os.Signal, release func()) {
 	requests, pipes := make(chan os.Signal, 2), make(chan os.Signal, 1)
 	signal.Notify(pipes, syscall.SIGPIPE)
 	signal.Notify(requests, syscall.SIGINT, syscall.SIGTERM)

@@ -61,18 +61,20 @@ func (s spellings) add(name string, others ...string) {
 	}
 }
 
+// startingWith lists muster's options that have a spelling with this bare start.
+func (s spellings) startingWith(start string) (names []string) {
+	for spelling, name := range s {
+		if strings.HasPrefix(spelling, start) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // matches lists the options that a spelling could mean, muster's and GNU parallel's.
 func (s spellings) matches(typed string) []string {
 	typed = bare(typed)
-	if name, ok := s[typed]; ok {
-		return []string{name}
-	}
-	var found []string
-	for spelling, name := range s {
-		if strings.HasPrefix(spelling, typed) {
-			found = append(found, name)
-		}
-	}
+	found := s.startingWith(typed)
 	for _, group := range lacking {
 		for name := range strings.FieldsSeq(group.names) {
 			if len(name) > 1 && bare(name) == typed {
@@ -87,7 +89,14 @@ func (s spellings) matches(typed string) []string {
 }
 
 // resolve leaves alone a spelling that is not exactly one of muster's options.
+// Every start of muster asks it about every flag, so the usual answers come first.
 func (s spellings) resolve(_ *pflag.FlagSet, typed string) pflag.NormalizedName {
+	key := bare(typed)
+	if name, ok := s[key]; ok {
+		return pflag.NormalizedName(name)
+	} else if s.startingWith(key) == nil {
+		return pflag.NormalizedName(typed)
+	}
 	if found := s.matches(typed); len(found) == 1 && s[bare(found[0])] != "" {
 		return pflag.NormalizedName(found[0])
 	}

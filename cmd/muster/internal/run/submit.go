@@ -39,7 +39,7 @@ func (p *plan) submit(ctx context.Context) error {
 
 	signals, release := watchSignals()
 	defer release()
-	job, err := p.start(ctx, c, p.tasks.all())
+	job, err := p.start(ctx, c, p.tasks.all(), signals)
 	if err != nil {
 		return err
 	}

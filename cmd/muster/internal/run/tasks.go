@@ -31,7 +31,7 @@ func (s *taskSource) all() iter.Seq2[client.Task, error] {
 		for number := uint64(1); ; number++ {
 			task, err := s.next()
 			task.Number = number
-			if err == io.EOF || !yield(task, err) || err != nil {
+			if errors.Is(err, io.EOF) || !yield(task, err) || err != nil {
 				return
 			}
 		}
@@ -132,7 +132,7 @@ func (o *options) openBlocks(sources []input.Source, stdin io.Reader) (*taskSour
 	for _, s := range sources {
 		if s.File == "" {
 			source.close()
-			return nil, errors.New("--pipe cuts up standard input or the files of -a, so it takes no values after :::")
+			return nil, errors.New("--pipe cuts up standard input or the files of -a, so values after ::: cannot apply")
 		}
 		file, err := input.OpenFile(s.File, stdin)
 		if err != nil {
