@@ -48,7 +48,7 @@ func (c *TaskChunk) From(index uint64) *TaskChunk {
 
 // Validate checks a chunk that came from outside, after which Input cannot panic.
 func (c *TaskChunk) Validate() error {
-	if !slices.IsSorted(c.Ends) || int(c.start(len(c.Ends))) != len(c.Inputs) {
+	if !slices.IsSorted(c.Ends) || int(c.start(len(c.Ends))) != len(c.Inputs) || c.Next() < c.First {
 		return errors.New("a chunk of tasks has bounds that do not match its data")
 	}
 	return nil
