@@ -33,6 +33,8 @@ type taskFiles struct {
 type outputFile struct {
 	file            *os.File
 	partial, target string
+	// unnamed is set if it gets even that name only at the end, so that a killed executor leaves nothing.
+	unnamed bool
 }
 
 func (f *taskFiles) prepare(ctx context.Context, input *messages.TaskInput, task *runner.Task) (err error) {
@@ -104,7 +106,10 @@ func (f *taskFiles) openOutput(name *template.Text) (*os.File, error) {
 		out.file, err = os.Create(out.target)
 	default:
 		out.partial = filepath.Join(filepath.Dir(out.target), ".muster-"+rand.Text())
-		out.file, err = os.OpenFile(out.partial, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+		out.file, err = createUnnamed(filepath.Dir(out.target))
+		if out.unnamed = err == nil; !out.unnamed {
+			out.file, err = os.OpenFile(out.partial, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot write %q: %w", path, err)
@@ -146,6 +151,11 @@ func (f *taskFiles) deliver(ctx context.Context, a *Attempt, awaitGrant func(con
 		}
 		if granted = granted || awaitGrant(ctx); !granted {
 			return ctx.Err()
+		}
+		if out.unnamed {
+			if err := giveName(out.file, out.partial); err != nil {
+				return fmt.Errorf("cannot write %q: %w", out.target, err)
+			}
 		}
 		if err := os.Rename(out.partial, out.target); err != nil {
 			return err
