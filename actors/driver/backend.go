@@ -58,6 +58,9 @@ func (b backend) Cancel(run uint64, reason string, kill bool) {
 		if job := d.byRun[run]; job != nil {
 			d.cancelJob(job, reason, kill)
 		}
+		// A job that has ended here may still wait for the disk. If it does not, its first end stands.
+		d.results.End(run, &messages.JobEnd{State: messages.JobCancelled, Reason: reason})
+		d.reviveOffers()
 	}))
 }
 
@@ -79,7 +82,14 @@ func (b backend) RunningTasks(ctx context.Context, run uint64) ([]service.Runnin
 }
 
 func (b backend) Why(ctx context.Context, run uint64) ([]messages.WaitReason, error) {
-	return askJob(ctx, b.world, run, (*DriverActor).why)
+	return ask(ctx, b.world, func(d *DriverActor) []messages.WaitReason {
+		if job := d.byRun[run]; job != nil {
+			return d.why(job)
+		} else if d.pause() != "" {
+			return []messages.WaitReason{{Rule: "store", Text: "its last results cannot be written: " + d.pause()}}
+		}
+		return nil
+	})
 }
 
 func (b backend) Executors(ctx context.Context) ([]messages.ExecutorStatus, error) {

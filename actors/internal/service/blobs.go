@@ -43,6 +43,9 @@ func (s *Service) receiveBlob(job *store.Job, header *messages.BlobChunk, stream
 	if header.Job.ID != 0 && header.Length > job.OutputRoom() {
 		return rpc.Errorf(rpc.ErrRefused, "%s", messages.JobOutputFull)
 	}
+	if header.Length > s.Store.SizeLimit() { // waiting for room would pause the cluster for ever
+		return rpc.Errorf(rpc.ErrRefused, "more was sent at once than the driver may keep in all (--max-state-size); use files on a shared disk instead")
+	}
 	if header.Length > s.Store.Room() {
 		return fmt.Errorf("%w: %d more bytes would pass --max-state-size; remove finished jobs with `muster rm`", store.ErrFull, header.Length)
 	}

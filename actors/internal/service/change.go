@@ -13,10 +13,14 @@ import (
 // findOwn finds a job that the requester may change.
 func (s *Service) findOwn(request *messages.ChangeRequest, verb string) (*store.Job, error) {
 	job, err := s.Find(&request.Job)
-	if err == nil && !request.Force && job.Spec().User != request.User {
-		return nil, rpc.Errorf(rpc.ErrRefused, "job %d was submitted by %s; use --force to %s it anyway", job.ID(), job.Spec().User, verb)
+	if err != nil {
+		return nil, err
 	}
-	return job, err
+	// The owner of a damaged job is not known.
+	if owner := job.Spec().User; owner != "" && owner != request.User && !request.Force {
+		return nil, rpc.Errorf(rpc.ErrRefused, "job %d was submitted by %s; use --force to %s it anyway", job.ID(), owner, verb)
+	}
+	return job, nil
 }
 
 func hasEnded(s store.Summary) bool { return s.End != nil }
@@ -74,6 +78,8 @@ func (s *Service) reopen(request *messages.ChangeRequest) (*store.Job, error) {
 	switch {
 	case summary.End == nil:
 		return nil, rpc.Errorf(rpc.ErrRefused, "job %d has not ended; wait for it or cancel it first", job.ID())
+	case spec.Work.Command == nil && spec.Work.Function == nil: // it is damaged
+		return nil, rpc.Errorf(rpc.ErrRefused, "%s", summary.End.Reason)
 	case summary.End.State == messages.JobSucceeded:
 		return nil, rpc.Errorf(rpc.ErrRefused, "job %d has succeeded, so there is nothing to retry", job.ID())
 	case !summary.Sealed || summary.Broken != "" && summary.Succeeded == summary.Tasks:

@@ -47,8 +47,8 @@ func jobStatus(job *store.Job, summary store.Summary, running uint64) messages.J
 	if c := spec.Work.Command; c != nil {
 		s.Command = strings.Join(c.Words, " ")
 		s.Command = s.Command[:min(len(s.Command), maxShownCommand)]
-	} else {
-		s.Command, s.Needs.Function = spec.Work.Function.Name, spec.Work.Function.Label()
+	} else if f := spec.Work.Function; f != nil { // a damaged job has neither
+		s.Command, s.Needs.Function = f.Name, f.Label()
 	}
 	left := s.Tasks - s.Succeeded - s.Failed
 	if end := summary.End; end != nil {
@@ -127,12 +127,20 @@ func (s *Service) Why(ctx context.Context, ref *messages.JobRef) (*messages.WhyR
 		return &messages.WhyReply{Reasons: []messages.WaitReason{{Rule: "after", Tasks: status.Waiting, Text: text}}}, nil
 	}
 	reasons, err := s.Backend.Why(ctx, job.Run())
+	if err == nil && len(reasons) == 0 && status.Waiting > 0 { // no task may be loaded yet
+		var misfit string
+		if misfit, err = s.Backend.Misfit(ctx, job.Run(), 1); misfit != "" {
+			reasons = append(reasons, messages.WaitReason{Rule: string(scheduler.RuleTooLarge), Tasks: status.Waiting, Text: misfit})
+		}
+	}
 	unexplained := status.Waiting
 	for _, reason := range reasons {
 		unexplained -= min(reason.Tasks, unexplained)
 	}
-	if unexplained > 0 {
-		text := fmt.Sprintf("%d more tasks wait their turn: the driver schedules a window of each job at a time", unexplained)
+	if at := slices.IndexFunc(reasons, holdsWholeJob); at >= 0 {
+		reasons[at].Tasks += unexplained
+	} else if unexplained > 0 {
+		text := fmt.Sprintf("later tasks (%d) wait their turn: the driver schedules a window of each job at a time", unexplained)
 		reasons = append(reasons, messages.WaitReason{Rule: "window", Tasks: unexplained, Text: text})
 	}
 	if !status.Sealed {
@@ -143,6 +151,11 @@ func (s *Service) Why(ctx context.Context, ref *messages.JobRef) (*messages.WhyR
 		reasons = append(reasons, messages.WaitReason{Rule: "input", Text: text})
 	}
 	return &messages.WhyReply{Reasons: reasons}, err
+}
+
+// holdsWholeJob reports whether a reason is also that of the tasks which are not loaded.
+func holdsWholeJob(reason messages.WaitReason) bool {
+	return reason.Rule == "store" || reason.Rule == "restart" || reason.Rule == "halt"
 }
 
 func (s *Service) dependencyText(id uint64) string {

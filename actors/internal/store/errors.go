@@ -21,7 +21,7 @@ var (
 
 // markFull makes the system's ways of saying "no room" match ErrFull.
 func markFull(err error) error {
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if !errors.Is(err, ErrFull) && (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) {
 		return fmt.Errorf("%w: %w; free some space, or remove ended jobs with muster rm", ErrFull, err)
 	}
 	return err

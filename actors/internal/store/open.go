@@ -11,6 +11,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/messages"
 )
 
 // Open locks a state folder, making it if need be, and recovers its jobs. It refuses a folder that
@@ -86,8 +88,17 @@ func (f *folder) recover() error {
 		return err
 	}
 	f.store.nextID = max(1, content.nextID)
+	var unwanted []*entry
 	for _, id := range slices.Sorted(maps.Keys(traces)) {
-		if err := f.recoverJob(traces[id]); err != nil {
+		if t := traces[id]; t.discard {
+			f.store.nextID = max(f.store.nextID, id+1)
+			unwanted = append(unwanted, &t.entry)
+		} else if err := f.recoverJob(t); err != nil {
+			return err
+		}
+	}
+	for _, e := range unwanted {
+		if err := f.giveUp(e); err != nil {
 			return err
 		}
 	}
@@ -147,12 +158,6 @@ func (f *folder) findJobs(slots []slot) (map[uint64]*trace, error) {
 
 func (f *folder) recoverJob(t *trace) error {
 	e, id := &t.entry, t.slot.id
-	if t.discard {
-		f.store.options.Log.Warn().Uint64("job", id).Msg("giving up a job, as its discard file asks")
-		f.store.nextID = max(f.store.nextID, id+1)
-		e.slot.blobBytes = 0
-		return f.discard(f.store.newJob(e))
-	}
 	log := &diskLog{folder: f, id: id}
 	var size uint64
 	switch info, err := os.Stat(log.path()); {
@@ -229,6 +234,26 @@ func (f *folder) replay(job *Job, size uint64, hasBlobs bool) error {
 	blobs.setEnded(job.state.end != nil)
 	job.readExamples()
 	return nil
+}
+
+// giveUp does what a discard file asks. It first fails the jobs that still wait for that one,
+// which would otherwise take its absence for a success that was removed.
+func (f *folder) giveUp(e *entry) error {
+	id := e.slot.id
+	f.store.options.Log.Warn().Uint64("job", id).Msg("giving up a job, as its discard file asks")
+	for _, job := range f.store.Unfinished() {
+		if summary := job.Summary(); job.Spec().After == id && summary.Succeeded+summary.Failed == 0 {
+			reason := fmt.Sprintf("job %d, which had to succeed first, was given up; `muster retry %d` runs this one without it", id, job.id)
+			if err := job.End(messages.JobEnd{State: messages.JobFailed, Broken: true, Reason: reason}); err != nil {
+				return err
+			}
+		}
+	}
+	if err := f.sync(); err != nil {
+		return err
+	}
+	e.slot.blobBytes = 0
+	return f.discard(f.store.newJob(e))
 }
 
 // discard deletes whatever there is of a job that is not to be recovered. The request goes last.

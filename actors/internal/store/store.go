@@ -239,6 +239,9 @@ func (s *Store) load(ids []uint64) []*Job {
 // Sync returns once everything that was written before the call is on disk.
 func (s *Store) Sync() error { return s.medium.sync() }
 
+// SizeLimit is that of the store's options.
+func (s *Store) SizeLimit() uint64 { return s.options.SizeLimit }
+
 // Room is the bytes left below SizeLimit.
 func (s *Store) Room() uint64 { return s.medium.room() }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/rs/zerolog"
 )
@@ -29,11 +30,17 @@ type Roster struct {
 	saving  bool
 	saver   sync.WaitGroup
 	closed  bool
+
+	// These belong to saveLoop.
+	failing bool
+	retry   *time.Timer
 }
 
 // OpenRoster reads the roster of a state folder.
 func OpenRoster(dir string, log zerolog.Logger) (*Roster, []string, error) {
 	r := &Roster{path: filepath.Join(dir, rosterFile), log: log, ids: map[string]bool{}}
+	r.retry = time.AfterFunc(time.Hour, r.saveAgain)
+	r.retry.Stop()
 	text, err := os.ReadFile(r.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, err
@@ -62,6 +69,13 @@ func (r *Roster) Remove(id string, saved func()) {
 	r.then(saved)
 }
 
+func (r *Roster) saveAgain() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.changed = true
+	r.then(func() {})
+}
+
 func (r *Roster) then(saved func()) {
 	r.waiting = append(r.waiting, saved)
 	if !r.saving && !r.closed {
@@ -85,8 +99,12 @@ func (r *Roster) saveLoop() {
 		}
 		if changed {
 			// Without the file a restart may run tasks twice, which beats a cluster that nobody can join.
-			if err := ReplaceFile(r.path, text.String()); err != nil {
-				r.log.Warn().Err(err).Msg("cannot save the list of executors")
+			err := ReplaceFile(r.path, text.String())
+			if err != nil && !r.failing {
+				r.log.Warn().Err(err).Msg("cannot save the list of executors; trying again until that works")
+			}
+			if r.failing = err != nil; r.failing {
+				r.retry.Reset(retryInterval)
 			}
 		}
 		for _, saved := range waiting {
