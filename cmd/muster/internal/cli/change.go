@@ -8,6 +8,7 @@ import (
 	"github.com/muster/muster/actors/client"
 	"github.com/muster/muster/cmd/muster/internal/output"
 	"github.com/muster/muster/cmd/muster/internal/shell"
+	"github.com/muster/muster/scheduler"
 )
 
 func forceFlag(cmd *cobra.Command, force *bool) {
@@ -55,10 +56,17 @@ func newRetryCommand(env *shell.Env) *cobra.Command {
 		if err == nil {
 			_, err = job.Retry(ctx, o)
 		}
-		if err == nil {
-			env.Say("job %d runs %s again", before.ID, output.Count(before.Tasks-before.Succeeded, "task"))
+		if err != nil {
+			return err
 		}
-		return err
+		env.Say("job %d runs %s again", before.ID, output.Count(before.Tasks-before.Succeeded, "task"))
+		reasons, _ := job.Why(ctx) // the retry stands without this advice
+		for _, reason := range reasons {
+			if reason.Rule == string(scheduler.RuleTooLarge) {
+				env.Say("job %d waits: %s", before.ID, shell.Printable(reason.Text))
+			}
+		}
+		return nil
 	})
 }
 

@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -79,19 +83,49 @@ func printJSON[T any](value T) error {
 
 // printList prints items as a JSON array, or as a table with one row each.
 func printList[T any](items []T, asJSON bool, header string, row func(*T) []string) error {
+	return printEach(slices.Values(items), asJSON, header, row)
+}
+
+// alignedRows is how many rows share their columns' widths, so that a list of millions needs no memory.
+const alignedRows = 10_000
+
+// printEach is printList for items that are still being fetched.
+func printEach[T any](items iter.Seq[T], asJSON bool, header string, row func(*T) []string) error {
+	out := bufio.NewWriter(os.Stdout)
 	if asJSON {
-		return printJSON(append([]T{}, items...))
+		return cmp.Or(writeArray(out, items), out.Flush())
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	table, rows := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), 0
 	fmt.Fprintln(table, strings.ReplaceAll(header, " ", "\t"))
-	for i := range items {
-		cells := row(&items[i])
+	for item := range items {
+		cells := row(&item)
 		for k, cell := range cells {
 			cells[k] = cmp.Or(shell.Printable(cell), "-")
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		if rows++; rows%alignedRows == 0 && table.Flush() != nil {
+			break // out keeps the error
+		}
 	}
-	return table.Flush()
+	return cmp.Or(table.Flush(), out.Flush())
+}
+
+// writeArray writes a JSON array as printJSON would.
+func writeArray[T any](out *bufio.Writer, items iter.Seq[T]) error {
+	var line bytes.Buffer
+	encoder, separator, end := json.NewEncoder(&line), "[", "[]\n"
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("  ", "  ")
+	for item := range items {
+		line.Reset()
+		if err := encoder.Encode(item); err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "%s\n  %s", separator, bytes.TrimSpace(line.Bytes()))
+		separator, end = ",", "\n]\n"
+	}
+	_, err := out.WriteString(end)
+	return err
 }
 
 func number[N int32 | uint64 | int](n N) string { return fmt.Sprint(n) }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -74,15 +75,14 @@ func newDrainCommand(env *shell.Env) *cobra.Command {
 		Args:  argument("an executor's id or a host", 1, -1),
 	}
 	return connected(env, cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		var failures []error
 		for _, name := range args {
 			drained, err := c.Drain(ctx, name)
-			if err != nil {
-				return err
-			}
+			failures = append(failures, err)
 			for i := range drained {
 				env.Say("draining %s, which runs %s", shell.Printable(drained[i].ID), output.Count(drained[i].Running, "task"))
 			}
 		}
-		return nil
+		return errors.Join(failures...)
 	})
 }

@@ -33,9 +33,16 @@ print the lines of running tasks as they come.`,
 	cmd.Flags().BoolVar(&tag, "tag", false, "begin each line with its task's arguments")
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON record for each task")
 	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
-		if err := checkTask(ctx, job, cmd.Flags().Changed("task"), o.Task); err != nil {
+		status, err := job.Status(ctx)
+		switch {
+		case err != nil:
 			return err
+		case o.Task == 0 && cmd.Flags().Changed("task"):
+			return errors.New("tasks are numbered from 1")
+		case (status.Sealed || status.Ended != nil) && o.Task > status.Tasks:
+			return fmt.Errorf("job %d has no task %d: it has %s", status.ID, o.Task, output.Count(status.Tasks, "task"))
 		}
+		follow := follow && status.Ended == nil
 		printing := output.Options{JSON: *asJSON}
 		if tag {
 			printing.Tag = func(args []string, _ uint64, _ int) string { return strings.Join(args, " ") }
@@ -55,25 +62,34 @@ print the lines of running tasks as they come.`,
 				return cmp.Or(printer.Flush(), err)
 			}
 		}
-		if o.Task != 0 && !printed && !follow && !o.FailedOnly {
-			env.Say("task %d has no result; --follow shows the output of a running task", o.Task)
+		switch {
+		case printed || follow || o.FailedOnly:
+		case o.Task != 0 && status.Ended != nil:
+			env.Say("task %d has no result: it was cancelled", o.Task)
+		case o.Task != 0:
+			env.Say("task %d has no result yet; --follow shows the output of a running task", o.Task)
+		case status.Ended == nil:
+			env.Say("no task has ended yet; --follow shows the output of running tasks")
 		}
 		return printer.Flush()
 	})
 }
 
-func checkTask(ctx context.Context, job *client.Job, given bool, task uint64) error {
-	if !given {
-		return nil
-	}
-	if task == 0 {
-		return errors.New("tasks are numbered from 1")
-	}
+// watchDependency returns what to tell whoever waits for a job that only a retry of another can
+// release, or nothing once that is not so.
+func watchDependency(ctx context.Context, c *client.Client, job *client.Job) string {
 	status, err := job.Status(ctx)
-	if err == nil && status.Sealed && task > status.Tasks {
-		return fmt.Errorf("job %d has no task %d: it has %s", status.ID, task, output.Count(status.Tasks, "task"))
+	if err != nil || !status.Blocked {
+		return ""
 	}
-	return err
+	before, err := c.Job(ctx, number(status.After))
+	if err != nil {
+		return ""
+	}
+	if end, err := before.Wait(ctx); err != nil || end.State == client.Succeeded {
+		return ""
+	}
+	return fmt.Sprintf("job %d still waits for job %d, which did not succeed; `muster retry %[2]d` runs it again", status.ID, status.After)
 }
 
 func newWaitCommand(env *shell.Env) *cobra.Command {
@@ -84,11 +100,21 @@ func newWaitCommand(env *shell.Env) *cobra.Command {
 		Args:  argument(aJob, 1, 1),
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print the job's final status as JSON")
-	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
+	return connected(env, cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		job, err := c.Job(ctx, args[0])
+		if err != nil {
+			return err
+		}
 		screen, hide := output.NewScreen(os.Stdout, os.Stderr), func() {}
 		if screen.Interactive() {
 			hide = output.ShowProgress(ctx, screen, job, 0, false)
 		}
+		go func() {
+			if advice := watchDependency(ctx, c, job); advice != "" {
+				screen.Erase()
+				env.Say("%s", advice)
+			}
+		}()
 		status, err := job.Wait(ctx)
 		if hide(); err == nil && *asJSON {
 			err = printJSON(status)

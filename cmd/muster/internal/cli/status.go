@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -23,8 +25,9 @@ type listing struct {
 	state  string
 	after  uint64
 	limit  int
-	// more is where to go on, if a list was cut short.
+	// more is where to go on, if the limit cut a list short; err, if a call did.
 	more uint64
+	err  error
 }
 
 func newStatusCommand(env *shell.Env) *cobra.Command {
@@ -43,7 +46,11 @@ func newStatusCommand(env *shell.Env) *cobra.Command {
 	cmd.Flags().Uint64Var(&l.after, "after", 0, "continue a list after the job or task numbered `N`")
 	cmd.Flags().IntVar(&l.limit, "limit", 100, "list at most `N`; 0 for all")
 	_ = cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(states, cobra.ShellCompDirectiveNoFileComp))
-	return connected(env, cmd, l.run)
+	return connected(env, cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		// These flags mean nothing for one job, so they ask for its tasks.
+		l.tasks = l.tasks || len(args) > 0 && slices.ContainsFunc([]string{"state", "after", "limit"}, cmd.Flags().Changed)
+		return l.run(ctx, c, args)
+	})
 }
 
 var states = []string{client.Waiting, client.Running, client.Succeeded, client.Failed, client.Cancelled}
@@ -63,7 +70,7 @@ func (l *listing) run(ctx context.Context, c *client.Client, args []string) erro
 	if err != nil {
 		return err
 	}
-	if l.tasks || l.state != "" || l.after != 0 {
+	if l.tasks {
 		return l.listTasks(ctx, job)
 	}
 	status, err := job.Status(ctx)
@@ -77,70 +84,68 @@ func (l *listing) run(ctx context.Context, c *client.Client, args []string) erro
 	return err
 }
 
-// gather reads pages until it has the limit, and says how to go on if there is more.
-func gather[T any](l *listing, page func(after uint64) ([]T, error), identify func(*T) (id uint64, state string)) (items []T, err error) {
-	after, shown := l.after, l.after
-	for {
-		more, err := page(after)
-		if err != nil || len(more) == 0 {
-			return items, err
+// gather yields items page by page up to the limit, and notes in l how the list ended.
+func gather[T any](l *listing, page func(after uint64, size int) ([]T, error), identify func(*T) (id uint64, state string)) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		size := 0 // the most that the driver gives
+		if l.limit > 0 {
+			size = l.limit + 1
 		}
-		for i := range more {
-			var state string
-			if after, state = identify(&more[i]); l.state != "" && state != l.state {
-				continue
+		for after, shown, count := l.after, l.after, 0; ; {
+			var items []T
+			if items, l.err = page(after, size); len(items) == 0 {
+				return
 			}
-			if len(items) == l.limit && l.limit > 0 {
-				l.more = shown
-				return items, nil
+			for i := range items {
+				var state string
+				if after, state = identify(&items[i]); l.state != "" && state != l.state {
+					continue
+				}
+				if count == l.limit && l.limit > 0 {
+					l.more = shown
+					return
+				}
+				if shown, count = after, count+1; !yield(items[i]) {
+					return
+				}
 			}
-			items, shown = append(items, more[i]), after
 		}
 	}
 }
 
-func (l *listing) pageSize() int {
-	if l.limit == 0 {
-		return 0
-	}
-	return l.limit + 1
-}
-
-func (l *listing) sayMore() {
+// conclude says how to go on with a list that was cut short.
+func (l *listing) conclude(printErr error) error {
 	if l.more != 0 {
 		l.env.Say("there are more; add --after %d", l.more)
 	}
+	return cmp.Or(l.err, printErr)
 }
 
 func (l *listing) listJobs(ctx context.Context, c *client.Client) error {
-	jobs, err := gather(l, func(after uint64) ([]client.JobStatus, error) { return c.Jobs(ctx, after, l.pageSize()) },
+	jobs := gather(l, func(after uint64, size int) ([]client.JobStatus, error) { return c.Jobs(ctx, after, size) },
 		func(j *client.JobStatus) (uint64, string) { return j.ID, j.State })
-	if err != nil {
-		return err
+	return l.conclude(printEach(jobs, *l.asJSON, "ID NAME USER STATE TASKS WAITING RUNNING SUCCEEDED FAILED TIME COMMAND", jobRow))
+}
+
+func jobRow(j *client.JobStatus) []string {
+	return []string{
+		number(j.ID), j.Name, j.User, j.State, number(j.Tasks), number(j.Waiting), number(j.Running), number(j.Succeeded), number(j.Failed),
+		brief(elapsed(j)), shorten(j.Command),
 	}
-	defer l.sayMore()
-	return printList(jobs, *l.asJSON, "ID NAME USER STATE TASKS WAITING RUNNING SUCCEEDED FAILED TIME COMMAND", func(j *client.JobStatus) []string {
-		return []string{
-			number(j.ID), j.Name, j.User, j.State, number(j.Tasks), number(j.Waiting), number(j.Running), number(j.Succeeded), number(j.Failed),
-			brief(elapsed(j)), shorten(j.Command),
-		}
-	})
 }
 
 func (l *listing) listTasks(ctx context.Context, job *client.Job) error {
-	tasks, err := gather(l, func(after uint64) ([]client.TaskInfo, error) { return job.Tasks(ctx, l.state, after, l.pageSize()) },
+	tasks := gather(l, func(after uint64, size int) ([]client.TaskInfo, error) { return job.Tasks(ctx, l.state, after, size) },
 		func(t *client.TaskInfo) (uint64, string) { return t.Task, t.State })
-	if err != nil {
-		return err
+	return l.conclude(printEach(tasks, *l.asJSON, "TASK STATE ATTEMPT HOST TIME ARGUMENTS CAUSE", taskRow))
+}
+
+func taskRow(t *client.TaskInfo) []string {
+	row := []string{number(t.Task), t.State, "", t.Host, "", shorten(strings.Join(t.Args, " ")), t.Cause}
+	if t.Attempt > 0 {
+		row[2], row[4] = number(t.Attempt), seconds(t.Seconds)
 	}
-	defer l.sayMore()
-	return printList(tasks, *l.asJSON, "TASK STATE ATTEMPT HOST TIME ARGUMENTS CAUSE", func(t *client.TaskInfo) []string {
-		row := []string{number(t.Task), t.State, "", t.Host, "", shorten(strings.Join(t.Args, " ")), t.Cause}
-		if t.Attempt > 0 {
-			row[2], row[4] = number(t.Attempt), seconds(t.Seconds)
-		}
-		return row
-	})
+	return row
 }
 
 func elapsed(job *client.JobStatus) time.Duration {
