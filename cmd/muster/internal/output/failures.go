@@ -17,6 +17,7 @@ import (
 const (
 	shownCauses   = 5
 	shownExamples = 3
+	shortCause    = 40 // leaves room for the examples on its line
 	// keptCauses bounds the memory of a job whose every failure has words of its own.
 	keptCauses = 100
 )
@@ -89,7 +90,11 @@ func (f *Failures) Print(screen *Screen, tasks uint64, advice string) {
 		for _, task := range g.examples {
 			examples = append(examples, describeTask(task.Number, task.Args))
 		}
-		fmt.Fprintf(&text, "  %*d  %s: %s", digits, g.count, shell.Printable(g.cause), strings.Join(examples, ", "))
+		gap := ": "
+		if len(g.cause) > shortCause {
+			gap = "\n" + strings.Repeat(" ", digits+4)
+		}
+		fmt.Fprintf(&text, "  %*d  %s%s%s", digits, g.count, shell.Printable(g.cause), gap, strings.Join(examples, ", "))
 		if g.count > uint64(len(g.examples)) {
 			text.WriteString(", ...")
 		}

@@ -173,7 +173,7 @@ func (a *attached) conclude(status client.JobStatus) error {
 	if a.cluster {
 		job = status.ID
 	}
-	tasks := status.Tasks + a.past.report(&a.tally.failures)
+	tasks := a.tally.ended + a.past.report(&a.tally.failures)
 	if a.tally.failures.Count() > 0 {
 		advice := ""
 		// After an early end, more than the failed tasks is left to do.
@@ -184,7 +184,13 @@ func (a *attached) conclude(status client.JobStatus) error {
 	}
 	if !status.Broken && (status.Reason != "" || status.State == client.Cancelled) {
 		a.screen.EndLine()
-		a.say("%s; %s did not finish", cmp.Or(status.Reason, "the job was cancelled"), output.Count(status.Tasks-min(status.Tasks, a.tally.ended), "task"))
+		reason := cmp.Or(status.Reason, "the job was cancelled")
+		if !status.Sealed {
+			reason += "; the rest of the input did not run"
+		} else if status.Cancelled > 0 {
+			reason += "; " + output.Count(status.Cancelled, "task") + " did not finish"
+		}
+		a.say("%s", reason)
 	}
 	return a.tally.verdict(status, a.job.Halt)
 }

@@ -6,9 +6,11 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/cmd/muster/internal/shell"
 )
@@ -40,7 +42,7 @@ muster's own error.`,
 
 // NewSubmitCommand returns `muster submit`.
 func NewSubmitCommand(env *shell.Env) *cobra.Command {
-	return newCommand(env, (*plan).submit, &cobra.Command{
+	cmd := newCommand(env, (*plan).submit, &cobra.Command{
 		Use:   "submit [options] [COMMAND] [::: VALUES | :::: FILES]...",
 		Short: "Hand a job to a driver and print its id",
 		Long: `Hand a job to a driver, print its id and return. By then the job is on the
@@ -50,6 +52,10 @@ as for "muster run". Follow the job with status, logs and wait.`,
   muster submit --after frames ./encode {} ::: 720 1080
   muster wait "$(muster submit --gpus 1 ./train --seed {} ::: 1 2 3)"`,
 	})
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		f.Hidden = f.Hidden || attachedOnly[f.Name] != "" || slices.Contains(displayOnly, f.Name) || f.Name == "have" || f.Name == "gpu-ids"
+	})
+	return cmd
 }
 
 func newCommand(env *shell.Env, start func(*plan, context.Context) error, cmd *cobra.Command) *cobra.Command {
@@ -74,7 +80,6 @@ func newCommand(env *shell.Env, start func(*plan, context.Context) error, cmd *c
 			return err
 		}
 		defer p.tasks.close()
-		p.inherited = inheritedWords(cmd.Flags())
 		if o.dryRun {
 			err = p.printLines(stdin)
 		} else {

@@ -19,13 +19,12 @@ import (
 // plan is a command line that has been checked, with its input open.
 type plan struct {
 	*options
-	env       *shell.Env
-	args      []string // all that followed the options
-	inherited []string
-	sources   []input.Source
-	tasks     *taskSource
-	template  *client.Template
-	typing    bool // the input comes from the keyboard
+	env      *shell.Env
+	args     []string // all that followed the options
+	sources  []input.Source
+	tasks    *taskSource
+	template *client.Template
+	typing   bool // the input comes from the keyboard
 }
 
 // newPlan reads no more of the input than its headers need.

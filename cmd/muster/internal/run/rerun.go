@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/spf13/pflag"
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/muster/muster/cmd/muster/internal/input"
@@ -43,7 +42,7 @@ func (p *plan) rerunAdvice(failed [][]string, job uint64, watched bool) string {
 		return lead + "run: " + line
 	}
 	if job != 0 {
-		return lead + "run: " + shellLine(slices.Concat([]string{"muster", "retry", strconv.FormatUint(job, 10)}, p.inherited))
+		return lead + "run: " + shellLine(slices.Concat([]string{"muster", "retry", strconv.FormatUint(job, 10)}, p.driverWords()))
 	}
 	if sources != nil && watched {
 		if line, err := p.lineWithFiles(flags, sources); err == nil {
@@ -143,7 +142,7 @@ func saveList(content string) (path string, err error) {
 }
 
 func (p *plan) flagWords(keep func(typedFlag) bool) []string {
-	words := slices.Concat([]string{"muster", "run"}, p.inherited)
+	words := slices.Concat([]string{"muster", "run"}, p.driverWords())
 	for _, f := range p.typed {
 		if keep(f) {
 			words = append(words, f.words...)
@@ -152,13 +151,14 @@ func (p *plan) flagWords(keep func(typedFlag) bool) []string {
 	return words
 }
 
-// inheritedWords writes out the flags that were set and that other commands share, such as --driver.
-func inheritedWords(set *pflag.FlagSet) (words []string) {
-	set.Visit(func(f *pflag.Flag) {
-		if _, own := f.Value.(flagValue); !own && f.NoOptDefVal == "" {
-			words = append(words, "--"+f.Name, f.Value.String())
-		}
-	})
+// driverWords writes out the flags that named the driver.
+func (p *plan) driverWords() (words []string) {
+	if p.env.Driver != "" {
+		words = append(words, "--driver", p.env.Driver)
+	}
+	if p.env.SecretFile != "" {
+		words = append(words, "--secret-file", p.env.SecretFile)
+	}
 	return words
 }
 
