@@ -63,9 +63,9 @@ func newRootCommand(env *shell.Env) *cobra.Command {
 		newStatusCommand(env), newWhyCommand(env), newLogsCommand(env), newWaitCommand(env),
 		newCancelCommand(env), newRetryCommand(env), newRemoveCommand(env), newExportCommand(env))
 	addGroup(root, "Run a cluster:",
-		newDriverCommand(env), newExecutorCommand(env), newExecutorsCommand(env), newPoolsCommand(env), newDrainCommand(env))
+		newDriverCommand(env), newExecutorCommand(env), newLaunchCommand(env), newExecutorsCommand(env), newPoolsCommand(env), newDrainCommand(env))
 	addGroup(root, "Study the scheduler:", newSimulateCommand(), newReplayCommand())
-	root.AddCommand(newVersionCommand())
+	root.AddCommand(newVersionCommand(), newManualCommand())
 	return root
 }
 

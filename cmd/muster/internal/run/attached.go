@@ -26,10 +26,11 @@ type attached struct {
 }
 
 func (p *plan) run(ctx context.Context) error {
-	a := &attached{plan: p, screen: output.NewScreen(os.Stdout, os.Stderr), cluster: p.namesDriver()}
+	a := &attached{plan: p, screen: output.NewScreen(os.Stdout, os.Stderr), cluster: p.namesDriver() || p.remote.wanted()}
 	if err := a.preparePrinter(); err != nil {
 		return err
 	}
+	defer a.remote.close()
 	c, err := a.connect(ctx)
 	if err != nil {
 		return err
@@ -87,6 +88,12 @@ func (a *attached) preparePrinter() error {
 func (a *attached) connect(ctx context.Context) (*client.Client, error) {
 	cfg := a.env.ClientConfig()
 	cfg.Log = cfg.Log.Hook(zerolog.HookFunc(func(*zerolog.Event, zerolog.Level, string) { a.screen.Erase() }))
+	if a.remote.wanted() {
+		return a.remote.open(ctx, a.plan, cfg, func(format string, args ...any) {
+			a.screen.Erase()
+			a.say(format, args...)
+		})
+	}
 	if a.cluster {
 		return a.openCluster(ctx, cfg)
 	}
@@ -170,7 +177,7 @@ func (a *attached) flush() error {
 // conclude sums up a job that has ended.
 func (a *attached) conclude(status client.JobStatus) error {
 	var job uint64
-	if a.cluster {
+	if a.cluster && !a.remote.wanted() {
 		job = status.ID
 	}
 	tasks := a.tally.ended + a.past.report(&a.tally.failures)

@@ -20,11 +20,12 @@ const (
 	outputSection     section = "Output"
 	controlSection    section = "Control"
 	schedulingSection section = "Scheduling"
+	hostsSection      section = "Other hosts, through ssh"
 	filesSection      section = "Files, with no shared disk"
 	hidden            section = ""
 )
 
-var sections = []section{inputSection, templateSection, pipeSection, outputSection, controlSection, schedulingSection, filesSection}
+var sections = []section{inputSection, templateSection, pipeSection, outputSection, controlSection, schedulingSection, hostsSection, filesSection}
 
 // flag is one option. The first of its names is the one that --help shows, and a single letter is its short form.
 type flag struct {
@@ -113,6 +114,11 @@ func (o *options) flags() map[section][]flag {
 			{"name", text(&job.Name, "NAME"), "a name to find the job by"},
 			{"after", text(&job.After, "JOB"), "start once that job has succeeded"},
 		},
+		hostsSection: {
+			{"sshlogin S", texts(&o.remote.lists, "HOSTS"), "run there, as in node1,4/me@node2,: (: is here)"},
+			{"sshloginfile slf", texts(&o.remote.files, "FILE"), "read such hosts from a file"},
+			{"ssh", text(&o.remote.command, "COMMAND"), "use this for ssh, as in 'ssh -J gateway'"},
+		},
 		filesSection: {
 			{"basefile bf", texts(&command.BaseFiles, "PATH"), "send a file or folder that all tasks need"},
 			{"transferfile tf transfer-files", texts(&command.TransferFiles, "TEMPLATE"), "send a task's own input"},
@@ -134,9 +140,10 @@ func (o *options) flags() map[section][]flag {
 			{"group", choice(&out.grouping, byTask), ""},
 			{"no-keep-order no-k", choice(&out.keepOrder, false), ""},
 			{"silent", choice(&out.verbose, false), ""},
+			{"controlmaster M", on(new(bool)), ""},
 			{"transfer", on(&o.transfer), ""},
 			{"trc", texts(&o.trc, "TEMPLATE"), ""},
-			{"will-cite nn no-notice gnu plain cleanup", on(new(bool)), ""},
+			{"will-cite nn no-notice gnu plain cleanup filter-hosts", on(new(bool)), ""},
 		},
 	}
 }

@@ -14,6 +14,7 @@ type options struct {
 	command client.Command
 	job     client.JobOptions
 	machine machineOptions
+	remote  remote
 
 	envRequests []string
 	transfer    bool

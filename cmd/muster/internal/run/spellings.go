@@ -18,7 +18,7 @@ func bare(name string) string {
 // lacking lists the options of GNU parallel that muster has not, each with the nearest that it has.
 var lacking = []struct{ names, nearest string }{
 	{"X m xargs s max-chars", "use -n N or -N N to give each task N arguments"},
-	{"S sshlogin sshloginfile slf ssh controlmaster M sshdelay filter-hosts rsync-opts", "start executors with `muster launch ssh`, then use --driver"},
+	{"sshdelay rsync-opts", "-S logs in to each host once, and files go over that connection"},
 	{"onall nonall", "use --require {} with the hosts as values"},
 	{"hostgroups hgrp", "use --require HOSTS or --resource NAME=N"},
 	{"results res files files0 output-as-files output-as-files0", "use --stdout TEMPLATE and --stderr TEMPLATE, or --json"},

@@ -15,6 +15,8 @@ var attachedOnly = map[string]string{
 	"resume":        "the driver never repeats a finished task",
 	"resume-failed": "use `muster retry JOB`",
 	"return":        "use `muster run`, or --stdout on a shared disk",
+	"sshlogin":      "add hosts to the driver with `muster launch ssh`",
+	"sshloginfile":  "add hosts to the driver with `muster launch ssh`",
 	"trc":           "use `muster run`, or --stdout on a shared disk",
 }
 

@@ -30,7 +30,10 @@ const (
 	loginForm = "write [CORES/][SSH COMMAND ][USER@]HOST[:PORT], or : for this machine"
 )
 
-var errTooManyHosts = fmt.Errorf("more than %d hosts are named; start several launchers", maxHosts)
+var (
+	errTooManyHosts = fmt.Errorf("more than %d hosts are named; start several launchers", maxHosts)
+	errPassword     = errors.New("a host is written with a password, which muster does not take; use a key, or ssh's ControlMaster")
+)
 
 // Login is one host and the way to it, as GNU parallel writes it.
 type Login struct {
@@ -159,7 +162,9 @@ func (r *loginReader) add(text string) error {
 	if err == nil {
 		hosts, err = expandRanges(login.Host)
 	}
-	if err != nil {
+	if errors.Is(err, errPassword) {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("the host %.80q: %w", text, err)
 	}
 	for _, login.Host = range hosts {
@@ -193,12 +198,14 @@ func parseLogin(text string) (login Login, err error) {
 		login.User, text = text[:at], text[at+1:]
 	}
 	if strings.Contains(login.User, ":") {
-		return login, errors.New("muster takes no password; use a key, or ssh's ControlMaster")
+		return login, errPassword
 	}
 	if login.Host, login.Port, err = splitPort(text); err != nil {
 		return login, err
 	}
-	odd := func(r rune) bool { return r == '/' || r == ',' && !strings.Contains(text, "[") || !unicode.IsPrint(r) }
+	odd := func(r rune) bool {
+		return r == '/' || (r == ',' || r == ']') && !strings.Contains(text, "[") || !unicode.IsPrint(r)
+	}
 	if login.Host == "" || strings.HasPrefix(login.Host, "-") || strings.HasPrefix(login.User, "-") || strings.ContainsFunc(login.User+login.Host, odd) {
 		return login, errors.New(loginForm)
 	}
