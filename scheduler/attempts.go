@@ -158,7 +158,7 @@ func (m *TaskSetManager) begin(now time.Duration, p *placement) (id AttemptID, e
 	t.running++
 	t.attempts = uint16(min(earlier+1, math.MaxUint16))
 	m.addLoad(m.weightOfAttempt())
-	m.servedAt, m.group.pool.servedAt, m.idleSince = table.next, table.next, now
+	m.idleSince = now
 	return a.id, earlier
 }
 

@@ -23,7 +23,7 @@ func (p Policy) String() string {
 // switches names every way in which the policies differ. Spark has all off.
 type switches struct {
 	rerank         bool // rank again after each placement, within a work budget
-	shareByCores   bool // a share counts cores, not attempts; sets that tie take turns
+	shareByCores   bool // a share counts cores, not attempts; sets that hold none take turns
 	lowestFirst    bool // a task that waits again lines up by index, not on top
 	weighLocality  bool // wait for a place only as long as running elsewhere would cost
 	avoidSlowHosts bool // learn executors' speeds, and keep the ends of sets off slow ones

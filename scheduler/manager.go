@@ -8,6 +8,8 @@ import (
 // TaskSetManager follows one TaskSet from submission to removal. It delegates
 // to small types for its tasks, pending lists, locality, speculation and failures.
 type TaskSetManager struct {
+	// What every decision reads comes first: with thousands of sets, a decision
+	// costs about as much as the cache lines that it touches.
 	s     *TaskScheduler
 	need  *need
 	group *needGroup
@@ -24,32 +26,32 @@ type TaskSetManager struct {
 	horizon       int32
 
 	waiting, succeeded, failed int
-	queued, delayed, timers    int
 	attempts                   []int32 // slots in the attempt table
 	// load is what counts toward its share.
 	load int
-	// servedAt is the number of attempts that had launched, in all sets, at its last launch.
-	servedAt AttemptID
+	// servedAt is the turn of its submission, or of its last launch or end.
+	servedAt   int64
+	submission int64
 	// idleSince is its last launch, or when it last gained work after having none.
 	idleSince time.Duration
-	gapEnds   time.Duration
-	starving  starvation
 
-	turn     turn
-	lengths  taskLengths
-	tasks    taskTable
-	locality localityState
-	pending  pendingTasks
-	history  map[int32]*taskHistory
-
+	turn       turn
+	lengths    taskLengths
+	locality   localityState
+	history    map[int32]*taskHistory
+	tasks      taskTable
 	spec       TaskSet
+	gang       gangState
+	starving   starvation
 	stragglers stragglers
 	exclusions setExclusions
-	gang       gangState
-	choices    choices
-	submission int64
-	livePos    int // in TaskScheduler.live
-	poolPos    int // in Pool.members
+	pending    pendingTasks
+
+	queued, delayed, timers int
+	gapEnds                 time.Duration
+	choices                 choices
+	livePos                 int // in TaskScheduler.live
+	poolPos                 int // in Pool.members
 }
 
 func newTaskSetManager(s *TaskScheduler, now time.Duration, set TaskSet, n *need) *TaskSetManager {
@@ -61,13 +63,28 @@ func newTaskSetManager(s *TaskScheduler, now time.Duration, set TaskSet, n *need
 	}
 	m := &TaskSetManager{
 		s: s, spec: set, need: n, live: true, horizon: MaxTasks,
-		submission: s.submissions, servedAt: s.attempts.next, idleSince: now,
+		submission: s.submissions, servedAt: s.pools.nextTurn(), idleSince: now,
 		tasks: taskTable{first: first, end: first, base: first},
 	}
 	m.node = newRankNode(m)
 	m.exclusions.deadline, m.starving.since = never, never
 	m.lengths.avoidingSince = never
 	return m
+}
+
+// prefetch reads from each cache line that a finish and a launch will need, so
+// that the misses overlap instead of following one another. Go has no prefetch
+// instruction; the sum is stored only so that the reads are not optimised away.
+func (m *TaskSetManager) prefetch() {
+	sum := m.waiting + m.load + int(m.turn.round) + m.lengths.log.samples + m.locality.remote + len(m.tasks.pages) +
+		m.tasks.firstPage.settled + m.spec.Priority + m.spec.MaxRunning + m.stragglers.marked + len(m.exclusions.executors) + len(m.pending.places)
+	if fresh := m.pending.noPref[regular].fresh; len(fresh) > 0 {
+		sum += int(fresh[0]) + int(m.attempts[0])
+		if t := m.tasks.at(fresh[0]); t != nil {
+			sum += int(t.flags)
+		}
+	}
+	m.s.round.prefetched = sum
 }
 
 func (m *TaskSetManager) capped() bool {

@@ -22,6 +22,8 @@ type round struct {
 	unfinished bool
 	pass       int64
 
+	prefetched int
+
 	made       []*WorkerOffer
 	queue      []*TaskSetManager
 	asideSets  []*TaskSetManager

@@ -47,6 +47,7 @@ func (s *TaskScheduler) Finish(now time.Duration, id AttemptID, runTime time.Dur
 		return
 	}
 	m := s.attempts.at(slot).set
+	m.prefetch()
 	var a attempt
 	t := m.end(slot, &a)
 	a.on.stalled, a.on.lastSuccess = false, now

@@ -62,9 +62,9 @@ func (pl *placeLevel) hasWork(tasks *taskTable) bool {
 
 // pendingTasks is the pending lists of a set.
 type pendingTasks struct {
+	places                  []*place    // by placeID
 	noPref, all             [2]taskList // by listKind
 	executors, hosts, racks placeLevel
-	places                  []*place // by placeID
 	freeIDs                 []placeID
 	pushes                  uint32
 }

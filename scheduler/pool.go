@@ -22,7 +22,7 @@ type Pool struct {
 	ready    rankHeap[*needGroup]
 	groups   map[string]*needGroup
 	load     int
-	servedAt AttemptID
+	servedAt int64
 	byName   int64 // its position among the pools
 	members  []*TaskSetManager
 }
@@ -30,13 +30,19 @@ type Pool struct {
 // needGroup is the sets of a pool whose tasks need the same. When offers have
 // no room for that, a round passes over all of them at once.
 type needGroup struct {
-	pool    *Pool
-	node    rankNode[*needGroup]
-	ready   rankHeap[*TaskSetManager]
-	aside   bool
-	choices choices // of its sets that have no conditions of their own
-	key     string
-	sets    int
+	pool  *Pool
+	node  rankNode[*needGroup]
+	ready rankHeap[*TaskSetManager]
+	// A set whose attempt ends mostly wins the slot back and so regains its rank.
+	// Until another set changes, it is the climber: the heap keeps its old rank.
+	climber   *TaskSetManager
+	climbedTo rank
+	best      *TaskSetManager
+	need      *need
+	aside     bool
+	choices   choices // of its sets that have no conditions of their own
+	key       string
+	sets      int
 }
 
 // SchedulableBuilder says in which pool a task set hangs.
@@ -74,6 +80,7 @@ type poolTree struct {
 	configured map[string]PoolConfig
 	sorted     []*Pool // by name
 	ready      rankHeap[*Pool]
+	turns      int64 // a clock that orders submissions, launches and ends
 	// readySets counts the sets in the heaps. While there is only one, its rank
 	// is of no consequence and is left stale.
 	readySets int
@@ -144,12 +151,12 @@ func (tree *poolTree) add(m *TaskSetManager) {
 	key := fmt.Sprintf("%#v", *m.need)
 	g := p.groups[key]
 	if g == nil {
-		g = &needGroup{pool: p, key: key}
+		g = &needGroup{pool: p, key: key, need: m.need}
 		g.node = newRankNode(g)
 		p.groups[key] = g
 	}
 	g.sets++
-	m.group, m.poolPos = g, len(p.members)
+	m.group, m.need, m.poolPos = g, g.need, len(p.members)
 	p.members = append(p.members, m)
 }
 
@@ -173,7 +180,7 @@ func (tree *poolTree) best() *TaskSetManager {
 	if len(tree.ready) == 0 {
 		return nil
 	}
-	return tree.ready[0].owner.ready[0].owner.ready[0].owner
+	return tree.ready[0].owner.ready[0].owner.best
 }
 
 // inOrder returns the sets that pass the filter, best claim first.
@@ -212,25 +219,33 @@ func (p *Pool) rankInto(r *rank) {
 	// Floats that are not negative order as their bits do.
 	r.claim = int64(math.Float64bits(float64(p.load) / float64(per)))
 	if p.policy.shareByCores {
-		r.tie = int64(p.servedAt)
+		r.tie = p.servedAt
 	}
 }
 
 func (m *TaskSetManager) rankInto(r *rank) {
 	r.class, r.claim, r.serial = ^int64(m.spec.Priority), int64(m.load), m.submission
-	r.tie, r.size = int64(m.spec.Stage), 0
+	r.tie = int64(m.spec.Stage)
 	switch {
 	case m.group.pool.config.Mode == FIFO:
 		r.claim = int64(m.spec.Job)
-	case m.s.policy.shareByCores:
+	case m.load == 0 && m.s.policy.shareByCores:
 		// Taking turns keeps a set from starving where there are more sets than cores.
-		r.tie, r.size = int64(m.servedAt), int64(m.waiting)
+		r.tie = m.servedAt
 	}
 }
 
+func (tree *poolTree) nextTurn() int64 {
+	tree.turns++
+	return tree.turns
+}
+
 func (m *TaskSetManager) addLoad(load int) {
-	m.load += load
-	m.group.pool.load += load
+	p, turn := m.group.pool, m.s.pools.nextTurn()
+	m.load, m.servedAt = m.load+load, turn
+	if p.load += load; load > 0 || p.load == 0 {
+		p.servedAt = turn
+	}
 }
 
 // refresh puts the set where it now belongs in the heaps.
@@ -256,20 +271,40 @@ func (m *TaskSetManager) refresh() {
 func (tree *poolTree) place(m *TaskSetManager, ready bool) {
 	g := m.group
 	tree.readySets -= len(g.ready)
-	if ready {
-		m.rankInto(&m.node.rank)
-		g.ready.update(&m.node)
-	} else {
-		g.ready.remove(&m.node)
-	}
+	g.place(m, ready)
 	tree.readySets += len(g.ready)
 	tree.refresh(g)
+}
+
+// place updates a set's position, and with it the group's best set and rank.
+func (g *needGroup) place(m *TaskSetManager, ready bool) {
+	if other := g.climber; other != nil && other != m {
+		other.node.rank = g.climbedTo
+		g.ready.update(&other.node)
+	}
+	g.climber, g.best = nil, nil
+	r := &g.climbedTo
+	m.rankInto(r)
+	switch {
+	case !ready:
+		g.ready.remove(&m.node)
+	case m.node.pos < 0 || m.node.rank.before(r):
+		m.node.rank = *r
+		g.ready.update(&m.node)
+	case r.before(&m.node.rank):
+		g.climber = m
+	}
+	switch {
+	case g.climber != nil && r.before(&g.ready[0].rank):
+		g.best, g.node.rank = m, *r
+	case len(g.ready) > 0:
+		g.best, g.node.rank = g.ready[0].owner, g.ready[0].rank
+	}
 }
 
 func (tree *poolTree) refresh(g *needGroup) {
 	p := g.pool
 	if !g.aside && len(g.ready) > 0 {
-		g.node.rank = g.ready[0].rank
 		p.ready.update(&g.node)
 	} else {
 		p.ready.remove(&g.node)

@@ -7,7 +7,6 @@ type rank struct {
 	class  int64 // priority, or whether a pool is short of its minimum share
 	claim  int64
 	tie    int64
-	size   int64
 	serial int64
 }
 
@@ -19,8 +18,6 @@ func (r *rank) before(o *rank) bool {
 		return r.claim < o.claim
 	case r.tie != o.tie:
 		return r.tie < o.tie
-	case r.size != o.size:
-		return r.size < o.size
 	}
 	return r.serial < o.serial
 }

@@ -45,6 +45,9 @@ type taskTable struct {
 	first, end int32
 	base       int32 // the index at which pages[0] starts
 	pages      []*page
+	// Most sets have one page. Holding it here saves two cache misses per lookup.
+	firstPage      page
+	firstDirectory [1]*page
 }
 
 func (tt *taskTable) count() int { return int(tt.end - tt.first) }
@@ -97,6 +100,10 @@ func (tt *taskTable) add(count int) {
 
 // lastPage returns the page that the next task goes on.
 func (tt *taskTable) lastPage() *page {
+	if tt.end == tt.first {
+		tt.firstDirectory[0] = &tt.firstPage
+		tt.pages = tt.firstDirectory[:]
+	}
 	if int(tt.end-tt.base) == len(tt.pages)<<pageBits {
 		tt.pages = append(tt.pages, &page{})
 	}
@@ -146,5 +153,7 @@ func (tt *taskTable) settle(index int32) []placeID {
 	}
 	tt.pages = tt.pages[kept:]
 	tt.base += int32(kept) << pageBits
-	return p.places
+	places := p.places
+	*p = page{}
+	return places
 }
