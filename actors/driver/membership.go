@@ -22,8 +22,11 @@ func (d *DriverActor) register(m *messages.RegisterExecutor) {
 	} else if m.Request < e.Request {
 		return
 	}
-	d.heard(e)
+	// A repeat is no sign of life: an executor that cannot hear the answers would keep its tasks for ever.
 	fresh := m.Request > e.Request
+	if fresh || e.Phase == fleet.Admitting {
+		d.heard(e)
+	}
 	e.Request, e.Draining = m.Request, e.Draining || m.Draining
 	switch {
 	case e.Phase == fleet.Admitting:
