@@ -43,8 +43,12 @@ func (r *remote) open(ctx context.Context, p *plan, cfg client.Config, say func(
 	if r.stateDir, err = os.MkdirTemp("", "muster-run-"); err != nil {
 		return nil, err
 	}
-	if r.driver, err = driver.Start(driver.Config{Listen: "127.0.0.1:0", StateDir: r.stateDir, Log: cfg.Log}); err != nil {
+	page := p.machine.http
+	page.Listen, p.machine.http = cmp.Or(page.Listen, driver.HTTPOff), driver.HTTP{}
+	if r.driver, err = driver.Start(driver.Config{Listen: "127.0.0.1:0", StateDir: r.stateDir, HTTP: page, Log: cfg.Log}); err != nil {
 		return nil, err
+	} else if link := r.driver.Link(); link != "" {
+		say("web page: %s", link)
 	}
 	cfg.Driver, cfg.SecretFile = r.driver.Address(), r.driver.SecretFile()
 	cluster, err := launch.Find(cfg.Driver, cfg.SecretFile)
@@ -86,6 +90,8 @@ func (r *remote) logins(p *plan) ([]ssh.Login, error) {
 		return nil, errors.New("-S starts a driver of its own, so --driver cannot apply; to add hosts to that driver, use `muster launch ssh`")
 	case p.job.After != "":
 		return nil, errors.New("-S starts a driver of its own, which has no job for --after to wait for")
+	case p.machine.have != nil || p.machine.gpuIDs != nil:
+		return nil, errors.New("--have and --gpu-ids describe this machine, not the hosts of -S; use `muster launch ssh HOST... -- --resource NAME=N` with a driver")
 	case hostsOnStdin && len(p.sources) == 0:
 		return nil, errors.New("standard input cannot hold both the hosts and the values; give the values after ::: or ::::")
 	}
