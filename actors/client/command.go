@@ -62,6 +62,17 @@ type Task struct {
 	Number uint64
 }
 
+// Args makes one task of each value.
+func Args(values ...string) iter.Seq2[Task, error] {
+	return func(yield func(Task, error) bool) {
+		for _, value := range values {
+			if !yield(Task{Args: []string{value}}, nil) {
+				return
+			}
+		}
+	}
+}
+
 // Submit starts a job that runs command once for each of tasks, and returns as soon as the job
 // exists. Tasks start while the rest are still being read, on another goroutine, for as long as ctx
 // lasts. An error from tasks breaks the input off: the job fails once the tasks before it have ended.

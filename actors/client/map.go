@@ -65,9 +65,14 @@ func AsCompleted[In, Out any](ctx context.Context, c *Client, f Func[In, Out], i
 
 func attached[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In], o ResultOptions) iter.Seq2[Value[Out], error] {
 	return func(yield func(Value[Out], error) bool) {
-		// The input outlives ctx until the job is cancelled, or the job would look abandoned meanwhile.
+		if ctx.Err() != nil {
+			yield(Value[Out]{}, context.Cause(ctx))
+			return
+		}
+		// Tasks can start before Start returns, so it outlives ctx for a moment: only then is there
+		// a job to cancel.
 		submitting, stop := context.WithCancel(context.WithoutCancel(ctx))
-		detach := context.AfterFunc(ctx, stop)
+		detach := context.AfterFunc(ctx, func() { time.AfterFunc(cancelPatience, stop) })
 		job, err := Start(submitting, c, f, inputs)
 		if detach(); err != nil {
 			stop()

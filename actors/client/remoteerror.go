@@ -84,6 +84,9 @@ func (e *remoteError) keepValue(value reflect.Value) {
 	if !value.IsValid() {
 		return
 	}
+	if value.Kind() == reflect.Uintptr { // syscall.Errno, of a kind that CBOR does not take
+		value = reflect.ValueOf(value.Uint())
+	}
 	if value.Kind() != reflect.Struct {
 		e.Value, _ = encoder().Marshal(value.Interface())
 		return
@@ -121,6 +124,12 @@ func (e *remoteError) As(target any) bool {
 	if to.SetZero(); to.Kind() == reflect.Pointer {
 		to.Set(reflect.New(to.Type().Elem()))
 		to = to.Elem()
+	}
+	if to.Kind() == reflect.Uintptr {
+		var number uint64
+		_ = decode(e.Value, &number)
+		to.SetUint(number)
+		return true
 	}
 	if to.Kind() != reflect.Struct {
 		_ = decoder().Unmarshal(e.Value, to.Addr().Interface())

@@ -112,7 +112,7 @@ func routeTo(driver string) (string, error) {
 func tryListen(address hostPort) (int, error) {
 	listener, err := net.Listen("tcp", address.String())
 	if err != nil {
-		return 0, fmt.Errorf("cannot listen on %s: %w; choose another address or port", address, innermost(err))
+		return 0, fmt.Errorf("cannot listen on %s: %w; choose another with --listen", address, innermost(err))
 	}
 	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
 }

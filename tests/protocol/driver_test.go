@@ -43,11 +43,7 @@ func (s *stage) start() {
 func (s *stage) submit(command client.Command, o client.JobOptions, args ...string) *client.Job {
 	s.t.Helper()
 	o.NoPipelining = true
-	job, err := s.client.Submit(s.t.Context(), command, func(yield func(client.Task, error) bool) {
-		for _, arg := range args {
-			yield(client.Task{Args: []string{arg}}, nil)
-		}
-	}, o)
+	job, err := s.client.Submit(s.t.Context(), command, client.Args(args...), o)
 	check(s.t, err)
 	check(s.t, job.Accepted(s.t.Context()))
 	harness.Eventually(s.t, "the scheduler has every task", func() bool {
