@@ -26,9 +26,11 @@ type Analysis struct {
 	Median    float64 `json:"median"`
 	P95       float64 `json:"p95"`
 	Histogram []Bin   `json:"histogram"`
-	Slowest   []Slow  `json:"slowest"`
-	Causes    []Cause `json:"causes"`
-	Hosts     []Host  `json:"hosts"`
+	// StragglerSeconds is the length from which an attempt is a straggler.
+	StragglerSeconds float64 `json:"straggler_seconds"`
+	Slowest          []Slow  `json:"slowest"`
+	Causes           []Cause `json:"causes"`
+	Hosts            []Host  `json:"hosts"`
 }
 
 // Slow is one of the longest attempts.
@@ -73,6 +75,7 @@ func (d *Digest) Analysis(running []Live, now time.Time, inputOf func(index uint
 		Median: d.durations.quantile(0.5), P95: d.durations.quantile(0.95), Histogram: d.durations.bins(),
 		Slowest: []Slow{}, Causes: d.failures.largest(), Hosts: d.failingHosts(),
 	}
+	a.StragglerSeconds = max(stragglerFactor*a.Median, shortestStraggler.Seconds())
 	for n, count := range d.near {
 		a.Locality[nearness(n).String()] = count
 	}
@@ -86,7 +89,7 @@ func (d *Digest) Analysis(running []Live, now time.Time, inputOf func(index uint
 		slowest = withSlow(slowest, &s, running[i].Input)
 	}
 	for _, s := range slowest {
-		straggler := d.durations.total > 0 && s.length() >= shortestStraggler && s.length().Seconds() >= stragglerFactor*a.Median
+		straggler := d.durations.total > 0 && s.length().Seconds() >= a.StragglerSeconds
 		a.Slowest = append(a.Slowest, Slow{s.bar(), d.lanes[s.lane].host, s.args, straggler})
 	}
 	return a
