@@ -47,11 +47,11 @@ func (m *TaskSetManager) leavesHeadroom(now time.Duration, e *executor) bool {
 	if s.cluster.spare > s.headroom.cores || e.speed.slow || e.offer.Cores != 1 {
 		return false
 	}
-	if m.load < s.headroom.cores || m.waiting <= s.cluster.freeFastCores || m.starving.held > 0 ||
+	if m.load == 0 || m.waiting <= s.cluster.freeFastCores || m.starving.held > 0 ||
 		m.spec.Gang || m.spec.Require || m.spec.Priority > 0 || m.group.pool.config.Mode == FIFO {
 		return false
 	}
-	if length := m.lengths.log; length.samples > 0 && length.mean <= max(s.speeds.firstLength.mean, 0) {
+	if length := m.lengths.log; length.samples > 0 && length.mean <= max(s.speeds.logGuess, 0) {
 		return false
 	}
 	s.reconsiderBy(now, never)

@@ -60,8 +60,10 @@ type executorSpeed struct {
 type speedModel struct {
 	logPenalty [Any + 1]runningMean
 	noise      runningMean // the variance of one observation
-	// firstLength is the log of the length of sets' first results: the guess for a new set.
-	firstLength runningMean
+	// firstRate is 1 over the seconds of sets' first results. It gives the guess for a
+	// new set, and leans short because a needless wait hurts a short task most.
+	firstRate runningMean
+	logGuess  float64
 	// turnover is the time for which an attempt holds its cores, in nanoseconds.
 	turnover  runningMean
 	logMedian float64 // of the executors' slowness
@@ -106,7 +108,8 @@ func (m *TaskSetManager) measure(a *attempt, runTime time.Duration) {
 	}
 	length := math.Log(float64(runTime)/float64(time.Second)) - host.mean - penalty.mean
 	if set.samples == 0 {
-		model.firstLength.add(length)
+		model.firstRate.add(math.Exp(-length))
+		model.logGuess = -math.Log(model.firstRate.mean)
 	} else {
 		surprise := length - set.mean
 		model.noise.add(surprise * surprise)
@@ -124,17 +127,17 @@ var logShortestTelling = math.Log(shortestTelling.Seconds())
 
 // expectedLength guesses how long a task of the set takes where it prefers to run.
 func (m *TaskSetManager) expectedLength() (length time.Duration, known bool) {
-	model, from := &m.s.speeds, &m.lengths.log
+	model, log := &m.s.speeds, m.lengths.log.mean
 	switch {
-	case from.samples > 0:
+	case m.lengths.log.samples > 0:
 	case m.spec.Estimate > 0:
 		return m.spec.Estimate, true
-	case model.firstLength.samples > 0:
-		from = &model.firstLength
+	case model.firstRate.samples > 0:
+		log = model.logGuess
 	default:
 		return 0, false
 	}
-	return time.Duration(math.Exp(from.mean+model.logMedian) * float64(time.Second)), true
+	return time.Duration(math.Exp(log+model.logMedian) * float64(time.Second)), true
 }
 
 // classifySpeeds compares each measured executor with the median.
