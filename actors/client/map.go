@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/messages"
@@ -32,7 +33,7 @@ type Value[Out any] struct {
 // for good cancels the others, and its *TaskError is returned; so does the end of ctx.
 func Map[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs []In) ([]Out, error) {
 	outputs := make([]Out, len(inputs))
-	for value, err := range AsCompleted(ctx, c, f, slices.Values(inputs)) {
+	for value, err := range attached(ctx, c, f, slices.Values(inputs), ResultOptions{}) {
 		if err := cmp.Or(err, value.Err); err != nil {
 			return nil, err
 		}
@@ -49,7 +50,7 @@ func Map[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs []
 // Leaving the loop, or the end of ctx, cancels the job.
 func Stream[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In]) iter.Seq2[Out, error] {
 	return func(yield func(Out, error) bool) {
-		for value, err := range attached(ctx, c, f, inputs, ResultOptions{Ordered: true}) {
+		for value, err := range paced(ctx, c, f, inputs, ResultOptions{Ordered: true}) {
 			if !yield(value.Out, cmp.Or(err, value.Err)) {
 				return
 			}
@@ -60,7 +61,38 @@ func Stream[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs
 // AsCompleted is Stream with each result as soon as its task ends. A task's failure is in its
 // Value; an error beside it is the job's, and is the last.
 func AsCompleted[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In]) iter.Seq2[Value[Out], error] {
-	return attached(ctx, c, f, inputs, ResultOptions{})
+	return paced(ctx, c, f, inputs, ResultOptions{})
+}
+
+// maxAhead is how far the inputs may be read ahead of the results that have been yielded.
+const maxAhead = 1 << 18
+
+// paced is attached for inputs that may be endless, which a driver would otherwise store without end.
+func paced[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In], o ResultOptions) iter.Seq2[Value[Out], error] {
+	return func(yield func(Value[Out], error) bool) {
+		var ahead atomic.Int64
+		room := make(chan struct{}, 1)
+		defer close(room) // by then the job is cancelled, which ends the input
+		held := func(give func(In) bool) {
+			for in := range inputs {
+				for open := ahead.Add(1) > maxAhead; open && ahead.Load() > maxAhead; {
+					_, open = <-room
+				}
+				if !give(in) {
+					return
+				}
+			}
+		}
+		for value, err := range attached(ctx, c, f, held, o) {
+			if !yield(value, err) {
+				return
+			}
+			// Waking the reader only when it has much to do keeps the chunks full.
+			if ahead.Add(-1) == maxAhead/2 && len(room) == 0 {
+				room <- struct{}{}
+			}
+		}
+	}
 }
 
 func attached[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In], o ResultOptions) iter.Seq2[Value[Out], error] {

@@ -91,12 +91,21 @@ func TestMapKeepsTheOrderOfManyInputs(t *testing.T) {
 
 func TestLeavingAnEndlessStreamCancelsItsJob(t *testing.T) {
 	bothWays(t, double, func(t *testing.T, c *client.Client) {
+		var read atomic.Int64
+		endless := func(yield func(int) bool) {
+			for yield(int(read.Add(1) - 1)) {
+				continue
+			}
+		}
 		next := 0
-		for n, err := range client.Stream(t.Context(), c, double, counting(math.MaxInt)) {
+		for n, err := range client.Stream(t.Context(), c, double, endless) {
 			if check(t, err); n != 2*next {
 				t.Fatalf("result %d is %d", next, n)
 			}
-			if next++; next == 5000 {
+			if ahead := read.Load() - int64(next); ahead > 270_000 {
+				t.Fatalf("%d inputs were read ahead", ahead)
+			}
+			if next++; next == 300_000 {
 				break
 			}
 		}

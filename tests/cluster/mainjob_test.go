@@ -114,3 +114,12 @@ func TestAnExecutorOutlivesItsBinary(t *testing.T) {
 	c.Script("rm copy; echo junk > copy")
 	expectLines(t, c.Must("run", "echo", ":::", "a"), "a")
 }
+
+func TestOneSlotRunsTasksInOrderThoughShortOnesAreQueued(t *testing.T) {
+	t.Parallel()
+	s := harness.NewShell(t)
+	s.Must(over(600, "run", "-j1", "echo {} >> order; (({} % 20)) || sleep 0.02")...)
+	if got := strings.Fields(s.Read("order")); !slices.Equal(got, numbers(600)) {
+		t.Fatal(got)
+	}
+}

@@ -35,6 +35,9 @@ type Slots struct {
 	notified bool
 	sweeping bool
 	draining bool
+	// blocked is set from a hand-back until the driver launches on a free core. Attempts that are
+	// queued meanwhile would overtake those that were handed back.
+	blocked bool
 	// commands counts running commands, which Close waits for; a function may never return.
 	commands sync.WaitGroup
 }
@@ -111,8 +114,8 @@ func (s *Slots) Launch(tasks []messages.TaskLaunch) {
 	for i := range tasks {
 		a := &batch[i]
 		a.TaskLaunch, a.job, a.arrived, a.unannounced = &tasks[i], s.jobs[tasks[i].Ref.Run], now, tasks[i].Queued
-		switch {
-		case s.draining:
+		switch s.blocked = s.blocked && a.Queued; {
+		case s.draining || s.blocked:
 			s.report(a, messages.TaskEnded, &messages.Outcome{Cause: messages.Returned})
 		case a.job == nil:
 			s.report(a, messages.TaskEnded, work.Broken(fmt.Errorf("executor %s was not sent the job's template", s.site.Executor)))
@@ -232,9 +235,10 @@ func (s *Slots) sweep() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sweeping = false
-	overdue := time.Now().Add(-queueDeadline)
-	if len(s.queue) > 0 && s.queue[0].arrived.Before(overdue) {
-		s.handBack(func(a *attempt) bool { return a.Queued && a.arrived.Before(overdue) })
+	if len(s.queue) > 0 && time.Since(s.queue[0].arrived) > queueDeadline {
+		waiting := len(s.queue)
+		s.handBack(func(a *attempt) bool { return a.Queued })
+		s.blocked = s.blocked || len(s.queue) < waiting
 	}
 	for _, a := range s.running {
 		if a.unannounced && !a.committing {
