@@ -107,3 +107,14 @@ func TestAnExecutorThatJoinedOnAFullDiskIsAwaitedAfterARestart(t *testing.T) {
 		return strings.Contains(c.Script("cat "+c.StateDir+"/executors").Stdout, "beta-")
 	})
 }
+
+func TestASubmissionThatFindsNoRoomSaysSoAndGoesOnLater(t *testing.T) {
+	c := working(t, "--max-state-size", "1M")
+	first := c.finish(0, printBytes, ":::", "900000")
+	c.Write("list", numbers(1, 50000))
+	submit := c.Start("submit", gated, "::::", "list")
+	awaitOutput(t, submit.Stderr, "job 2 waits: no room is left")
+	c.Must("rm", first)
+	same(t, "stdout", submit.Wait().Stdout, "2\n")
+	same(t, "tasks", c.Status("2").Tasks, 50000)
+}

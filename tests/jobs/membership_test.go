@@ -31,19 +31,31 @@ func (c *cluster) awaitMember(host string, present bool) {
 // onHost is gated by host: it notes the host and its own process, and waits for HOST.go.
 const onHost = "echo $$ >$MUSTER_HOST.pid; echo $MUSTER_HOST >>ran; until [ -e $MUSTER_HOST.go ]; do sleep 0.02; done; echo {} $MUSTER_HOST"
 
-func TestAPausedDriverDeclaresNobodyDead(t *testing.T) {
-	const timeout = 3 * time.Second
-	c := working(t, "--executor-timeout", timeout.String())
-	job := c.Submit(gated, ":::", "a")
-	c.awaitStarts(1)
-	c.Driver.Signal(syscall.SIGSTOP)
-	time.Sleep(timeout) // the pause is what is tested
-	awaitOutput(t, c.executor.Stderr, "lost the driver")
-	c.Driver.Signal(syscall.SIGCONT)
-	c.open("a")
-	c.expect(0, "", "wait", job)
-	same(t, "starts", c.Read("ran"), "a\n")
-	same(t, "an executor was given up", strings.Contains(c.Driver.Stderr(), "executor left"), false)
+// The pause outlasts both the executor timeout and the 15 seconds for which a silent connection is kept.
+func TestAPausedDriverDeclaresNobodyDeadAndAPausedClientMissesNothing(t *testing.T) {
+	const pause = 17 * time.Second
+	first := working(t)
+	second := (&cluster{Cluster: harness.StartCluster(t)}).staffed()
+	runs := map[*cluster]*harness.Process{}
+	for _, c := range []*cluster{first, second} {
+		runs[c] = c.Start("run", "--keep-order", gated, ":::", "during", "after")
+		c.awaitStarts(2)
+	}
+	first.Driver.Signal(syscall.SIGSTOP)
+	runs[second].Signal(syscall.SIGSTOP)
+	first.open("during")
+	second.open("during")
+	time.Sleep(pause)
+	awaitOutput(t, first.executor.Stderr, "lost the driver")
+	first.Driver.Signal(syscall.SIGCONT)
+	runs[second].Signal(syscall.SIGCONT)
+	for c, run := range runs {
+		awaitOutput(t, run.Stdout, "during")
+		c.open("after")
+		same(t, "stdout", run.Wait().Stdout, "during\nafter\n")
+		sameWords(t, "starts", c.Read("ran"), "during after")
+		same(t, "an executor was given up", strings.Contains(c.Driver.Stderr(), "executor left"), false)
+	}
 }
 
 func TestACutOffExecutorRejoinsAndKillsWhatIsDisowned(t *testing.T) {

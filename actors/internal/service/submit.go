@@ -17,6 +17,20 @@ const inputSyncInterval = 20 * time.Millisecond
 
 type submitStream = rpc.ServerStream[messages.SubmitRequest, messages.SubmitReply]
 
+// inputProgress is the news that a submission's receiver has for its acknowledger.
+type inputProgress struct {
+	added   chan struct{}
+	stalled chan error
+}
+
+// offer sends unless earlier news still waits.
+func offer[T any](to chan<- T, news T) {
+	select {
+	case to <- news:
+	default:
+	}
+}
+
 // submit takes a job's input on one goroutine, and acknowledges what is on disk on another.
 func (s *Service) submit(ctx context.Context, stream submitStream) error {
 	first, err := stream.Recv()
@@ -30,7 +44,7 @@ func (s *Service) submit(ctx context.Context, stream submitStream) error {
 	defer s.attend(job)()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	progress := make(chan struct{}, 1)
+	progress := inputProgress{added: make(chan struct{}, 1), stalled: make(chan error, 1)}
 	go func() {
 		if err := s.receiveInput(ctx, stream, job, progress); err != nil {
 			fail(err)
@@ -68,17 +82,20 @@ func (s *Service) create(request *messages.SubmitRequest) (*store.Job, error) {
 	return job, err
 }
 
-func (s *Service) receiveInput(ctx context.Context, stream submitStream, job *store.Job, progress chan<- struct{}) error {
+func (s *Service) receiveInput(ctx context.Context, stream submitStream, job *store.Job, progress inputProgress) error {
 	for {
 		request, err := stream.Recv()
 		if err != nil {
 			return fmt.Errorf("the input broke off: %w", err)
 		}
-		err = s.addInput(ctx, job, request)
-		select {
-		case progress <- struct{}{}:
-		default:
-		}
+		err = s.whenRoom(ctx, func() error {
+			err := addInput(ctx, job, request)
+			if errors.Is(err, store.ErrFull) {
+				offer(progress.stalled, err)
+			}
+			return err
+		})
+		offer(progress.added, struct{}{})
 		if errors.Is(err, store.ErrEnded) || err == nil && request.Seal {
 			return nil
 		} else if err != nil {
@@ -87,7 +104,8 @@ func (s *Service) receiveInput(ctx context.Context, stream submitStream, job *st
 	}
 }
 
-func (s *Service) addInput(ctx context.Context, job *store.Job, request *messages.SubmitRequest) error {
+// addInput may be repeated.
+func addInput(ctx context.Context, job *store.Job, request *messages.SubmitRequest) error {
 	if job.Summary().Sealed {
 		return nil // a repeat; the acknowledgement says whether the job is whole
 	}
@@ -95,17 +113,17 @@ func (s *Service) addInput(ctx context.Context, job *store.Job, request *message
 		if err := validateCount(job.Spec(), request.Tasks.Next()); err != nil {
 			return errors.Join(err, job.Seal(err.Error()))
 		}
-		if err := s.whenRoom(ctx, func() error { return job.AppendTasks(ctx, request.Tasks) }); err != nil {
+		if err := job.AppendTasks(ctx, request.Tasks); err != nil {
 			return err
 		}
 	}
 	if !request.Seal {
 		return nil
 	}
-	return s.whenRoom(ctx, func() error { return job.Seal(request.Broken) })
+	return job.Seal(request.Broken)
 }
 
-func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, job *store.Job, progress <-chan struct{}) error {
+func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, job *store.Job, progress inputProgress) error {
 	misfit, err := s.Backend.Misfit(ctx, job.Run(), 1)
 	if err != nil {
 		return err
@@ -132,7 +150,11 @@ func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, job
 			return err
 		}
 		select {
-		case <-progress:
+		case <-progress.added:
+		case cause := <-progress.stalled:
+			if err := stream.Send(&messages.SubmitReply{Job: job.ID(), Misfit: cause.Error()}); err != nil {
+				return err
+			}
 		case <-ctx.Done():
 			return ctx.Err()
 		}
