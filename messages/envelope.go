@@ -43,7 +43,7 @@ func (m *Undecodable) Serialize() (remote.RootSerialized, error) {
 
 // Deserialize never fails, since an error would end the connection and lose the frames behind this one.
 func (f *Frame) Deserialize() (remote.RootSerializable, error) {
-	if m := newMessage(f.GetKind()); m != nil && m.Unmarshal(f.GetBody()) == nil {
+	if m := newMessage(f.GetKind()); m != nil && Decode(m, f.GetBody()) == nil {
 		return m, nil
 	}
 	return &Undecodable{Kind: f.GetKind()}, nil

@@ -60,6 +60,9 @@ type settings struct {
 type DriverActor struct {
 	settings
 	world world
+	// The clocks are read once for each message; wall is in Unix nanoseconds.
+	now  time.Duration
+	wall int64
 
 	scheduler *scheduler.TaskScheduler
 	decisions scheduler.Decisions
@@ -94,6 +97,7 @@ func newDriverActor(s settings, w world) *DriverActor {
 
 // Receive handles one message.
 func (d *DriverActor) Receive(ctx actor.Context) {
+	d.now, d.wall = d.world.now(), d.world.wall().UnixNano()
 	switch m := ctx.Message().(type) {
 	case *messages.StatusUpdate:
 		d.statusUpdate(m)

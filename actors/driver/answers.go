@@ -25,7 +25,7 @@ func (d *DriverActor) running(runs []uint64) []uint64 {
 }
 
 func (d *DriverActor) runningTasks(job *jobs.Job) (tasks []service.RunningTask) {
-	now := d.world.now()
+	now := d.now
 	for handle, a := range d.attempts.Of(job) {
 		if e := d.fleet.ByHandle(handle); !a.Queued {
 			tasks = append(tasks, service.RunningTask{
@@ -52,7 +52,7 @@ func (d *DriverActor) why(job *jobs.Job) (reasons []messages.WaitReason) {
 		add("restart", status.Waiting, fmt.Sprintf(
 			"the driver has restarted, and waits a moment for executors that may still run this job's tasks (%d not back yet)", len(d.awaited)))
 	default:
-		for _, reason := range d.scheduler.Why(d.world.now(), job.Set) {
+		for _, reason := range d.scheduler.Why(d.now, job.Set) {
 			add(string(reason.Rule), reason.Tasks, reason.Text)
 		}
 	}
@@ -81,7 +81,7 @@ func (d *DriverActor) executorStatus(e *fleet.Executor) messages.ExecutorStatus 
 		ID: e.Spec.ID, Host: e.Spec.Host, Rack: e.Spec.Rack, CPUs: e.Spec.CPUs, CPUsUsed: e.Spec.CPUs - int32(core.FreeCores),
 		Memory: e.Spec.Memory, GPUs: e.Spec.GPUs, Resources: messages.Amounts(e.Spec.Resources), State: "active", Speed: core.Speed,
 		Running: uint64(core.Running), Succeeded: e.Succeeded, Failed: e.Failed, Address: e.Spec.Address, Label: e.Spec.Label,
-		ExcludedSeconds: max(core.ExcludedUntil-d.world.now(), 0).Seconds(),
+		ExcludedSeconds: max(core.ExcludedUntil-d.now, 0).Seconds(),
 	}
 	for _, f := range e.Spec.Functions {
 		s.Functions = append(s.Functions, f.Label())

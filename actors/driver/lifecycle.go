@@ -12,13 +12,13 @@ func (d *DriverActor) openJob(m jobs.Opened) {
 	job := jobs.New(m, d.sets)
 	defer d.reviveOffers()
 	set := d.taskSet(job)
-	if err := d.scheduler.SubmitTasks(d.world.now(), set, &d.decisions); err != nil {
+	if err := d.scheduler.SubmitTasks(d.now, set, &d.decisions); err != nil {
 		d.results.End(job.Run, brokenBy(err.Error()))
 		return
 	}
 	d.byRun[job.Run], d.bySet[job.Set] = job, job
 	if job.Recovered && len(d.awaited) > 0 {
-		d.scheduler.SetHorizon(d.world.now(), job.Set, 0)
+		d.scheduler.SetHorizon(d.now, job.Set, 0)
 	}
 	d.endIfHopeless(job)
 	d.feed(job)
@@ -73,7 +73,7 @@ func (d *DriverActor) feed(job *jobs.Job) {
 func (d *DriverActor) moveHorizon(m jobs.Horizon) {
 	if job := d.byRun[m.Run]; job != nil {
 		// Only local jobs have a horizon, and their positions are their indexes.
-		d.scheduler.SetHorizon(d.world.now(), job.Set, int(min(m.Index, scheduler.MaxTasks)))
+		d.scheduler.SetHorizon(d.now, job.Set, int(min(m.Index, scheduler.MaxTasks)))
 		d.reviveOffers()
 	}
 }
@@ -99,7 +99,7 @@ func (d *DriverActor) taskEndedUnrun(job *jobs.Job, position int, outcome messag
 		input = abridge(input)
 	}
 	d.taskEnded(job, position, &messages.TaskResult{
-		Index: index, Attempt: max(job.NextAttempt(position)-1, 1), Started: d.world.wall().UnixNano(), Outcome: outcome, Input: input,
+		Index: index, Attempt: max(job.NextAttempt(position)-1, 1), Started: d.wall, Outcome: outcome, Input: input,
 	})
 }
 
@@ -110,7 +110,7 @@ func (d *DriverActor) haltIfDue(job *jobs.Job, exitCode int32) {
 		d.endJob(job, end)
 	default:
 		job.End = end
-		d.scheduler.Stop(d.world.now(), job.Set, &d.decisions)
+		d.scheduler.Stop(d.now, job.Set, &d.decisions)
 	}
 }
 
@@ -119,7 +119,7 @@ func (d *DriverActor) endJob(job *jobs.Job, end *messages.JobEnd) {
 	if !job.Recorded {
 		job.End = end
 		d.recordEnd(job)
-		d.scheduler.Cancel(d.world.now(), job.Set, &d.decisions)
+		d.scheduler.Cancel(d.now, job.Set, &d.decisions)
 	}
 }
 

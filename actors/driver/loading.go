@@ -27,7 +27,7 @@ func (d *DriverActor) tasksLoaded(m *jobs.Loaded) {
 		d.endIfHopeless(job)
 	}
 	if m.Last {
-		d.scheduler.Seal(d.world.now(), job.Set, &d.decisions)
+		d.scheduler.Seal(d.now, job.Set, &d.decisions)
 	}
 	d.haltIfDue(job, 1)
 	d.applyDecisions()
@@ -54,7 +54,7 @@ func (d *DriverActor) addTasks(job *jobs.Job, m *jobs.Loaded) error {
 			prefer[i] = d.preferences(&input, job.Spec.Scheduling.RequireHosts)
 		}
 	}
-	if err := d.scheduler.AddTasks(d.world.now(), job.Set, len(m.Indexes), prefer); err != nil {
+	if err := d.scheduler.AddTasks(d.now, job.Set, len(m.Indexes), prefer); err != nil {
 		return err
 	}
 	first := job.Add(m.Indexes, m.Inputs)
@@ -99,7 +99,7 @@ func (d *DriverActor) restoreAttempts(job *jobs.Job, position int, earlier []mes
 
 // reject fails a task that can never be launched.
 func (d *DriverActor) reject(job *jobs.Job, position int, cause messages.Cause, text string) {
-	d.scheduler.FailTask(d.world.now(), job.Set, position, &d.decisions)
+	d.scheduler.FailTask(d.now, job.Set, position, &d.decisions)
 	own := slices.IndexFunc(d.decisions.Ended, func(end scheduler.TaskEnd) bool { return end.Set == job.Set && end.Index == position })
 	if own >= 0 {
 		d.decisions.Ended = slices.Delete(d.decisions.Ended, own, own+1)

@@ -49,7 +49,7 @@ func (d *DriverActor) join(m *messages.RegisterExecutor) *fleet.Executor {
 	}
 	e := d.fleet.Add(m.Executor)
 	if m.Lifetime > 0 {
-		e.EndsAt = d.world.now() + m.Lifetime
+		e.EndsAt = d.now + m.Lifetime
 	}
 	for _, blob := range m.Cached {
 		d.fleet.NoteCached(e, blob)
@@ -64,7 +64,7 @@ func (d *DriverActor) admitted(member string) {
 	if e == nil || e.Phase != fleet.Admitting {
 		return
 	}
-	if _, err := d.scheduler.AddExecutor(d.world.now(), e.ForCore(), &d.decisions); err != nil {
+	if _, err := d.scheduler.AddExecutor(d.now, e.ForCore(), &d.decisions); err != nil {
 		d.refuse(e.Spec.Address, e.Request, err)
 		return // it is evicted once it has fallen silent
 	}
@@ -156,9 +156,9 @@ func (d *DriverActor) lose(e *fleet.Executor, loss scheduler.Loss, why string) {
 	if e.Phase != fleet.Admitting {
 		// The scheduler blames no task for the loss of an executor that it takes to be draining.
 		d.scheduler.SetDraining(e.Handle, e.Draining)
-		d.scheduler.ExecutorLost(d.world.now(), e.Handle, loss, &d.decisions)
+		d.scheduler.ExecutorLost(d.now, e.Handle, loss, &d.decisions)
 		for _, a := range d.attempts.On(e.Handle) {
-			outcome := messages.Outcome{Cause: messages.ExecutorLost, Duration: d.world.now() - a.Since}
+			outcome := messages.Outcome{Cause: messages.ExecutorLost, Duration: d.now - a.Since}
 			if a.Queued {
 				outcome.Cause = messages.Returned
 			}
@@ -182,7 +182,7 @@ func (d *DriverActor) stopAwaiting(id string) {
 	}
 	for _, set := range slices.Sorted(maps.Keys(d.bySet)) {
 		if d.bySet[set].Recovered {
-			d.scheduler.SetHorizon(d.world.now(), set, scheduler.MaxTasks)
+			d.scheduler.SetHorizon(d.now, set, scheduler.MaxTasks)
 		}
 	}
 	d.reviveOffers()

@@ -13,7 +13,7 @@ import (
 
 // makeOffers runs a round, then sends and records all that the burst before it has gathered.
 func (d *DriverActor) makeOffers() {
-	now, paused := d.world.now(), d.pause() != ""
+	now, paused := d.now, d.pause() != ""
 	if !paused {
 		d.scheduler.Tick(now, &d.decisions)
 		offers, all := d.scheduler.MakeOffers(now)
@@ -73,7 +73,7 @@ func (d *DriverActor) launchTask(job *jobs.Job, task *scheduler.TaskDescription,
 	index, input := job.Task(task.Index)
 	a := attempts.Attempt{
 		Ref:  messages.AttemptRef{ID: d.attempts.ID(task.ID), Run: job.Run, Index: index, Attempt: job.NextAttempt(task.Index)},
-		Core: task.ID, Job: job, Position: task.Index, Input: input, Session: e.Session.ID, Since: d.world.now(),
+		Core: task.ID, Job: job, Position: task.Index, Input: input, Session: e.Session.ID, Since: d.now,
 		Speculative: task.Speculative, Queued: task.Queued,
 	}
 	if task.Speculative {
@@ -150,11 +150,11 @@ func (d *DriverActor) stalled(reason string) {
 	if d.stall.reason == "" {
 		d.log.Error().Msg("launches are paused: " + reason)
 	}
-	d.stall = stall{reason: reason, since: d.world.now()}
+	d.stall = stall{reason: reason, since: d.now}
 }
 
 func (d *DriverActor) ageStall() {
-	if d.stall.reason != "" && d.world.now()-d.stall.since > stallLapse {
+	if d.stall.reason != "" && d.now-d.stall.since > stallLapse {
 		d.log.Warn().Msg("the store has room again; launches resume")
 		d.stall.reason = ""
 		d.reviveOffers()

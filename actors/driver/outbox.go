@@ -61,6 +61,9 @@ func (o *outbox) introduce(e *fleet.Executor, job *jobs.Job) {
 func (o *outbox) launch(e *fleet.Executor, job *jobs.Job, task *messages.TaskLaunch) {
 	o.introduce(e, job)
 	batch := o.parcel(e).room(launchOverhead + len(task.Input) + task.Placement.Size())
+	if batch.Tasks == nil {
+		batch.Tasks = make([]messages.TaskLaunch, 0, e.LastBatch+e.LastBatch/4)
+	}
 	batch.Tasks = append(batch.Tasks, *task)
 }
 
@@ -79,7 +82,7 @@ func (o *outbox) discard(e *fleet.Executor) {
 func (o *outbox) flush(w world) {
 	for _, p := range o.order {
 		for _, batch := range p.launches {
-			batch.Link = p.to.Session.Next()
+			batch.Link, p.to.LastBatch = p.to.Session.Next(), len(batch.Tasks)
 			w.send(p.to.Spec.Address, batch)
 		}
 		sendKills(w, p.to, p.kills, false)

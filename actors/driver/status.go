@@ -77,7 +77,7 @@ func (d *DriverActor) applyUpdate(e *fleet.Executor, m *messages.StatusUpdate) {
 // reconciled gives up the attempts that never reached the executor, and starts offering it.
 func (d *DriverActor) reconciled(e *fleet.Executor) {
 	for _, a := range d.attempts.Unclaimed(e.Handle, e.Session.ID) {
-		d.scheduler.Fail(d.world.now(), a.Core, scheduler.FailKilled, &d.decisions)
+		d.scheduler.Fail(d.now, a.Core, scheduler.FailKilled, &d.decisions)
 		d.settle(e, a, &messages.Outcome{Cause: messages.Returned})
 		d.applyDecisions()
 	}
@@ -122,17 +122,17 @@ func (d *DriverActor) adopt(e *fleet.Executor, status *messages.TaskStatus) *att
 	for _, address := range status.GPUs {
 		devices = append(devices, scheduler.Device{Kind: messages.GPU, Address: address})
 	}
-	core, ok := d.scheduler.Adopt(d.world.now(), job.Set, position, e.Handle, devices)
+	core, ok := d.scheduler.Adopt(d.now, job.Set, position, e.Handle, devices)
 	if !ok {
 		return nil
 	}
 	_, input := job.Task(position)
-	return d.attempts.Add(e.Handle, attempts.Attempt{Ref: ref, Core: core, Job: job, Position: position, Input: input, Since: d.world.now()})
+	return d.attempts.Add(e.Handle, attempts.Attempt{Ref: ref, Core: core, Job: job, Position: position, Input: input, Since: d.now})
 }
 
 func (d *DriverActor) attemptLives(e *fleet.Executor, a *attempts.Attempt, state messages.TaskState) {
 	if a.Queued && state != messages.TaskQueued {
-		a.Queued, a.Since = false, d.world.now()
+		a.Queued, a.Since = false, d.now
 		d.scheduler.Started(a.Since, a.Core)
 	}
 	if a.Session != e.Session.ID {
@@ -157,7 +157,7 @@ func (d *DriverActor) attemptEnded(e *fleet.Executor, a *attempts.Attempt, outco
 	if outcome.Cause == messages.Succeeded && d.grants.HeldByOther(a.Ref) {
 		outcome = &messages.Outcome{Cause: messages.Killed, Duration: outcome.Duration}
 	}
-	now := d.world.now()
+	now := d.now
 	d.tally.attemptEnded(a, outcome, now)
 	switch {
 	case outcome.Cause == messages.Succeeded:
@@ -186,7 +186,7 @@ func (d *DriverActor) settle(e *fleet.Executor, a *attempts.Attempt, outcome *me
 	}
 	result := messages.TaskResult{
 		Index: a.Ref.Index, ID: a.Ref.ID, Attempt: a.Ref.Attempt, Executor: e.Spec.ID, Host: e.Spec.Host,
-		Locality: a.Locality, Speculative: a.Speculative, Started: d.world.wall().UnixNano() - int64(outcome.Duration),
+		Locality: a.Locality, Speculative: a.Speculative, Started: d.wall - int64(outcome.Duration),
 		Outcome: *outcome, Input: a.Input,
 	}
 	final := slices.IndexFunc(d.decisions.Ended, func(end scheduler.TaskEnd) bool { return end.Attempt == a.Core })

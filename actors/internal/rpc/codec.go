@@ -5,6 +5,8 @@ import (
 
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
+
+	"github.com/muster/muster/messages"
 )
 
 // gogoCodec calls a message's generated methods; gRPC's own codec would go through reflection.
@@ -36,5 +38,5 @@ func (gogoCodec) Unmarshal(data mem.BufferSlice, v any) error {
 	}
 	buffer := data.MaterializeToBuffer(mem.DefaultBufferPool())
 	defer buffer.Free() // generated code copies whatever it keeps
-	return message.Unmarshal(buffer.ReadOnlyData())
+	return messages.Decode(message, buffer.ReadOnlyData())
 }

@@ -48,6 +48,8 @@ type Executor struct {
 	Suspect bool
 	// Templates holds the runs whose template this session has been sent.
 	Templates map[uint64]bool
+	// LastBatch is how many tasks it was last sent at once, which is the best guess for the next time.
+	LastBatch int
 	// Deferred holds status updates that name tasks which are not loaded yet.
 	Deferred []*messages.StatusUpdate
 	// Synced is the latest status update whose results are on disk.
