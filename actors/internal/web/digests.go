@@ -1,6 +1,7 @@
 package web
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
@@ -27,6 +28,14 @@ type digests struct {
 type reading struct {
 	run, cursor uint64
 	digest      *digest.Digest
+}
+
+func (s *Server) withDigest(ctx context.Context, job *store.Job, use func(d *digest.Digest, behind bool)) error {
+	pulse, err := s.Source.Pulse(ctx)
+	if err != nil {
+		return err
+	}
+	return s.digests.with(job, s.history.busy(time.Now(), pulse), use)
 }
 
 // with reads as many new attempts as the budget allows. use is told whether any are left.

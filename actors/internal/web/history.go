@@ -61,7 +61,7 @@ func (s *Server) sample(ctx context.Context) {
 		}
 		s.history.add(time.Now(), pulse)
 		if s.Local {
-			s.readAhead(pulse.Jobs)
+			s.readAhead(ctx, pulse.Jobs)
 		}
 		select {
 		case <-ticker.C:
@@ -72,13 +72,13 @@ func (s *Server) sample(ctx context.Context) {
 }
 
 // readAhead digests attempts before a local run's store forgets them.
-func (s *Server) readAhead(jobs []Progress) {
+func (s *Server) readAhead(ctx context.Context, jobs []Progress) {
 	if len(jobs) > keptDigests {
 		return // they would only push each other out
 	}
 	for _, progress := range jobs {
 		if job := s.Service.Store.Job(progress.ID); job != nil {
-			_ = s.digests.with(job, s.history.busy(), func(*digest.Digest, bool) {}) // a page that asks is told
+			_ = s.withDigest(ctx, job, func(*digest.Digest, bool) {}) // a page that asks is told
 		}
 	}
 }
@@ -102,14 +102,16 @@ func (h *history) add(now time.Time, p Pulse) {
 	h.latest, h.at, h.paces = p, now, paces
 }
 
-func (h *history) busy() bool {
+// busy reports whether tasks ended fast in the last sample, or have since.
+func (h *history) busy(now time.Time, p Pulse) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.taken == 0 {
 		return false
 	}
 	last := h.samples[(h.taken-1)%keptSamples]
-	return last.Succeeded+last.Failed > busyRate
+	since := float64(p.Succeeded+p.Failed) - float64(h.latest.Succeeded+h.latest.Failed)
+	return last.Succeeded+last.Failed > busyRate || since > busyRate*max(now.Sub(h.at), sampleInterval/10).Seconds()
 }
 
 // secondsLeft is 0 where there is no estimate.
@@ -137,8 +139,9 @@ type overview struct {
 func (s *Server) overview(r *http.Request) (overview, error) {
 	q := queryOf(r)
 	o := s.history.overview(cmp.Or(max(q.seconds("seconds"), 0), defaultReach))
-	o.Now, o.Local = time.Now(), s.Local
-	return o, q.err
+	pulse, err := s.Source.Pulse(r.Context())
+	o.Now, o.Local, o.Executors, o.Cores, o.CoresUsed = time.Now(), s.Local, pulse.Executors, pulse.Cores, pulse.CoresUsed
+	return o, cmp.Or(q.err, err)
 }
 
 func (h *history) overview(reach time.Duration) overview {
@@ -149,7 +152,7 @@ func (h *history) overview(reach time.Duration) overview {
 	stride := max((wanted+maxPoints-1)/maxPoints, 1)
 	recent := h.mean(max(h.taken-rateSamples, 0), h.taken)
 	o := overview{
-		Executors: h.latest.Executors, Cores: h.latest.Cores, CoresUsed: h.latest.CoresUsed, Rate: recent.Succeeded + recent.Failed,
+		Rate: recent.Succeeded + recent.Failed,
 		Step: float64(stride) * sampleInterval.Seconds(), Points: []point{}, SecondsLeft: map[uint64]float64{},
 	}
 	// Steps start at multiples of the stride, so that a chart keeps its shape as it moves.

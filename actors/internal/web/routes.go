@@ -125,7 +125,7 @@ func (s *Server) analysis(r *http.Request) (a analysis, err error) {
 	if a.Elapsed = summary.Ended.Sub(summary.Submitted).Seconds(); summary.End == nil {
 		a.Elapsed, a.SecondsLeft = now.Sub(summary.Submitted).Seconds(), s.history.secondsLeft(job.ID())
 	}
-	err = s.digests.with(job, s.history.busy(), func(d *digest.Digest, behind bool) {
+	err = s.withDigest(r.Context(), job, func(d *digest.Digest, behind bool) {
 		a.Analysis, a.Behind = d.Analysis(running, now, inputOf), behind
 	})
 	return a, err
@@ -142,7 +142,7 @@ func (s *Server) timeline(r *http.Request) (t digest.Timeline, err error) {
 		return t, err
 	}
 	now := time.Now()
-	err = s.digests.with(job, s.history.busy(), func(d *digest.Digest, _ bool) { t = d.Timeline(view, running, now) })
+	err = s.withDigest(r.Context(), job, func(d *digest.Digest, _ bool) { t = d.Timeline(view, running, now) })
 	return t, err
 }
 

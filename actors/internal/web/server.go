@@ -92,7 +92,7 @@ func Start(cfg Config) (*Server, error) {
 		scheme, listener, g.certificate = "https", tls.NewListener(listener, secure), secure.Certificates[0].Leaf
 	}
 	g.names, g.cookie, g.next = append([]string{host}, g.names...), "muster-"+port, s.routes()
-	s.link = scheme + "://" + net.JoinHostPort(linkHost(host, cfg.Names, g.certificate), port) + "/?token=" + cfg.Token
+	s.link = scheme + "://" + net.JoinHostPort(linkHost(host, g.certificate), port) + "/?token=" + cfg.Token
 
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
@@ -178,11 +178,8 @@ func (e *Endpoint) hostName() string {
 	return cmp.Or(host, "localhost")
 }
 
-// linkHost prefers a name that was given, and then one that a browser will accept the certificate for.
-func linkHost(host string, names []string, certificate *x509.Certificate) string {
-	if len(names) > 0 {
-		return names[0]
-	}
+// linkHost prefers a name that a browser will accept the certificate for.
+func linkHost(host string, certificate *x509.Certificate) string {
 	if certificate != nil && certificate.VerifyHostname(host) != nil {
 		for _, name := range certificate.DNSNames {
 			if name != "" && name[0] != '*' {

@@ -48,8 +48,6 @@ type slow struct {
 	named bool
 }
 
-func (d *Digest) noteIfSlow(s *span, input []byte) { d.slowest = withSlow(d.slowest, s, input) }
-
 // withSlow keeps the longest few, longest first.
 func withSlow(slowest []slow, s *span, input []byte) []slow {
 	at := len(slowest)
@@ -60,6 +58,14 @@ func withSlow(slowest []slow, s *span, input []byte) []slow {
 		return slowest
 	}
 	return slices.Insert(slowest[:min(len(slowest), listed-1)], at, slow{*s, argsOf(input), input != nil})
+}
+
+func (d *Digest) stragglerSeconds() float64 {
+	return max(stragglerFactor*d.durations.quantile(0.5), shortestStraggler.Seconds())
+}
+
+func (d *Digest) straggles(s *span) bool {
+	return d.durations.total > 0 && s.length().Seconds() >= d.stragglerSeconds()
 }
 
 func argsOf(encoded []byte) string {
@@ -75,7 +81,7 @@ func (d *Digest) Analysis(running []Live, now time.Time, inputOf func(index uint
 		Median: d.durations.quantile(0.5), P95: d.durations.quantile(0.95), Histogram: d.durations.bins(),
 		Slowest: []Slow{}, Causes: d.failures.largest(), Hosts: d.failingHosts(),
 	}
-	a.StragglerSeconds = max(stragglerFactor*a.Median, shortestStraggler.Seconds())
+	a.StragglerSeconds = d.stragglerSeconds()
 	for n, count := range d.near {
 		a.Locality[nearness(n).String()] = count
 	}
@@ -89,8 +95,7 @@ func (d *Digest) Analysis(running []Live, now time.Time, inputOf func(index uint
 		slowest = withSlow(slowest, &s, running[i].Input)
 	}
 	for _, s := range slowest {
-		straggler := d.durations.total > 0 && s.length().Seconds() >= a.StragglerSeconds
-		a.Slowest = append(a.Slowest, Slow{s.bar(), d.lanes[s.lane].host, s.args, straggler})
+		a.Slowest = append(a.Slowest, Slow{s.bar(), d.lanes[s.lane].host, s.args, d.straggles(&s.span)})
 	}
 	return a
 }

@@ -131,9 +131,6 @@ func New(submitted time.Time) *Digest {
 	return &Digest{origin: submitted.UnixNano(), byExecutor: map[string]uint16{}, failures: failures{}}
 }
 
-// Tasks counts the results that have been added.
-func (d *Digest) Tasks() uint64 { return d.tasks }
-
 func (d *Digest) laneOf(executor, host string) uint16 {
 	at, known := d.byExecutor[executor]
 	if known {
@@ -172,7 +169,7 @@ func (d *Digest) Add(r *messages.TaskResult) {
 	if outcome == Failed || outcome == Lost {
 		d.failures.add(r, l.host)
 	}
-	d.noteIfSlow(&s, r.Input)
+	d.slowest = withSlow(d.slowest, &s, r.Input)
 	d.keep(&s)
 }
 

@@ -37,7 +37,7 @@ type Timeline struct {
 	Last  float64 `json:"last"`
 	From  float64 `json:"from"`
 	To    float64 `json:"to"`
-	// Dense says that lanes have their load, and as bars only failures, retries and copies.
+	// Dense says that lanes have their load, and as bars only failures, retries, copies and stragglers.
 	Dense bool `json:"dense"`
 	// Total counts the lanes that match, on all pages.
 	Total   int    `json:"total"`
@@ -107,10 +107,11 @@ func (d *Digest) Timeline(view View, running []Live, now time.Time) Timeline {
 		}
 		shown[at] = &t.Lanes[i]
 	}
+	inView := func(s *span) bool { return shown[s.lane] != nil && s.end >= from && s.start <= to }
 	var visible []*span
 	for _, spans := range [][]span{d.kept, live} {
 		for i := range spans {
-			if s := &spans[i]; shown[s.lane] != nil && s.end >= from && s.start <= to {
+			if s := &spans[i]; inView(s) {
 				visible = append(visible, s)
 				shown[s.lane].Tracks = max(shown[s.lane].Tracks, s.track+1)
 			}
@@ -122,6 +123,7 @@ func (d *Digest) Timeline(view View, running []Live, now time.Time) Timeline {
 			shown[at].Load = g.load(at)
 		}
 		visible = thin(slices.DeleteFunc(visible, func(s *span) bool { return !s.notable() }))
+		visible = d.withStragglers(visible, live, inView)
 	}
 	for _, s := range visible {
 		shown[s.lane].Bars = append(shown[s.lane].Bars, s.bar())
@@ -142,6 +144,20 @@ func (d *Digest) loadGrid(from, to int64, lanes []uint16, visible []*span) *grid
 		}
 	}
 	return g
+}
+
+// withStragglers adds the longest attempts to the marks of a dense timeline.
+func (d *Digest) withStragglers(marks []*span, live []span, inView func(*span) bool) []*span {
+	slowest := slices.Clone(d.slowest)
+	for i := range live {
+		slowest = withSlow(slowest, &live[i], nil)
+	}
+	for i := range slowest {
+		if s := &slowest[i].span; d.straggles(s) && inView(s) && !s.notable() {
+			marks = append(marks, s)
+		}
+	}
+	return marks
 }
 
 // thin picks evenly among too many marks.

@@ -32,8 +32,10 @@ export function timeChart({ label, series, step, reach, describe }) {
   const last = series[0].values.length - 1;
   const x = (i) => Math.max(0, 100 - (100 * (last - i) * step) / reach).toFixed(2);
   const paths = series.filter((s) => s.values.some(Boolean)).map(({ state, values, filled }) => {
-    const line = values.map((value, i) => `${x(i)},${(100 - (100 * value) / top).toFixed(2)}`).join(" ");
-    return [filled && h(`path.area.${state}`, { d: `M${x(0)},100 ${line} 100,100Z` }), h(`path.edge.${state}`, { d: `M${line}` })];
+    const points = values.map((value, i) => `${x(i)},${(100 - (100 * value) / top).toFixed(2)}`);
+    // The pen is lifted while a series rests at zero.
+    const line = points.map((point, i) => (i > 0 && (values[i] || values[i - 1]) ? "L" : "M") + point).join("");
+    return [filled && h(`path.area.${state}`, { d: `M${x(0)},100 ${points.join(" ")} 100,100Z` }), h(`path.edge.${state}`, { d: line })];
   });
   const tip = (at) => {
     const back = Math.round(((1 - at) * reach) / step);

@@ -38,9 +38,9 @@ export function failuresCard(job, { causes, hosts, attempts }) {
 function causeItem(job, { cause, attempts, final, tasks, example, host }) {
   // The job's status also has the last line of an error output that was too long to come with its attempt.
   const line = example || job.failures?.find((group) => group.cause === cause)?.example;
-  const fate = final === 0 ? "all run again" : `${count(final)} for good`;
+  const fate = `${final ? count(final) : "none"} for good`;
   return h("li", h("b.bad", count(attempts)), h("div",
     h("b", cause), " ", h("span.facts", facts(host && `only on ${host}`, fate),
-      tasks.length > 0 && [" · task ", tasks.map((task, i) => [i > 0 && ", ", h("a", { href: taskLink(job.id, task) }, task)])]),
+      tasks.length > 0 && [" · task ", tasks.slice(0, 4).map((task, i) => [i > 0 && ", ", h("a", { href: taskLink(job.id, task) }, task)]), tasks.length > 4 && ", …"]),
     line && h("div.line", { title: line }, h("code.quiet", line))));
 }

@@ -81,7 +81,8 @@ function paintBar({ pen, lane, view, width, height, colours }, bar) {
   const x = Math.max(fraction(view, bar.start) * width, -10);
   const length = Math.min(fraction(view, bar.start + bar.seconds) * width, width + 10) - x;
   const long = Math.max(length - (length > 2.5 ? 1 : 0), bar.outcome === "succeeded" ? 1 : 3);
-  pen.fillStyle = colours[bar[view.colouring]];
+  const state = bar[view.colouring];
+  pen.fillStyle = colours[bar.seconds >= view.slow && (state === "succeeded" || state === "running") ? "straggler" : state];
   pen.beginPath();
   pen.roundRect(x, y, long, tall, long > 4 ? 1.5 : 0);
   pen.fill();

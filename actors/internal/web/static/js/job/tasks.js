@@ -3,7 +3,7 @@ import { count, duration } from "../format.js";
 import { changed, taskLink } from "../place.js";
 import { buttons, card, choices, empty, pill, table } from "../widgets.js";
 
-export const tasksPerPage = 25;
+export const tasksPerPage = 15;
 const shownLength = 300;
 
 export function tasksCard(job, fetched, params) {
@@ -24,6 +24,6 @@ export function tasksCard(job, fetched, params) {
     ["Host", "wide", (t) => t.host],
     ["Attempt", "number.wide", (t) => t.attempt],
     ["Time", "number", (t) => t.seconds && duration(t.seconds)],
-    ["Cause", "fill.wide", (t) => t.cause?.slice(0, shownLength)],
+    tasks.some((t) => t.cause) && ["Cause", "fill.wide", (t) => t.cause?.slice(0, shownLength)],
   ], tasks));
 }

@@ -8,7 +8,7 @@ import { buttons, card, choices, empty, hostFilter, hostOrder, legend, pager } f
 import { barAt, inset } from "./lane.js";
 
 const palettes = {
-  outcome: { succeeded: "succeeded", running: "running", failed: "failed", lost: "executor lost", stopped: "stopped" },
+  outcome: { succeeded: "succeeded", straggler: "straggler", running: "running", failed: "failed", lost: "executor lost", stopped: "stopped" },
   locality: { host: "on a preferred host", rack: "in its rack", elsewhere: "elsewhere", none: "no preference" },
 };
 const shortestSpan = 1e-4;
@@ -23,7 +23,7 @@ export function timelineCard(job, timeline, analysis, params) {
   const label = ([name, text]) => [name, colouring === "locality" ? `${text} ${count(analysis.locality[name])}` : text];
   const ticks = timeTicks(from, to);
   const tools = [hostFilter(), hostOrder(), choices("Colour", "colour", [[undefined, "Outcome"], ["locality", "Locality"]]), zoomButtons(timeline, params)];
-  const view = { from, to, dense, ticks, colouring, states: Object.keys(names) };
+  const view = { from, to, dense, ticks, colouring, states: Object.keys(names), slow: analysis.median > 0 ? analysis.straggler_seconds : Infinity };
   const roomy = lanes.length <= 10;
   return card({ id: "timeline", title: "Timeline", tools },
     lanes.length === 0 ? empty("No executor matches") : h(`div.timeline.${roomy ? "roomy" : ""}`,

@@ -22,8 +22,7 @@ export const jobPage = {
     pause: job.ended && !analysis.behind ? 3000 : undefined,
     content: [
       heading(job),
-      summary(job, analysis),
-      why.length > 0 && whyCard(why),
+      summary(job, analysis, why),
       timelineCard(job, timeline, analysis, params),
       h("div.pair", { id: "analysis" }, durationsCard(job, analysis), failuresCard(job, analysis)),
       tasksCard(job, tasks, params),
@@ -49,7 +48,7 @@ function heading(job) {
       download("workload", "Workload", "Input for muster simulate"))));
 }
 
-function summary(job, analysis) {
+function summary(job, analysis, why) {
   const ended = job.succeeded + job.failed;
   return card({ id: "summary" },
     h("code.command", job.command),
@@ -63,11 +62,12 @@ function summary(job, analysis) {
       job.ended ? ["Took", duration(analysis.elapsed_seconds)] : ["Elapsed", roughly(analysis.elapsed_seconds)],
       !job.ended && ["Time left", analysis.seconds_left ? roughly(analysis.seconds_left) : "–"]),
     progress(job),
+    whyTasksWait(why),
     job.reason && h("p.bad", job.reason),
     analysis.tasks_read < ended && (analysis.behind || analysis.tasks_read < 0.95 * ended) && h("p.facts", { id: "partial" },
       `The charts below cover ${share(analysis.tasks_read, ended)} of the finished tasks. `,
       analysis.behind ? "The rest are read as the driver has time to spare." : "A local run forgets older attempts."));
 }
 
-export const whyCard = (reasons) =>
-  card({ id: "why", title: "Why tasks wait" }, h("ul.items", reasons.map(({ tasks, text }) => h("li", h("b", tasks ? count(tasks) : ""), h("span", text)))));
+export const whyTasksWait = (reasons) =>
+  reasons.length > 0 && h("div.why", { id: "why" }, h("h3", "Why tasks wait"), h("ul", reasons.map(({ text }) => h("li", text))));

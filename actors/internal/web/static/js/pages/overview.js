@@ -1,7 +1,7 @@
 import { get } from "../api.js";
 import { timeChart } from "../charts.js";
 import { h } from "../dom.js";
-import { between, compact, count, duration, moment, roughly, share } from "../format.js";
+import { between, compact, count, duration, moment, plural, roughly, share } from "../format.js";
 import { changed, jobLink } from "../place.js";
 import { alarming, buttons, card, choices, empty, gauge, legend, meter, pill, progress, stats, table } from "../widgets.js";
 
@@ -35,7 +35,7 @@ export const noExecutors = () =>
 
 function coresCard({ points, step, cores, cores_used: used, executors }, reach) {
   return card({},
-    h("div.row", h("div.grow", stats(["Cores in use", count(used), `of ${count(cores)} on ${count(executors)} executor${executors === 1 ? "" : "s"}`])),
+    h("div.row", h("div.grow", stats(["Cores in use", count(used), `of ${count(cores)} on ${plural(executors, "executor")}`])),
       legend(["running", "in use"], ["waiting", "present"])),
     timeChart({
       label: "Cores in use over time", step, reach,

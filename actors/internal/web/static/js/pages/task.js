@@ -3,7 +3,7 @@ import { h } from "../dom.js";
 import { bytes, duration, facts, moment } from "../format.js";
 import { hostLink, jobLink, taskLink } from "../place.js";
 import { buttons, card, empty, pill } from "../widgets.js";
-import { jobTitle, whyCard } from "./job.js";
+import { jobTitle, whyTasksWait } from "./job.js";
 
 export const taskPage = {
   async load(_, id, number) {
@@ -20,8 +20,8 @@ export const taskPage = {
       card({ id: "input" },
         section("Command", h("code.command", job.command)),
         task.args.length > 0 && section("Arguments", h("div.row", task.args.map((arg) => h("code.command", arg)))),
-        task.prefer.length > 0 && section("Preferred hosts", h("p", task.prefer.join(", ")))),
-      why.length > 0 && whyCard(why),
+        task.prefer.length > 0 && section("Preferred hosts", h("p", task.prefer.join(", "))),
+        whyTasksWait(why)),
       task.attempts.length === 0 && card({ id: "no-attempts" }, empty("No attempt has been recorded")),
       task.attempts.map((attempt, at) => attemptCard(job, task, attempt, at)).reverse(),
     ],

@@ -1,0 +1,167 @@
+package web
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/muster/muster/tests/harness"
+)
+
+// TestThePageOfACluster follows one cluster through its life, since a browser is slow to start.
+func TestThePageOfACluster(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, "chromium")
+	c := harness.StartCluster(t, "--http", "127.0.0.1:0", "--executor-timeout", "3s")
+	b := openBrowser(t, siteOf(t, c.Driver).link)
+	for _, step := range []struct {
+		name string
+		run  func(*harness.Cluster, *browser)
+	}{
+		{"starts empty", startsEmpty},
+		{"shows failures, a straggler and a lost executor", showsTrouble},
+		{"works by pointer", worksByPointer},
+		{"works by keyboard", worksByKeyboard},
+		{"shows markup and escapes as text", showsText},
+		{"fits a narrow screen", fitsANarrowScreen},
+		{"has two themes", hasTwoThemes},
+		{"serves a local run, and outlives it", servesALocalRun},
+	} {
+		if !t.Run(step.name, func(t *testing.T) { step.run(c, &browser{t, b.ctx}) }) {
+			return
+		}
+	}
+}
+
+func startsEmpty(_ *harness.Cluster, b *browser) {
+	b.sees("main", "No executor has joined", "No jobs yet")
+	if address := evaluate[string](b, "location.href + document.cookie"); strings.Contains(address, "token") || strings.Contains(address, "muster") {
+		b.t.Errorf("scripts and the history can see the token: %s", address)
+	}
+	b.visit("/jobs/9")
+	b.sees("main", "there is no job 9")
+}
+
+func showsTrouble(c *harness.Cluster, b *browser) {
+	c.Write("work", `#!/bin/sh
+[ $MUSTER_HOST = doomed ] && exec sleep 600
+[ $1 = 5 ] && { echo "disk on fire" >&2; exit 3; }
+[ $1 = 7 ] && exec sleep 600
+sleep 0.05; echo "did $1"`)
+	doomed := c.StartExecutor("doomed", "--cpus", "1", "--rack", "r2")
+	args := []string{"--name", "render", "--retries", "2", "./work", ":::"}
+	for i := range 12 {
+		args = append(args, strconv.Itoa(i+1))
+	}
+	c.Submit(args...)
+	b.visit("/jobs/1")
+	b.sees("#why", "11 tasks want 1 cpu")
+	b.awaitPaint("doomed", "running")
+
+	c.StartExecutor("steady", "--cpus", "3", "--rack", "r1")
+	doomed.Kill()
+	b.sees("#summary", "Succeeded 10 of 12 Failed 1 Running 1")
+	b.sees("#failures", "2 exit 3 only on steady · 1 for good · task 5 disk on fire", "1 its executor was lost only on doomed", "doomed 100% 1 of 1")
+	b.await(`[...document.querySelectorAll("#durations tr")].some(row => /^7 7\s+steady\s+running.*straggler/s.test(row.innerText))`)
+	b.awaitPaint("doomed", "lost")
+	for _, state := range []string{"succeeded", "failed", "straggler"} {
+		b.awaitPaint("steady", state)
+	}
+	b.visit("/executors")
+	b.sees("#executors tbody tr:nth-child(1)", "r1 steady", "active 1 / 3")
+	b.sees("#executors tbody tr:nth-child(2)", "r2 doomed", "lost")
+	b.visit("/")
+	b.sees("main", "1 of 3 on 1 executor", "1 render running 91%", "default 1 1 1")
+}
+
+func worksByPointer(_ *harness.Cluster, b *browser) {
+	b.visit("/jobs/1")
+	x, y := b.awaitPaint("doomed", "lost")
+	b.do(chromedp.MouseEvent("mouseMoved", x, y))
+	b.sees("#tip", "Task 1 executor lost")
+	b.do(chromedp.MouseEvent("mousePressed", x, y, chromedp.ButtonLeft), chromedp.MouseEvent("mouseReleased", x+40, y, chromedp.ButtonLeft))
+	b.await(`location.hash.includes("from=") && document.querySelector("[aria-label='Zoom out'][href]")`)
+	b.do(chromedp.MouseClickXY(b.awaitPaint("doomed", "lost")))
+	b.sees("main", "Task 1 succeeded", "Attempt 2 succeeded steady", "did 1", "Attempt 1 lost its executor was lost doomed")
+}
+
+func worksByKeyboard(_ *harness.Cluster, b *browser) {
+	b.visit("/jobs/1")
+	b.sees("#tasks", "failed 1")
+	b.tabTo("Locality")
+	b.do(chromedp.KeyEvent("\r"))
+	b.awaitPaint("steady", "none")
+	if focus := evaluate[string](b, "document.activeElement.innerText"); focus != "Locality" {
+		b.t.Errorf("a refresh moved the focus to %.40q", focus)
+	}
+	b.tabTo("failed 1")
+	b.do(chromedp.KeyEvent("\r"))
+	b.sees("#tasks tbody tr", "5 failed 5 steady 2", "exit 3")
+	b.tabTo("Go to task")
+	b.do(chromedp.KeyEvent("5\r"))
+	b.sees("#attempt-1", "Attempt 2 failed exit 3", "disk on fire")
+}
+
+const (
+	hostile = "<img src=x onerror=alert(1)></code><b id=injected>\x1b[31m\u202e"
+	asText  = `<img src=x onerror=alert(1)></code><b id=injected>\x1b[31m\u202e`
+)
+
+var hostilePages = map[string]int{"/": 2, "/jobs/2": 7, "/jobs/2/tasks/1": 5, "/executors": 2}
+
+func showsText(c *harness.Cluster, b *browser) {
+	c.StartExecutor(hostile, "--cpus", "1", "--rack", hostile, "--resource", "odd=1")
+	c.Submit("--name", hostile, "--pool", hostile, "--resource", "odd=1", "echo {}; echo {} >&2; [ {#} = 2 ] && sleep 600", ":::", hostile, "x")
+	for address, places := range hostilePages {
+		b.visit(address)
+		b.await(`document.title.startsWith(%q) && document.querySelector("main").innerText.split(%q).length > %d`, titleOf(address), asText, places)
+		if evaluate[bool](b, `!!document.querySelector("main img, #injected") || /[\x1b\u202e]/.test(document.title + document.body.innerText)`) {
+			b.t.Errorf("%s interprets a user's text", address)
+		}
+	}
+}
+
+func titleOf(address string) string {
+	return map[string]string{"/": "Overview", "/jobs/2": "Job 2", "/jobs/2/tasks/1": "Task 1", "/executors": "Executors"}[address]
+}
+
+func fitsANarrowScreen(_ *harness.Cluster, b *browser) {
+	b.do(chromedp.EmulateViewport(360, 700))
+	defer b.do(chromedp.ResetViewport())
+	for address := range hostilePages {
+		b.visit(address)
+		b.await("document.title.startsWith(%q)", titleOf(address))
+		if width := evaluate[int](b, "document.documentElement.scrollWidth"); width > 360 {
+			b.t.Errorf("%s is %d pixels wide", address, width)
+		}
+	}
+}
+
+func hasTwoThemes(_ *harness.Cluster, b *browser) {
+	const isDark = `(getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128)`
+	b.visit("/jobs/1")
+	b.prefer("light")
+	b.await("!" + isDark)
+	b.prefer("dark")
+	b.await(isDark)
+	b.awaitPaint("doomed", "lost")
+	b.do(chromedp.Click(chromedp.CSS("#theme")), chromedp.Reload())
+	b.sees("#connection", "live")
+	b.await("!" + isDark)
+}
+
+func servesALocalRun(_ *harness.Cluster, b *browser) {
+	shell := harness.NewShell(b.t)
+	run := shell.Start("run", "--http", "127.0.0.1:0", "-j", "2", "until [ -e {} ]; do sleep 0.05; done", ":::", ".", "gate")
+	b.do(chromedp.Navigate(siteOf(b.t, run).link + "#/jobs/1"))
+	b.sees("#summary", "Succeeded 1 of 2 Failed 0 Running 1")
+	shell.Write("gate", "")
+	if result := run.Wait(); result.Exit != 0 || result.Stdout != "" {
+		b.t.Errorf("%+v", result)
+	}
+	b.sees("#notice", "No answer from the driver", "What you see is from")
+	b.sees("#connection", "disconnected")
+	b.sees("#summary", "of 2")
+}
