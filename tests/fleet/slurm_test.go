@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/actors/client"
 	"github.com/muster/muster/tests/harness"
@@ -21,7 +23,7 @@ const (
 
 func TestAllocationsComeOnlyForTasksThatFitAndGoWhenIdle(t *testing.T) {
 	m, _ := newSlurm(t, everywhere)
-	launch := m.start(launchSlurm + "--max-workers 2 --walltime 10m --idle-timeout 2 -- -c 1 --mem 300M --gres gpu:1")
+	launch := m.start("exec muster launch slurm --max-workers 2 --walltime 10m --idle-timeout 2 -- -c 1 --mem 300M --gres gpu:1")
 	for needs, lack := range map[string]string{
 		"--cpus 2": "needs cpus=2", "--mem 1G": "needs mem=1GiB", "--gpus 2": "needs gpus=2",
 		"--resource licence=1": "needs licence=1", "--estimate 1h": "is estimated at 1h",
@@ -46,6 +48,9 @@ func TestAllocationsComeOnlyForTasksThatFitAndGoWhenIdle(t *testing.T) {
 	m.must("muster wait " + job)
 	if ended := m.awaitAllocations("COMPLETED", 2); len(m.allocations("all")) != 2 {
 		t.Errorf("want only the allocations %v, got %v", ended, m.allocations("all"))
+	}
+	if awaitSaid(t, launch, "allocation 2 has ended"); strings.Contains(launch.Stderr(), "no executor joined") {
+		t.Errorf("an allocation that came and went between two listings was taken for a failure:\n%s", launch.Stderr())
 	}
 	if left := m.must(`muster status --json | grep -c '"state": "waiting"'`); left != "5" {
 		t.Errorf("%s jobs still wait, and five fit nothing", left)
@@ -82,7 +87,6 @@ func TestTheLauncherBacksOffAndSaysWhy(t *testing.T) {
 	awaitSaid(t, refused, "invalid partition specified: missing")
 
 	// The nodes find another secret in the file than the launcher did.
-	m.Write("gate", "")
 	lost := m.start(launchSlurm + "--name lost --secret-file copy -- --hold")
 	id := m.awaitAllocations("PENDING", 1)[0]
 	m.must("echo nonsense >copy && scontrol release " + id)
@@ -162,13 +166,21 @@ func TestTasksThatAreSignalledBeforeTheirExecutorAreNotBlamed(t *testing.T) {
 			tasks = strings.Fields(c.Read("pids-" + host))
 			return len(tasks) == 3
 		})
-		groups := "-" + strings.Join(tasks, " -")
-		c.Script("kill -TERM -- " + groups + "; sleep 0.02; kill -TERM " + strconv.Itoa(executor.Cmd.Process.Pid))
+		signalTasks := func(s syscall.Signal) {
+			for _, task := range tasks {
+				if group, err := strconv.Atoi(task); err == nil && group > 1 {
+					_ = syscall.Kill(-group, s)
+				}
+			}
+		}
+		signalTasks(syscall.SIGTERM)
+		time.Sleep(20 * time.Millisecond) // the lag is what is tested
+		executor.Signal(syscall.SIGTERM)
 		harness.Eventually(t, "the executor drains", func() bool {
 			return slices.ContainsFunc(c.Executors(), func(e client.ExecutorStatus) bool { return e.Host == host && e.State == "draining" && e.Running == 1 })
 		})
+		signalTasks(syscall.SIGKILL)
 		executor.Kill()
-		c.Script("kill -KILL -- " + groups)
 	}
 	c.Write("gate", "")
 	c.StartExecutor("last", "--cpus", "3")

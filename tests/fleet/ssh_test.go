@@ -81,14 +81,15 @@ func TestRunOnHostsNamesThoseThatFailAndLeavesNothing(t *testing.T) {
 	}
 	wantRefusal(t, l.run("muster run -S dead echo ::: a"), "Connection refused", "no host could run an executor")
 	wantRefusal(t, l.run("muster run -S n1 --gpus 64 echo ::: a"), "on n1, a task needs gpus=64")
+	wantRefusal(t, l.run("muster run -S 2/n1 --gang echo ::: a b c"), "room for 2")
 	wantRefusal(t, l.run("muster submit -S n1 echo ::: a"), "muster launch ssh")
 }
 
 func TestExecutorsAreRestartedAndEndWithTheLauncher(t *testing.T) {
 	l := newLab(t, 1)
 	n1 := l.hosts[0]
+	first := l.start("exec muster launch ssh n1 -- --resource licence=2") // it gives the driver a moment
 	l.startDriver("")
-	first := l.start("exec muster launch ssh n1 -- --resource licence=2")
 	before := l.awaitExecutors(1)[0]
 	if awaitSaid(t, first, "n1: joined through ssh"); !strings.Contains(first.Stderr(), "n1: copying muster") || before.Resources["licence"] != 2 {
 		t.Errorf("want a copy and the executor's options, got %+v after\n%s", before, first.Stderr())
@@ -125,11 +126,15 @@ func TestExecutorsAreRestartedAndEndWithTheLauncher(t *testing.T) {
 func TestOnlyHostsThatCannotBeDialledUseTheTunnel(t *testing.T) {
 	l := newLab(t, 2)
 	firewall(l.hosts[1], "tcp flags == syn tcp dport != 22")
-	l.startDriver("--listen :7077")
+	driver := l.startDriver("--listen :7077")
 	l.Write("hosts", "\ufeff# the lab\r\n\r\nn[1-2]  # both\r\n")
 	launch := l.start("exec muster launch ssh --sshloginfile hosts")
 	awaitSaid(t, launch, "n1: joined directly")
 	awaitSaid(t, launch, "n2: joined through ssh")
+	// Both ways outlast a restart of the driver.
+	l.signal("KILL", "^muster driver")
+	driver.Wait()
+	l.startDriver("--listen :7077")
 	if got := l.must("muster run -k --driver 127.0.0.1 --require {} 'echo $MUSTER_HOST; : {}' ::: n1 n2"); got != "n1\nn2" {
 		t.Errorf("the tasks ran on %q", got)
 	}

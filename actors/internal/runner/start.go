@@ -121,7 +121,7 @@ func (p *Program) execute(t *Task, attr *syscall.ProcAttr) (int, error) {
 func explainFailure(err error, shell, dir string) error {
 	if dir != "" {
 		if cause := unix.Access(dir+"/.", unix.X_OK); cause != nil {
-			return fmt.Errorf("cannot run in the folder %q: %w", dir, cause)
+			return fmt.Errorf("cannot run in the folder %q: %w; choose another with --workdir", dir, cause)
 		}
 	}
 	switch {

@@ -43,7 +43,13 @@ func newLaunchCommand(env *shell.Env) *cobra.Command {
 // launching is connected for a launcher: its context ends at a signal, and a second signal ends the process.
 func launching(env *shell.Env, cmd *cobra.Command, run func(context.Context, *client.Client, launch.Cluster) error) *cobra.Command {
 	cmd.Flags().SortFlags = false
-	return connected(env, cmd, func(ctx context.Context, c *client.Client, _ []string) error {
+	env.AddDriverFlags(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		c, err := awaitDriver(cmd.Context(), env)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
 		cluster, err := launch.Find(env.Driver, env.SecretFile)
 		if err != nil {
 			return err
@@ -52,11 +58,23 @@ func launching(env *shell.Env, cmd *cobra.Command, run func(context.Context, *cl
 		if !signal.Ignored(syscall.SIGHUP) { // nohup
 			endings = append(endings, syscall.SIGHUP)
 		}
-		ctx, release := signal.NotifyContext(ctx, endings...)
+		ctx, release := signal.NotifyContext(cmd.Context(), endings...)
 		defer release()
 		context.AfterFunc(ctx, release)
 		return run(ctx, c, cluster)
-	})
+	}
+	return cmd
+}
+
+// awaitDriver allows for a driver that the same script has only just started.
+func awaitDriver(ctx context.Context, env *shell.Env) (*client.Client, error) {
+	const patience, pause = 5 * time.Second, 100 * time.Millisecond
+	for end := time.Now().Add(patience); ; time.Sleep(pause) {
+		c, err := env.Connect(ctx)
+		if err == nil || errors.Is(err, client.ErrWrongSecret) || time.Now().After(end) {
+			return c, err
+		}
+	}
 }
 
 func sayPrintable(env *shell.Env) func(string, ...any) {
@@ -76,7 +94,7 @@ func newLaunchSSHCommand(env *shell.Env) *cobra.Command {
 	var files []string
 	var tunnel bool
 	cmd := &cobra.Command{
-		Use:   "ssh HOST... [-- EXECUTOR OPTIONS]",
+		Use:   "ssh [flags] HOST... [-- EXECUTOR OPTIONS]",
 		Short: "Keep an executor running on each of some hosts",
 		Long: `Start an executor on each host with your own ssh, start it again if it dies, and
 stop them all on exit. A host that lacks this version of muster is sent a copy.
@@ -122,7 +140,7 @@ func newLaunchSlurmCommand(env *shell.Env) *cobra.Command {
 	cfg := slurm.Config{Say: sayPrintable(env), IdleTimeout: 2 * time.Minute, Poll: 10 * time.Second}
 	var srun bool
 	cmd := &cobra.Command{
-		Use:   "slurm [-- SBATCH OPTIONS]",
+		Use:   "slurm [flags] [-- SBATCH OPTIONS]",
 		Short: "Get executors from Slurm while tasks wait",
 		Long: `Submit allocations while tasks wait that would fit them, and cancel those that
 are no longer needed. Each node of an allocation runs an executor, which offers

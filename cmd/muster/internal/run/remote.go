@@ -77,7 +77,7 @@ func (r *remote) open(ctx context.Context, p *plan, cfg client.Config, say func(
 	}
 	c, err := p.openCluster(ctx, cfg)
 	if err == nil && complete {
-		if err = checkFit(ctx, c, &p.job); err != nil {
+		if err = checkFit(ctx, c, p); err != nil {
 			return nil, errors.Join(err, c.Close())
 		}
 	}
@@ -93,7 +93,7 @@ func (r *remote) logins(p *plan) ([]ssh.Login, error) {
 	case p.machine.have != nil || p.machine.gpuIDs != nil:
 		return nil, errors.New("--have and --gpu-ids describe this machine, not the hosts of -S; use `muster launch ssh HOST... -- --resource NAME=N` with a driver")
 	case hostsOnStdin && len(p.sources) == 0:
-		return nil, errors.New("standard input cannot hold both the hosts and the values; give the values after ::: or ::::")
+		return nil, errors.New("standard input cannot hold both the hosts and the values; put the values after ::: instead")
 	}
 	return ssh.ReadLogins(r.lists, r.files, os.Stdin)
 }
@@ -111,20 +111,24 @@ func coresPerHost(p *plan) func(cores int) int {
 }
 
 // checkFit refuses a job that would wait for ever, since no other executor can join this driver.
-func checkFit(ctx context.Context, c *client.Client, job *client.JobOptions) error {
+func checkFit(ctx context.Context, c *client.Client, p *plan) error {
 	executors, err := c.Executors(ctx)
 	if err != nil || len(executors) == 0 {
 		return err
 	}
-	needs := client.TaskNeeds{CPUs: int32(job.CPUs), Memory: job.Memory, GPUs: job.GPUs, Resources: job.Resources}
+	needs := client.TaskNeeds{CPUs: int32(p.job.CPUs), Memory: p.job.Memory, GPUs: p.job.GPUs, Resources: p.job.Resources}
+	var room int64
+	var lack string
 	for i := range executors {
-		slots, lack := sizing.ShapeOf(&executors[i]).Slots(&needs)
-		if slots > 0 {
-			return nil
-		}
-		err = fmt.Errorf("no host can run these tasks: on %s, %s", executors[i].Host, lack)
+		slots, why := sizing.ShapeOf(&executors[i]).Slots(&needs)
+		room, lack = room+slots, fmt.Sprintf("on %s, %s", executors[i].Host, why)
 	}
-	return err
+	if room == 0 {
+		return errors.New("no host can run these tasks: " + lack)
+	} else if p.job.Gang && int64(p.tasks.size) > room {
+		return fmt.Errorf("--gang starts all %d tasks together, and the hosts have room for %d", p.tasks.size, room)
+	}
+	return nil
 }
 
 func (r *remote) close() {

@@ -22,6 +22,8 @@ const (
 	// After a failure, nothing is submitted for a pause that doubles from FirstPause to LongestPause.
 	FirstPause   = 5 * time.Second
 	LongestPause = 5 * time.Minute
+	// idleOneIn is the part of a job's slots that the scheduler may keep free on purpose, as for small jobs.
+	idleOneIn = 10
 	// overhead is the part of a time limit that an executor spends on starting and leaving.
 	overhead = 15 * time.Second
 )
@@ -206,8 +208,8 @@ func (s *Sizer) demand(view View, d *Decision) (allocations int, doubtful bool) 
 		if tasks <= 0 || job.Blocked {
 			continue
 		}
-		// A job that leaves an executor idle is held back by something that more of them would not cure.
-		if idle := s.idleSlots(view, job); idle > 0 && !job.Needs.Gang {
+		// A job that leaves executors idle is held back by something that more of them would not cure.
+		if idle := s.idleSlots(view, job); idle > int64(job.Running)/idleOneIn && !job.Needs.Gang {
 			continue
 		} else if tasks -= idle; tasks <= 0 {
 			continue

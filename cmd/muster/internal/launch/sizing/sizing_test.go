@@ -212,6 +212,7 @@ func TestDemandFollowsWhatTasksNeed(t *testing.T) {
 		"the job's own limit":      {job: client.JobStatus{Waiting: 99, Running: 4, Needs: needs{MaxRunning: 12}}, submit: 1},
 		"blocked":                  {job: client.JobStatus{Waiting: 99, Blocked: true}},
 		"held by a delay":          {job: client.JobStatus{Waiting: 99}, executors: idle},
+		"a few cores kept free":    {job: client.JobStatus{Waiting: 16, Running: 400}, executors: idle, submit: 1},
 		"a gang beside idle cores": {job: client.JobStatus{Waiting: 20, Needs: needs{Gang: true}}, executors: idle, submit: 2},
 		"idle, but ending":         {job: client.JobStatus{Waiting: 1, Needs: needs{EstimateSeconds: 600}}, executors: idle, submit: 1},
 		"too many cores":           {job: client.JobStatus{Waiting: 1, Needs: needs{CPUs: 9}}, unfit: "cpus=9"},

@@ -122,7 +122,7 @@ func Run(ctx context.Context, c *client.Client, cfg Config) error {
 	}
 	defer q.lock.Close()
 	l := &launcher{Config: cfg, driver: c, queue: q, sizer: sizing.New(limits), began: time.Now()}
-	cfg.Say("submitting up to %d allocations named %s while tasks wait; their logs are in %s", cfg.MaxWorkers, q.name, q.logDir)
+	cfg.Say("while tasks wait, submitting allocations named %s, at most %d at once; their logs are in %s", q.name, cfg.MaxWorkers, q.logDir)
 	for ctx.Err() == nil {
 		pause := driverPoll
 		if err := l.step(ctx); err != nil && ctx.Err() == nil {
@@ -206,10 +206,10 @@ func (l *launcher) decide(ctx context.Context, askSlurm bool) (d sizing.Decision
 	for i := range view.Executors {
 		present[view.Executors[i].Label] = view.Executors[i].Host
 	}
-	for _, e := range l.entries {
+	for i, e := range l.entries {
 		e.Left = max(0, e.Left-time.Since(l.listedAt))
 		if host, joined := present[sizing.Label(e.ID)]; joined {
-			e.Queued = false
+			e.Queued, l.entries[i].Queued = false, false // the driver knows before Slurm is asked again
 			l.news(e.ID, "allocation %s has joined from %s", e.ID, host)
 		} else if e.Queued && e.reason != "None" {
 			l.news(e.ID, "allocation %s is queued (%s)", e.ID, e.reason)

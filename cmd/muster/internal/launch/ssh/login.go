@@ -135,9 +135,10 @@ func splitLogins(list string) (items []string) {
 	const keptComma = "\x00"
 	depth := 0
 	cut := func(r rune) bool {
-		if r == '[' {
+		switch r {
+		case '[':
 			depth++
-		} else if r == ']' {
+		case ']':
 			depth--
 		}
 		return r == '\n' || r == ',' && depth <= 0
