@@ -5,16 +5,27 @@ import (
 	"io"
 	"iter"
 	"os"
-	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/muster/muster/messages"
 )
 
-var (
-	blobName    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
-	contentName = regexp.MustCompile(`^[0-9a-f]{64}$`)
+const (
+	maxBlobName       = 128
+	contentNameLength = 64
+	hexDigits         = "0123456789abcdef"
+	lettersAndDigits  = hexDigits + "ghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 )
+
+// isBlobName and isContentName use no regexp, since compiling one would slow every start of muster.
+func isBlobName(name string) bool {
+	return name != "" && len(name) <= maxBlobName && strings.Contains(lettersAndDigits, name[:1]) && strings.Trim(name, lettersAndDigits+"._-") == ""
+}
+
+func isContentName(name string) bool {
+	return len(name) == contentNameLength && strings.Trim(name, hexDigits) == ""
+}
 
 // Blob is a byte string that is too long for a record. It stays readable until it is closed.
 type Blob interface {
@@ -40,7 +51,7 @@ type blobSet interface {
 }
 
 func checkBlobName(name string) error {
-	if !blobName.MatchString(name) {
+	if !isBlobName(name) {
 		return fmt.Errorf("%.140q cannot name a blob: use up to 128 letters, digits, dots, dashes and underscores, starting with a letter or digit", name)
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/dustin/go-humanize"
+	"github.com/docker/go-units"
 )
 
 // The names in a state folder.
@@ -88,7 +88,7 @@ func (f *folder) write(file *os.File, data []byte, offset int64, allowed allowan
 	size, limit := int64(len(data)), f.store.options.SizeLimit
 	if used := f.used.Add(size); allowed == withinLimit && uint64(max(0, used)) > limit {
 		f.used.Add(-size)
-		return fmt.Errorf("%w: %s has reached its limit of %s; raise --max-state-size, or remove ended jobs with muster rm", ErrFull, f.dir, humanize.IBytes(limit))
+		return fmt.Errorf("%w: %s has reached its limit of %s; raise --max-state-size, or remove ended jobs with muster rm", ErrFull, f.dir, units.BytesSize(float64(limit)))
 	}
 	write := func() error { return markFull(f.disk.WriteAt(file, data, offset)) }
 	var err error

@@ -237,7 +237,7 @@ func TestJobsCanEndAtTheSizeLimit(t *testing.T) {
 	s = openWith(t, dir, options)
 	job = s.Job(1)
 	equal(t, "room after a restart", []uint64{s.Room(), job.OutputRoom()}, []uint64{room, 40})
-	refused(t, job.AppendTasks(t.Context(), chunk(1000, 2000)), store.ErrFull, "9.8 KiB")
+	refused(t, job.AppendTasks(t.Context(), chunk(1000, 2000)), store.ErrFull, "9.766KiB")
 	refused(t, job.AppendResults([]messages.TaskResult{printing(1, messages.Data{Inline: make([]byte, 5000)})}), store.ErrFull)
 	record(t, job, successes(1, 1000)...)
 	check(t, job.Seal(""))

@@ -66,7 +66,7 @@ func (b *diskBlobs) install(name, partial string, size int64) (kept bool, err er
 	if b.ended {
 		return false, ErrEnded
 	}
-	if contentName.MatchString(name) {
+	if isContentName(name) {
 		b.folder.sharing.Lock()
 		defer b.folder.sharing.Unlock()
 		if err := b.linkFrom(partial, name); err != nil {
@@ -236,7 +236,7 @@ func (b *diskBlobs) recover(hasFolder bool) error {
 	}
 	files, err := os.ReadDir(b.dir())
 	for _, file := range files {
-		if contentName.MatchString(file.Name()) {
+		if isContentName(file.Name()) {
 			continue
 		}
 		info, err := file.Info()
@@ -260,7 +260,7 @@ func (b *diskBlobs) removeAll() {
 	b.folder.used.Add(-b.bytes)
 	b.bytes, b.loose, b.discarded, b.ended = 0, nil, nil, true
 	for _, file := range files {
-		if contentName.MatchString(file.Name()) {
+		if isContentName(file.Name()) {
 			if size, used := b.folder.pruneInput(file.Name()); !used {
 				b.folder.used.Add(-size)
 			}

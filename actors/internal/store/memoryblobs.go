@@ -91,7 +91,7 @@ func (b *memoryBlobs) adopt(name string, file *os.File) error {
 		return nil
 	}
 	sp := &spool{name: name, file: file, size: info.Size()}
-	if contentName.MatchString(name) {
+	if isContentName(name) {
 		if s.byContent == nil {
 			s.byContent = map[string]*spool{}
 		}
