@@ -127,6 +127,8 @@ type overview struct {
 	Executors int       `json:"executors"`
 	Cores     int       `json:"cores"`
 	CoresUsed int       `json:"cores_used"`
+	// Busy asks pages to refresh less often.
+	Busy bool `json:"busy"`
 	// Rate is the tasks that ended per second, over the last few.
 	Rate float32 `json:"rate"`
 	// Points are Step seconds apart, and the last is now.
@@ -141,6 +143,7 @@ func (s *Server) overview(r *http.Request) (overview, error) {
 	o := s.history.overview(cmp.Or(max(q.seconds("seconds"), 0), defaultReach))
 	pulse, err := s.Source.Pulse(r.Context())
 	o.Now, o.Local, o.Executors, o.Cores, o.CoresUsed = time.Now(), s.Local, pulse.Executors, pulse.Cores, pulse.CoresUsed
+	o.Busy = s.history.busy(o.Now, pulse)
 	return o, cmp.Or(q.err, err)
 }
 

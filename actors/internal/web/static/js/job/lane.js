@@ -77,7 +77,7 @@ function paintLoad({ pen, lane, view, width, height, colours }) {
 
 function paintBar({ pen, lane, view, width, height, colours }, bar) {
   const pitch = (height - 2 * inset) / lane.tracks;
-  const [y, tall] = [inset + bar.track * pitch, Math.max(pitch - (pitch > 3 ? 1 : 0), 1)];
+  const [y, tall] = [inset + bar.track * pitch, Math.max(pitch - (pitch > 3 ? 1 : 0), view.dense ? 3 : 1)];
   const x = Math.max(fraction(view, bar.start) * width, -10);
   const length = Math.min(fraction(view, bar.start + bar.seconds) * width, width + 10) - x;
   const long = Math.max(length - (length > 2.5 ? 1 : 0), bar.outcome === "succeeded" ? 1 : 3);

@@ -30,8 +30,8 @@ export function timelineCard(job, timeline, analysis, params) {
       lanes.map((lane) => [laneName(lane), lanePlot(job, lane, view, laneHeight(lane, lanes.length, roomy))]), axis(ticks)),
     h("div.row",
       h("div.grow", legend(...Object.entries(names).map(label), ["retry"], ["copy", "speculative copy"])),
-      h("span.facts.wide", dense ? "Too many attempts to draw: height is load. Drag to zoom." : "Drag to zoom; click an attempt to open it."),
-      pager(timeline)));
+      h("span.facts.wide", dense ? "Too many attempts to draw: height is load. Drag to zoom." : "Drag to zoom; click an attempt to open it.")),
+    pager(timeline));
 }
 
 function laneHeight({ tracks }, lanes, roomy) {
@@ -60,7 +60,7 @@ function laneName(lane) {
   const trouble = facts(lane.failed && `${compact(lane.failed)} failed`, lane.lost && `${compact(lane.lost)} lost`);
   return h("div.name",
     h("a.line", { href: hostLink(lane.host), title: `${lane.host}, executor ${lane.executor}` }, lane.host),
-    h("small.line", lane.succeeded > 0 && h("span.quiet.wide", `${compact(lane.succeeded)} × ${duration(lane.mean_seconds)} `), trouble && h("span.bad", trouble)));
+    h("small.line", lane.succeeded > 0 && h("span.quiet.wide", `${count(lane.succeeded)} × ${duration(lane.mean_seconds)} `), trouble && h("span.bad", trouble)));
 }
 
 function lanePlot(job, lane, view, height) {

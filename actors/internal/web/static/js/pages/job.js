@@ -19,7 +19,8 @@ export const jobPage = {
   },
   view: ({ job, why, analysis, timeline, tasks }, params) => ({
     title: jobTitle(job),
-    pause: job.ended && !analysis.behind ? 3000 : undefined,
+    // Little changes once all is read, and a driver that is behind with a running job is busy.
+    pause: Boolean(job.ended) !== analysis.behind ? 3000 : undefined,
     content: [
       heading(job),
       summary(job, analysis, why),
