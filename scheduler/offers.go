@@ -7,8 +7,9 @@ import (
 
 // round is the state of one call of ResourceOffers, and the buffers it reuses.
 type round struct {
-	number int64
-	all    bool
+	number   int64
+	all      bool
+	anyOrder bool // see bestTakesAll
 	// open is the executors that had a free core when the round began, and
 	// unfilled the number of them that still have.
 	open     []*executor
@@ -97,7 +98,8 @@ func (s *TaskScheduler) beginRound(offers []*WorkerOffer, all bool) {
 		e.offeredIn = r.number
 	}
 	r.unfilled = len(r.open)
-	if s.cfg.Shuffle && len(r.open) > 1 && !s.bestTakesAll() {
+	r.anyOrder = len(r.open) > 1 && s.bestTakesAll()
+	if s.cfg.Shuffle && len(r.open) > 1 && !r.anyOrder {
 		s.random.Shuffle(len(r.open), func(i, j int) { r.open[i], r.open[j] = r.open[j], r.open[i] })
 	}
 	still := c.changed[:0]
@@ -110,7 +112,8 @@ func (s *TaskScheduler) beginRound(offers []*WorkerOffer, all bool) {
 }
 
 // bestTakesAll says that the order of the offers does not matter, because one
-// set has tasks for them all. In their own order they are quicker to walk.
+// set has tasks for them all. Filling them one by one, in their own order, is
+// easiest on the cache.
 func (s *TaskScheduler) bestTakesAll() bool {
 	m := s.pools.best()
 	return m != nil && s.pools.readySets == 1 && m.waiting >= s.cluster.freeCores &&

@@ -39,7 +39,8 @@ func (m *TaskSetManager) placeOne(now time.Duration, p *placement) bool {
 			t.visited, t.progress = 0, false
 			continue
 		}
-		e := r.open[t.at]
+		at := t.at
+		e := r.open[at]
 		if t.at++; t.at == len(r.open) {
 			t.at = 0
 		}
@@ -50,6 +51,8 @@ func (m *TaskSetManager) placeOne(now time.Duration, p *placement) bool {
 		}
 		if p.devices = e.offer.take(m.need); e.offer.Cores <= 0 {
 			r.unfilled--
+		} else if r.anyOrder && len(m.pending.places) == 0 {
+			t.at, t.visited = at, t.visited-1
 		}
 		t.progress, t.placed, t.nearest = true, true, min(t.nearest, p.locality)
 		r.next = t.at
