@@ -1,6 +1,8 @@
 package driver
 
 import (
+	"cmp"
+
 	"github.com/muster/muster/actors/driver/internal/fleet"
 	"github.com/muster/muster/actors/driver/internal/jobs"
 	"github.com/muster/muster/messages"
@@ -108,6 +110,9 @@ func (d *DriverActor) haltIfDue(job *jobs.Job, exitCode int32) {
 	case end == nil:
 	case job.Spec.Halt.Now:
 		d.endJob(job, end)
+	case job.Recovered && len(d.awaited) > 0:
+		// Its running tasks may finish, so they must be adopted first. Nothing is launched meanwhile.
+		job.HaltDeferred = end
 	default:
 		job.End = end
 		d.scheduler.Stop(d.now, job.Set, &d.decisions)
@@ -125,7 +130,7 @@ func (d *DriverActor) endJob(job *jobs.Job, end *messages.JobEnd) {
 
 func (d *DriverActor) recordEnd(job *jobs.Job) {
 	if job.End == nil {
-		job.End = new(messages.JobEnd)
+		job.End = cmp.Or(job.HaltDeferred, new(messages.JobEnd))
 	}
 	if !job.Recorded {
 		job.Recorded = true

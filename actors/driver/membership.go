@@ -181,10 +181,12 @@ func (d *DriverActor) stopAwaiting(id string) {
 		return
 	}
 	for _, set := range slices.Sorted(maps.Keys(d.bySet)) {
-		if d.bySet[set].Recovered {
+		if job := d.bySet[set]; job.Recovered {
+			d.haltIfDue(job, 1)
 			d.scheduler.SetHorizon(d.now, set, scheduler.MaxTasks)
 		}
 	}
+	d.applyDecisions()
 	d.reviveOffers()
 }
 

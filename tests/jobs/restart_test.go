@@ -4,6 +4,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/muster/muster/actors/client"
 	"github.com/muster/muster/tests/harness"
 )
 
@@ -103,4 +104,62 @@ func TestAnExecutorThatReturnsAfterACleanUpRepeatsNothing(t *testing.T) {
 	c.awaitDeath("pid")
 	c.finish(0, noted, ":::", "new")
 	same(t, "starts", c.Read("ran"), "finished\nremoved\nnew\n")
+}
+
+func TestAdoptedTasksKeepTheirDevicesAndLimits(t *testing.T) {
+	c := idle(t, "--executor-timeout", "1m")
+	c.StartExecutor("alpha", "--cpus", "4", "--gpu-ids", "4,5")
+	onGPU := c.Submit("--gpus", "1", gated+" $CUDA_VISIBLE_DEVICES", ":::", "a", "b", "c")
+	single := c.Submit("-j", "1", gated, ":::", "x", "y")
+	c.awaitStarts(3)
+	c.restart()
+	c.AwaitRunning(onGPU, 2)
+	c.open("b", "c")
+	c.awaitSucceeded(onGPU, 2)
+	same(t, "the freed device", c.Must("logs", onGPU, "--task", "3")[1:], c.Must("logs", onGPU, "--task", "2")[1:])
+	sameWords(t, "starts", c.Read("ran"), "a b c x")
+	c.open("x", "y")
+	c.expect(0, "", "wait", single)
+}
+
+func TestAGangGoesOnThroughARestart(t *testing.T) {
+	c := working(t, "--executor-timeout", "1m")
+	c.StartExecutor("beta", "--cpus", "1")
+	job := c.Submit("--gang", gated, ":::", "a", "b", "c")
+	c.awaitStarts(3)
+	c.restart()
+	c.open("a")
+	c.awaitSucceeded(job, 1)
+	c.restart()
+	c.open("b", "c")
+	c.expect(0, "", "wait", job)
+	sameWords(t, "starts", c.Read("ran"), "a b c")
+}
+
+func TestInputThatWasSentOutlivesItsSubmitterAndTheDriver(t *testing.T) {
+	c := working(t, "--executor-timeout", "1m")
+	c.Write("table", numbers(1, 30000))
+	slowReader := "head -c 10 >/dev/null; echo >>ran; until [ -e " + c.Path("go") + " ]; do sleep 0.02; done; wc -c"
+	c.Script("head -c 30M /dev/zero | tr '\\0' '\\n' | muster submit -j 1 --pipe --block 15M '" + slowReader + "'")
+	files := c.Submit("--after", "1", "--basefile", "table", "grep -c {} table", ":::", "29999")
+	c.awaitStarts(1)
+	c.Write("table", "")
+	c.restart()
+	c.Write("go", "")
+	c.expect(0, "", "wait", files)
+	sameWords(t, "bytes read", c.Must("logs", "1"), "15728630 15728630")
+	same(t, "from the file", c.Must("logs", files), "1\n")
+}
+
+func TestAHaltLetsRunningTasksFinishThroughARestart(t *testing.T) {
+	c := working(t, "--executor-timeout", "1m")
+	job := c.Submit("--halt", "soon,fail=1", gated+"; [ {} != bad ]", ":::", "bad", "running", "never")
+	c.awaitStarts(2)
+	c.open("bad", "never")
+	c.awaitStatus(job, "has a failure", func(s client.JobStatus) bool { return s.Failed == 1 })
+	c.restart()
+	harness.Eventually(t, "the executor is back", func() bool { members := c.Executors(); return len(members) == 1 && members[0].State == "active" })
+	c.open("running")
+	c.expect(1, "halted", "wait", job)
+	same(t, "logs", c.Must("logs", job), "bad\nrunning\n")
 }

@@ -54,6 +54,8 @@ type Job struct {
 	// End is set once the job launches no more; Recorded, once End has gone to the journal.
 	End      *messages.JobEnd
 	Recorded bool
+	// HaltDeferred is the end that its halt rule asked for while its executors were still awaited.
+	HaltDeferred *messages.JobEnd
 	// Placed is set once a task with preferred hosts or files has been loaded.
 	Placed bool
 	// Watchers counts the clients that follow running tasks' output.
@@ -127,6 +129,8 @@ func (j *Job) Halts(exitCode int32) *messages.JobEnd {
 	rule := j.Spec.Halt
 	if rule == nil || j.End != nil {
 		return nil
+	} else if j.HaltDeferred != nil {
+		return j.HaltDeferred
 	}
 	count, what := j.Failed, "failed"
 	end := &messages.JobEnd{State: messages.JobFailed, Halted: true}
