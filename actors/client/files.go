@@ -86,6 +86,14 @@ func sendData(ctx context.Context, s *submission, content []byte) (*messages.Dat
 	return data, s.upload(ctx, data, bytes.NewReader(content))
 }
 
+// Files lists the paths of the files that the task returned.
+func (r *Result) Files() (paths []string) {
+	for i := range r.files {
+		paths = append(paths, r.files[i].Path)
+	}
+	return paths
+}
+
 // SaveFiles writes the files that the task returned below dir. Each appears whole or not at all,
 // and none outside dir, even by way of a symbolic link.
 func (r *Result) SaveFiles(ctx context.Context, dir string) error {

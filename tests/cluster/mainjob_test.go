@@ -123,3 +123,19 @@ func TestOneSlotRunsTasksInOrderThoughShortOnesAreQueued(t *testing.T) {
 		t.Fatal(got)
 	}
 }
+
+func TestADetachedJobsFilesAreFetched(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t)
+	c.StartExecutor("a")
+	c.Write("in/a.txt", strings.Repeat("a", 100_000))
+	submitted := c.Run("submit", "--transferfile", "{}", "--return", "{.}.big", "--stdout", "{/.}.count", "tr a A < {} | tee {.}.big | wc -c", ":::", "in/a.txt")
+	if submitted.Stdout != "1\n" || !strings.Contains(submitted.Stderr, "muster fetch 1") {
+		t.Fatalf("%+v", submitted)
+	}
+	c.Must("wait", "1")
+	fetched := c.Run("fetch", "1", "--to", "out")
+	if c.Read("out/in/a.big") != strings.Repeat("A", 100_000) || strings.TrimSpace(c.Read("out/a.count")) != "100000" || fetched.Stderr != "saved 2 files\n" {
+		t.Fatalf("%+v", fetched)
+	}
+}

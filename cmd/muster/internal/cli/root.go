@@ -60,7 +60,7 @@ func newRootCommand(env *shell.Env) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	addGroup(root, "Run work:", run.NewRunCommand(env), run.NewSubmitCommand(env))
 	addGroup(root, "Follow and change jobs:",
-		newStatusCommand(env), newWhyCommand(env), newLogsCommand(env), newWaitCommand(env),
+		newStatusCommand(env), newWhyCommand(env), newLogsCommand(env), newWaitCommand(env), newFetchCommand(env),
 		newCancelCommand(env), newRetryCommand(env), newRemoveCommand(env), newExportCommand(env))
 	addGroup(root, "Run a cluster:",
 		newDriverCommand(env), newExecutorCommand(env), newLaunchCommand(env), newExecutorsCommand(env), newPoolsCommand(env), newDrainCommand(env))

@@ -14,10 +14,8 @@ var attachedOnly = map[string]string{
 	"joblog":        "the driver keeps the log: see `muster status JOB`",
 	"resume":        "the driver never repeats a finished task",
 	"resume-failed": "use `muster retry JOB`",
-	"return":        "use `muster run`, or --stdout on a shared disk",
 	"sshlogin":      "add hosts to the driver with `muster launch ssh`",
 	"sshloginfile":  "add hosts to the driver with `muster launch ssh`",
-	"trc":           "use `muster run`, or --stdout on a shared disk",
 }
 
 // displayOnly are the flags that shape what `muster run` prints.
@@ -57,6 +55,10 @@ func (p *plan) submit(ctx context.Context) error {
 			p.say("job %d is cancelled, since its input did not arrive whole", job.ID())
 		}
 		return err
+	}
+	// In a scratch folder, output files are returned like any others.
+	if c := &p.command; len(c.Returns) > 0 || len(c.BaseFiles)+len(c.TransferFiles) > 0 && c.Stdout+c.Stderr != "" {
+		p.say("the driver keeps the files that tasks return; `muster fetch %d` saves them", job.ID())
 	}
 	if _, err := fmt.Fprintln(os.Stdout, job.ID()); err != nil {
 		return fmt.Errorf("job %d is accepted, but its id could not be printed: %w", job.ID(), err)
