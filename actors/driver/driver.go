@@ -7,10 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -90,11 +92,16 @@ func Start(cfg Config) (*Driver, error) {
 		return nil, err
 	}
 	d := assemble(cfg, state, s.epoch)
-	if d.world.roster, s.roster, err = journal.OpenRoster(cfg.StateDir, cfg.Log); err == nil {
+	var known map[string]string
+	if d.world.roster, known, err = journal.OpenRoster(cfg.StateDir, cfg.Log); err == nil {
+		s.roster = slices.Sorted(maps.Keys(known))
 		d.world.node, err = d.listen()
 	}
 	if err := d.run(s, err); err != nil {
 		return nil, err
+	}
+	for id, address := range known {
+		go d.world.knock(id, address, s.heartbeat*session.SilentBeats)
 	}
 	if err := d.serveCluster(); err != nil {
 		_ = d.close()

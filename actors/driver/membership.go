@@ -131,11 +131,7 @@ func (d *DriverActor) beat() {
 	}
 	if d.beats++; d.beats > session.SilentBeats {
 		for _, id := range slices.Sorted(maps.Keys(d.awaited)) {
-			if d.fleet.ByID(id) == nil {
-				d.log.Warn().Str("executor", id).Msg("executor did not return after the restart")
-				d.world.evict(id, "")
-				d.stopAwaiting(id)
-			}
+			d.giveUpAwaited(id)
 		}
 	}
 	d.ageStall()
@@ -170,6 +166,15 @@ func (d *DriverActor) lose(e *fleet.Executor, loss scheduler.Loss, why string) {
 	d.stopAwaiting(e.Spec.ID)
 	d.applyDecisions()
 	d.reviveOffers()
+}
+
+// giveUpAwaited stops waiting for an executor of an earlier driver, unless it has come back.
+func (d *DriverActor) giveUpAwaited(id string) {
+	if d.awaited[id] && d.fleet.ByID(id) == nil {
+		d.log.Warn().Str("executor", id).Msg("executor did not return after the restart")
+		d.world.evict(id, "")
+		d.stopAwaiting(id)
+	}
 }
 
 // stopAwaiting releases the recovered jobs once no executor can still run their tasks unknown.

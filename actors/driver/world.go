@@ -1,6 +1,9 @@
 package driver
 
 import (
+	"errors"
+	"net"
+	"syscall"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -68,7 +71,7 @@ func (w *realWorld) admit(id string, member node.Member) {
 	if w.roster == nil {
 		w.node.Admit(member, w.self)
 	} else {
-		w.roster.Add(id, func() { w.node.Admit(member, w.self) })
+		w.roster.Add(id, member.Address, func() { w.node.Admit(member, w.self) })
 	}
 }
 
@@ -77,6 +80,17 @@ func (w *realWorld) evict(id, member string) {
 		w.node.Evict(member)
 	} else {
 		w.roster.Remove(id, func() { w.node.Evict(member) })
+	}
+}
+
+// knock spares the wait for an executor of an earlier driver whose host says that nothing listens
+// at its address. Any other failure may be the network's, and shows nothing.
+func (w *realWorld) knock(id, address string, patience time.Duration) {
+	conn, err := net.DialTimeout("tcp", address, patience)
+	if err == nil {
+		_ = conn.Close()
+	} else if errors.Is(err, syscall.ECONNREFUSED) {
+		w.post(question(func(d *DriverActor) { d.giveUpAwaited(id) }))
 	}
 }
 

@@ -62,18 +62,31 @@ func TestAttemptsAreCountedAcrossARestart(t *testing.T) {
 }
 
 func TestWorkOfAnExecutorThatNeverReturnsRunsAgain(t *testing.T) {
-	c := working(t, "--executor-timeout", "2s")
-	c.open("a")
-	job := c.Submit(gated, ":::", "a", "b")
-	c.awaitStarts(2)
-	c.awaitSucceeded(job, 1)
-	c.Driver.Kill()
-	c.executor.Kill()
-	c.StartDriver()
-	c.staffed().awaitStarts(3)
-	c.open("b")
-	c.expect(0, "", "wait", job)
-	sameWords(t, "starts", c.Read("ran"), "a b b")
+	for name, test := range map[string]struct {
+		fate    syscall.Signal
+		timeout string
+	}{
+		"after the timeout, if it is silent": {syscall.SIGSTOP, "2s"},
+		"at once, if its port is closed":     {syscall.SIGKILL, "1h"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := idle(t, "--executor-timeout", test.timeout)
+			executor := c.StartExecutor("beta", "--listen", harness.FreeAddress(t))
+			c.open("a")
+			job := c.Submit(gated, ":::", "a", "b")
+			c.awaitStarts(2)
+			c.awaitSucceeded(job, 1)
+			c.Driver.Kill()
+			if executor.Signal(test.fate); test.fate == syscall.SIGKILL {
+				executor.Wait()
+			}
+			c.StartDriver()
+			c.staffed().awaitStarts(3)
+			c.open("b")
+			c.expect(0, "", "wait", job)
+			sameWords(t, "starts", c.Read("ran"), "a b b")
+		})
+	}
 }
 
 func TestWhyNamesTheWaitForExecutorsAfterARestart(t *testing.T) {

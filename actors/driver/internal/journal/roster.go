@@ -6,7 +6,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,8 +13,8 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// rosterFile lists the executors of the cluster, one id a line, so that the next driver knows
-// whom to wait for.
+// rosterFile lists the executors of the cluster, an address and an id on each line, so that the
+// next driver knows whom to wait for.
 const rosterFile = "executors"
 
 // Roster keeps that file. Changes that come together share one write.
@@ -23,22 +22,22 @@ type Roster struct {
 	path string
 	log  zerolog.Logger
 
-	mu      sync.Mutex
-	ids     map[string]bool
-	waiting []func()
-	changed bool
-	saving  bool
-	saver   sync.WaitGroup
-	closed  bool
+	mu        sync.Mutex
+	addresses map[string]string // by id
+	waiting   []func()
+	changed   bool
+	saving    bool
+	saver     sync.WaitGroup
+	closed    bool
 
 	// These belong to saveLoop.
 	failing bool
 	retry   *time.Timer
 }
 
-// OpenRoster reads the roster of a state folder.
-func OpenRoster(dir string, log zerolog.Logger) (*Roster, []string, error) {
-	r := &Roster{path: filepath.Join(dir, rosterFile), log: log, ids: map[string]bool{}}
+// OpenRoster reads the roster of a state folder, and returns the executors' addresses by id.
+func OpenRoster(dir string, log zerolog.Logger) (*Roster, map[string]string, error) {
+	r := &Roster{path: filepath.Join(dir, rosterFile), log: log, addresses: map[string]string{}}
 	r.retry = time.AfterFunc(time.Hour, r.saveAgain)
 	r.retry.Stop()
 	text, err := os.ReadFile(r.path)
@@ -46,17 +45,18 @@ func OpenRoster(dir string, log zerolog.Logger) (*Roster, []string, error) {
 		return nil, nil, err
 	}
 	for line := range strings.Lines(string(text)) {
-		r.ids[strings.TrimSuffix(line, "\n")] = true
+		address, id, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		r.addresses[id] = address
 	}
-	return r, slices.Sorted(maps.Keys(r.ids)), nil
+	return r, maps.Clone(r.addresses), nil
 }
 
 // Add lists an executor, and calls saved once the file does. Calls are answered in order.
-func (r *Roster) Add(id string, saved func()) {
+func (r *Roster) Add(id, address string, saved func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.changed = r.changed || !r.ids[id]
-	r.ids[id] = true
+	r.changed = r.changed || r.addresses[id] != address
+	r.addresses[id] = address
 	r.then(saved)
 }
 
@@ -64,8 +64,9 @@ func (r *Roster) Add(id string, saved func()) {
 func (r *Roster) Remove(id string, saved func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.changed = r.changed || r.ids[id]
-	delete(r.ids, id)
+	_, listed := r.addresses[id]
+	r.changed = r.changed || listed
+	delete(r.addresses, id)
 	r.then(saved)
 }
 
@@ -89,8 +90,8 @@ func (r *Roster) saveLoop() {
 		r.mu.Lock()
 		waiting, changed := r.waiting, r.changed
 		var text strings.Builder
-		for id := range r.ids {
-			text.WriteString(id + "\n")
+		for id, address := range r.addresses {
+			text.WriteString(address + " " + id + "\n")
 		}
 		r.waiting, r.changed, r.saving = nil, false, len(waiting) > 0
 		r.mu.Unlock()
