@@ -4,6 +4,7 @@ package fleet_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -37,7 +38,7 @@ func newLab(t *testing.T, hosts int) *lab {
 		h.must(fmt.Sprintf("ip addr add 10.0.%d.2/24 dev eth0 && ip link set eth0 up && mkdir -m 755 /run/sshd", n))
 		h.Write("sshd_config", strings.Join([]string{
 			"HostKey " + l.Path("host"), "AuthorizedKeysFile " + l.Path("id.pub"), "ForceCommand " + l.Path("login"),
-			fmt.Sprintf("SetEnv HOME=%[1]s TMPDIR=%[1]s PATH=%[1]s/bin:/usr/bin:/bin", h.Dir),
+			fmt.Sprintf("SetEnv HOME=%[1]s TMPDIR=%[1]s PATH=%[1]s/bin:/usr/bin:/bin \"GORACE=%s\"", h.Dir, os.Getenv("GORACE")),
 			"PidFile none", "UsePAM no", "PasswordAuthentication no", "KbdInteractiveAuthentication no", "StrictModes no", "DisableForwarding yes", "",
 		}, "\n"))
 		awaitSaid(t, h.start("exec "+sshd+" -D -e -f "+h.Path("sshd_config")), "Server listening")
