@@ -66,7 +66,7 @@ func TestACutOffExecutorRejoinsAndKillsWhatIsDisowned(t *testing.T) {
 		"it cannot hear":       {in: harness.HoldRequests},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := idle(t, "--executor-timeout", "1s")
+			c := idle(t, "--executor-timeout", "2s")
 			out, in := c.behindProxies()
 			job := c.Submit(onHost, ":::", "a")
 			c.awaitStarts(1)
@@ -88,7 +88,7 @@ func TestACutOffExecutorRejoinsAndKillsWhatIsDisowned(t *testing.T) {
 }
 
 func TestAnExecutorThatCannotHearDoesNotHoldUpARestart(t *testing.T) {
-	c := idle(t, "--executor-timeout", "1s")
+	c := idle(t, "--executor-timeout", "2s")
 	_, in := c.behindProxies()
 	job := c.Submit(onHost, ":::", "a")
 	c.awaitStarts(1)
@@ -101,7 +101,7 @@ func TestAnExecutorThatCannotHearDoesNotHoldUpARestart(t *testing.T) {
 }
 
 func TestTheResultOfAnExecutorThatWasGivenUpStillCounts(t *testing.T) {
-	c := idle(t, "--executor-timeout", "1s")
+	c := idle(t, "--executor-timeout", "2s")
 	out, _ := c.behindProxies()
 	job := c.Submit(onHost, ":::", "a")
 	c.awaitStarts(1)
@@ -115,7 +115,7 @@ func TestTheResultOfAnExecutorThatWasGivenUpStillCounts(t *testing.T) {
 }
 
 func TestTwoAttemptsThatEndTogetherGiveOneResultAndOneFile(t *testing.T) {
-	c := idle(t, "--executor-timeout", "1s")
+	c := idle(t, "--executor-timeout", "2s")
 	out, _ := c.behindProxies()
 	run := c.Start("run", "--stdout", "out/{}", "seq 50000; "+onHost+"; echo $MUSTER_HOST >&2", ":::", "a")
 	c.awaitStarts(1)
@@ -158,18 +158,21 @@ func TestAWinnerThatDiesWhilePublishingCostsNoAttempt(t *testing.T) {
 	c.awaitFiles("out", 1)
 }
 
+// The tasks are so short that others are queued on each executor when it goes.
 func TestOnlyTheTaskThatTakesExecutorsDownIsBlamed(t *testing.T) {
-	const tasks, losses = 400, 4
-	c := idle(t, "--executor-timeout", "1s")
-	c.Pipe(numbers(1, tasks), "submit", "if [ {} = 300 ]; then echo >>ran; exec sleep 1000; fi")
-	for loss := range losses {
-		executor := c.StartExecutor(fmt.Sprint("host", loss), "--cpus", "1")
-		c.awaitStarts(loss + 1)
-		c.awaitStatus("1", "is held by one task", func(s client.JobStatus) bool { return s.Running == 1 })
-		executor.Kill()
+	c := idle(t, "--executor-timeout", "2s")
+	c.Pipe(numbers(1, 300), "submit", "if [ {} = 200 ]; then until [ -s $MUSTER_HOST.pid ]; do sleep 0.02; done; kill -9 $(cat $MUSTER_HOST.pid); sleep 1000; fi")
+	waiting := c.Start("wait", "1")
+	for n := 0; !waiting.Ended(); n++ {
+		host := fmt.Sprint("host", n)
+		executor := c.Start("executor", "--host", host, "--cpus", "1")
+		c.Write(host+".pid", fmt.Sprint(executor.Cmd.Process.Pid))
+		harness.Eventually(t, "the executor or the job ends", func() bool { return executor.Ended() || waiting.Ended() })
+		// The first loss is excused if the task was still taken to be queued.
+		same(t, "more than 5 executors were lost", n > 5, false)
 	}
-	c.staffed().expect(1, "4 executors were lost while they ran it", "wait", "1")
-	same(t, "failed tasks", c.taskNumbers("1", "--state", "failed"), "[300]")
+	mentions(t, waiting.Wait().Stderr, "4 executors were lost while they ran it")
+	same(t, "failed tasks", c.taskNumbers("1", "--state", "failed"), "[200]")
 }
 
 func TestStoppedExecutorsCostATaskNothing(t *testing.T) {
