@@ -97,7 +97,7 @@ func startNoopPeer(b *testing.B) *noopPeer {
 // rate runs one job and returns its tasks per second.
 func (p *noopPeer) rate(b *testing.B) float64 {
 	b.Helper()
-	const tasks = 2_000_000
+	const tasks = 1_000_000
 	p.jobs++
 	fmt.Fprintln(p.pipes, "noop", tasks, 0)
 	_ = p.pipes.Flush() // the read fails too

@@ -24,8 +24,13 @@ function times({ seconds, straggler }, median) {
   return straggler ? pill("straggler", `straggler ${text}`) : h("span.quiet", text);
 }
 
-export function failuresCard(job, { causes, hosts, attempts }) {
-  if (causes.length === 0) return card({ id: "failures", title: "Failures" }, empty(attempts ? "No attempt has failed" : "No attempt has ended yet"));
+export function failuresCard(job, { causes: read, hosts, attempts, behind }) {
+  // The job's status knows of failed tasks whose attempts have not been read.
+  const unread = (job.failures ?? []).filter((group) => (behind || read.length === 0) && !read.some(({ cause }) => cause === group.cause));
+  const causes = [...read, ...unread.map((group) => ({ ...group, attempts: group.count, final: group.count, tasks: group.tasks ?? [] }))];
+  if (causes.length === 0) {
+    return card({ id: "failures", title: "Failures" }, empty(behind ? "No task has failed" : attempts ? "No attempt has failed" : "No attempt has ended yet"));
+  }
   return card({ id: "failures", title: "Failures", tools: h("span.facts", "attempts, by cause and by host") },
     h("ul.items", causes.map((cause) => causeItem(job, cause))),
     hosts.length > 0 && table([
