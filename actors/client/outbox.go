@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/actors/internal/heap"
 	"github.com/muster/muster/messages"
 )
 
@@ -75,6 +76,7 @@ func (o *outbox) add(ctx context.Context, task *messages.TaskInput) error {
 	}
 	o.filling.Add(task)
 	if o.filling.Len() >= chunkTasks || len(o.filling.Inputs) >= chunkBytes {
+		heap.Floor() // a source this fast makes garbage as fast
 		o.cut()
 		o.notify()
 	} else if o.eager {

@@ -26,25 +26,23 @@ func BenchmarkTenMillionTasks(b *testing.B) {
 		sorting += timeScript(c, fmt.Sprint("seq ", hugeJob, " | LC_ALL=C sort >/dev/null"))
 		executor := c.StartExecutor("alpha", "--cpus", "2")
 
-		// Tasks wait for a file, so that they leave the cores to what is measured.
-		c.Write("task", "echo >>started; until [ -e go ]; do sleep 0.02; done")
+		// The first two tasks sleep until the restart, which leaves the cores to what is measured.
+		c.Write("task", "echo $$ >>started; [ $1 -gt 2 ] || exec sleep 1000")
 		stop := pollStatus(c, &statuses)
 		accepting += timeScript(c, fmt.Sprint("seq ", hugeJob, " | muster submit sh task"))
 		stop()
 		if tasks := c.Status("1").Tasks; tasks != hugeJob {
 			b.Fatalf("the job has %d tasks", tasks)
 		}
-		c.AwaitRunning("1", 2)
+		harness.Eventually(b, "two tasks run", func() bool { return strings.Count(c.Read("started"), "\n") == 2 })
 		peakBytes = max(peakBytes, peakMemory(b, c.Driver))
 
 		c.Driver.Kill()
-		c.Write("go", "")
+		timeScript(c, "kill $(cat started)")
 		started, began := c.Read("started"), time.Now()
 		c.StartDriver()
 		stop = pollStatus(c, &statuses)
-		for c.Read("started") == started && time.Since(began) < harness.Patience {
-			time.Sleep(time.Millisecond)
-		}
+		harness.Eventually(b, "a task starts", func() bool { return c.Read("started") != started })
 		restarting += time.Since(began)
 		stop()
 		for _, page := range []string{"--after 9999990", "--state failed", "--state running", "--state waiting"} {

@@ -1,4 +1,4 @@
-// Package heap tunes the garbage collector of a process that is a driver or an executor.
+// Package heap tunes the garbage collector of a process that is a driver, an executor or a busy submitter.
 package heap
 
 import "sync"
