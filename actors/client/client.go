@@ -29,6 +29,8 @@ var (
 	ErrWrongSecret = rpc.ErrWrongSecret
 	// ErrNotFound means that there is no such job or executor.
 	ErrNotFound = rpc.ErrNotFound
+	// ErrClosed means that the client was closed before or during the call.
+	ErrClosed = errors.New("the client is closed")
 )
 
 // Config says where work runs. The zero value is usable.
@@ -54,6 +56,8 @@ type Client struct {
 	link      string
 	closing   context.Context
 	close     func() error
+	// attached has as its keys the jobs that end with their caller's loop.
+	attached sync.Map
 }
 
 // Open connects to the driver that cfg or MUSTER_DRIVER names; with none, work runs in this process.
@@ -107,9 +111,10 @@ func Local(cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, errors.Join(err, scheduling.Close())
 	}
-	c := newClient(scheduling.Local().Conn, cfg.Log, func() error {
+	conn := scheduling.Local().Conn
+	c := newClient(conn, cfg.Log, func() error {
 		running.Close()
-		return scheduling.Close()
+		return errors.Join(conn.Close(), scheduling.Close())
 	})
 	c.functions, c.link = functions, scheduling.Link()
 	return c, nil
@@ -117,10 +122,22 @@ func Local(cfg Config) (*Client, error) {
 
 func newClient(conn rpc.Conn, log zerolog.Logger, release func() error) *Client {
 	closing, cancel := context.WithCancel(context.Background())
-	return &Client{conn: conn, log: log, closing: closing, close: sync.OnceValue(func() error {
+	c := &Client{conn: conn, log: log, closing: closing}
+	c.close = sync.OnceValue(func() error {
+		// The jobs are listed first, since their loops let go of them once they see the client closing.
+		var attached []*Job
+		for job := range c.attached.Range {
+			attached = append(attached, job.(*Job))
+		}
 		cancel()
+		var cancelling sync.WaitGroup
+		for _, job := range attached {
+			cancelling.Go(job.abandon)
+		}
+		cancelling.Wait()
 		return release()
-	})}
+	})
+	return c
 }
 
 // IsLocal reports whether work runs in this process.
@@ -129,8 +146,9 @@ func (c *Client) IsLocal() bool { return c.functions != nil }
 // Link opens the web page that Config.HTTP asked for, until Close. It is empty on a cluster, whose driver has the page.
 func (c *Client) Link() string { return c.link }
 
-// Close releases the client. Jobs on a cluster go on. Local tasks are stopped: commands get their
-// grace period and are waited for, and functions have their contexts cancelled.
+// Close releases the client. Jobs on a cluster go on, except those of Map, Stream and AsCompleted.
+// Local tasks are stopped: commands get their grace period and are waited for, and functions have
+// their contexts cancelled.
 func (c *Client) Close() error { return c.close() }
 
 // bound derives a context that also ends when the client is closed.
@@ -140,16 +158,30 @@ func (c *Client) bound(ctx context.Context) (context.Context, context.CancelFunc
 	return ctx, func() { stop(); cancel() }
 }
 
+// explain names the closing of the client as the cause of what failed after it.
+func (c *Client) explain(err error) error {
+	if err != nil && c.closing.Err() != nil {
+		return ErrClosed
+	}
+	return err
+}
+
+// ask makes one call of the driver.
+func ask[Req, Resp any](ctx context.Context, c *Client, method rpc.Method[Req, Resp], request *Req) (*Resp, error) {
+	reply, err := rpc.Call(ctx, c.conn, method, request)
+	return reply, c.explain(err)
+}
+
 // persist repeats a call while the driver is out of reach. The call invokes reached once it has
 // heard from the driver, so that each outage is reported once.
 func (c *Client) persist(ctx context.Context, call func(reached func()) error) error {
 	warned := false
-	return api.Persist(ctx, func() error {
+	return c.explain(api.Persist(ctx, func() error {
 		err := call(func() { warned = false })
 		if errors.Is(err, rpc.ErrUnreachable) && !warned && ctx.Err() == nil {
 			warned = true
 			c.log.Warn().Msg("lost the driver; waiting for it to return")
 		}
 		return err
-	})
+	}))
 }

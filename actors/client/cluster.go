@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/muster/muster/actors/internal/api"
-	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/messages"
 )
 
@@ -41,7 +40,7 @@ const (
 
 // Job finds a job by its id or its name. A name that several jobs share is refused.
 func (c *Client) Job(ctx context.Context, idOrName string) (*Job, error) {
-	status, err := rpc.Call(ctx, c.conn, api.Job, &messages.JobRef{Text: idOrName})
+	status, err := ask(ctx, c, api.Job, &messages.JobRef{Text: idOrName})
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +49,7 @@ func (c *Client) Job(ctx context.Context, idOrName string) (*Job, error) {
 
 // Jobs lists at most limit jobs, newest first. If before is not 0, only lower ids are listed.
 func (c *Client) Jobs(ctx context.Context, before uint64, limit int) ([]JobStatus, error) {
-	reply, err := rpc.Call(ctx, c.conn, api.Jobs, &messages.JobsRequest{Before: before, Limit: clamp32(limit)})
+	reply, err := ask(ctx, c, api.Jobs, &messages.JobsRequest{Before: before, Limit: clamp32(limit)})
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +59,7 @@ func (c *Client) Jobs(ctx context.Context, before uint64, limit int) ([]JobStatu
 // Unfinished lists all the jobs that have not ended, newest first.
 func (c *Client) Unfinished(ctx context.Context) (jobs []JobStatus, err error) {
 	for before := uint64(0); ; before = jobs[len(jobs)-1].ID {
-		reply, err := rpc.Call(ctx, c.conn, api.Jobs, &messages.JobsRequest{Before: before, Unfinished: true})
+		reply, err := ask(ctx, c, api.Jobs, &messages.JobsRequest{Before: before, Unfinished: true})
 		if err != nil {
 			return nil, err
 		}
@@ -73,7 +72,7 @@ func (c *Client) Unfinished(ctx context.Context) (jobs []JobStatus, err error) {
 
 // Executors lists the executors that are members of the cluster.
 func (c *Client) Executors(ctx context.Context) ([]ExecutorStatus, error) {
-	reply, err := rpc.Call(ctx, c.conn, api.Executors, &messages.Empty{})
+	reply, err := ask(ctx, c, api.Executors, &messages.Empty{})
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +81,7 @@ func (c *Client) Executors(ctx context.Context) ([]ExecutorStatus, error) {
 
 // Pools lists the pools that are configured or have jobs.
 func (c *Client) Pools(ctx context.Context) ([]PoolStatus, error) {
-	reply, err := rpc.Call(ctx, c.conn, api.Pools, &messages.Empty{})
+	reply, err := ask(ctx, c, api.Pools, &messages.Empty{})
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +90,7 @@ func (c *Client) Pools(ctx context.Context) ([]PoolStatus, error) {
 
 // Drain tells an executor, or all those of a host, to finish what has started and leave.
 func (c *Client) Drain(ctx context.Context, idOrHost string) ([]ExecutorStatus, error) {
-	reply, err := rpc.Call(ctx, c.conn, api.Drain, &messages.DrainRequest{Executor: idOrHost})
+	reply, err := ask(ctx, c, api.Drain, &messages.DrainRequest{Executor: idOrHost})
 	if err != nil {
 		return nil, err
 	}

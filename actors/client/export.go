@@ -15,7 +15,7 @@ import (
 func (j *Job) Export(ctx context.Context, to io.Writer, format string) error {
 	stream, err := rpc.Open(ctx, j.client.conn, api.Export)
 	if err != nil {
-		return err
+		return j.client.explain(err)
 	}
 	defer stream.Close()
 	_ = stream.Send(&messages.ExportRequest{Job: j.ref, Format: format}) // Recv explains a failure
@@ -24,7 +24,7 @@ func (j *Job) Export(ctx context.Context, to io.Writer, format string) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return err
+			return j.client.explain(err)
 		}
 		if _, err := to.Write(piece.Data); err != nil {
 			return err

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/muster/muster/actors/internal/api"
-	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/messages"
 )
 
@@ -40,13 +39,13 @@ func (j *Job) Accepted(ctx context.Context) error {
 
 // Status says where the job stands.
 func (j *Job) Status(ctx context.Context) (JobStatus, error) {
-	return value(rpc.Call(ctx, j.client.conn, api.Job, &j.ref))
+	return value(ask(ctx, j.client, api.Job, &j.ref))
 }
 
 // Wait waits for the job to end. Failed tasks are not an error: see the status.
 func (j *Job) Wait(ctx context.Context) (status JobStatus, err error) {
 	err = j.persist(ctx, func(ctx context.Context, _ func()) error {
-		status, err = value(rpc.Call(ctx, j.client.conn, api.Wait, &j.ref))
+		status, err = value(ask(ctx, j.client, api.Wait, &j.ref))
 		return err
 	})
 	return status, err
@@ -54,14 +53,14 @@ func (j *Job) Wait(ctx context.Context) (status JobStatus, err error) {
 
 // Why says what holds the job's waiting tasks back.
 func (j *Job) Why(ctx context.Context) ([]WaitReason, error) {
-	reply, err := value(rpc.Call(ctx, j.client.conn, api.Why, &j.ref))
+	reply, err := value(ask(ctx, j.client, api.Why, &j.ref))
 	return reply.Reasons, err
 }
 
 // Tasks lists at most limit tasks with numbers above after, in a given state or, if it is empty, in any.
 func (j *Job) Tasks(ctx context.Context, state string, after uint64, limit int) ([]TaskInfo, error) {
 	request := &messages.TasksRequest{Job: j.ref, State: state, After: after, Limit: clamp32(limit)}
-	reply, err := value(rpc.Call(ctx, j.client.conn, api.Tasks, request))
+	reply, err := value(ask(ctx, j.client, api.Tasks, request))
 	return reply.Tasks, err
 }
 
@@ -76,7 +75,7 @@ type CancelOptions struct {
 // Cancel ends the job and stops its running tasks. A job that has ended stays as it is.
 func (j *Job) Cancel(ctx context.Context, o CancelOptions) (JobStatus, error) {
 	request := &messages.ChangeRequest{Job: j.ref, User: userName(), Force: o.Force, Kill: o.Kill}
-	return value(rpc.Call(ctx, j.client.conn, api.Cancel, request))
+	return value(ask(ctx, j.client, api.Cancel, request))
 }
 
 // RetryOptions adjusts Job.Retry.
@@ -91,12 +90,12 @@ type RetryOptions struct {
 // Retry runs the failed and cancelled tasks of an ended job again.
 func (j *Job) Retry(ctx context.Context, o RetryOptions) (JobStatus, error) {
 	request := &messages.ChangeRequest{Job: j.ref, User: userName(), Force: o.Force, Scheduling: o.Limits.scheduling(), Timeout: o.Limits.Timeout}
-	return value(rpc.Call(ctx, j.client.conn, api.Retry, request))
+	return value(ask(ctx, j.client, api.Retry, request))
 }
 
 // Remove deletes an ended job with its results and output. With force it may be another user's.
 func (j *Job) Remove(ctx context.Context, force bool) error {
-	_, err := rpc.Call(ctx, j.client.conn, api.Remove, &messages.ChangeRequest{Job: j.ref, User: userName(), Force: force})
+	_, err := ask(ctx, j.client, api.Remove, &messages.ChangeRequest{Job: j.ref, User: userName(), Force: force})
 	return err
 }
 

@@ -32,7 +32,7 @@ type Value[Out any] struct {
 // Map calls f for each of inputs and returns the results in the same order. The first task to fail
 // for good cancels the others, and its *TaskError is returned; so does the end of ctx.
 func Map[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs []In) ([]Out, error) {
-	outputs := make([]Out, len(inputs))
+	outputs, missing := make([]Out, len(inputs)), len(inputs)
 	for value, err := range attached(ctx, c, f, slices.Values(inputs), ResultOptions{}) {
 		if err := cmp.Or(err, value.Err); err != nil {
 			return nil, err
@@ -41,6 +41,10 @@ func Map[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs []
 			return nil, fmt.Errorf("the key %q belongs to a job with more than these %d inputs", f.options.Key, len(inputs))
 		}
 		outputs[value.Index] = value.Out
+		missing--
+	}
+	if missing > 0 {
+		return nil, fmt.Errorf("the key %q belongs to a job with fewer than these %d inputs", f.options.Key, len(inputs))
 	}
 	return outputs, nil
 }
@@ -112,12 +116,12 @@ func attached[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inpu
 			return
 		}
 		whole := false
+		c.attached.Store(job, nil)
 		defer func() {
 			defer stop()
+			defer c.attached.Delete(job)
 			if !whole {
-				limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelPatience)
-				defer cancel()
-				_, _ = job.Cancel(limited, CancelOptions{}) // the caller has what it came for, or a better error
+				job.abandon()
 			}
 		}()
 		for value, err := range Values(ctx, job, f, o) {
@@ -127,6 +131,13 @@ func attached[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inpu
 		}
 		whole = true
 	}
+}
+
+// abandon cancels a job whose results nobody will read.
+func (j *Job) abandon() {
+	limited, cancel := context.WithTimeout(context.Background(), cancelPatience)
+	defer cancel()
+	_, _ = j.Cancel(limited, CancelOptions{}) // the caller has what it came for, or a better error
 }
 
 // Values reads the results of a job of f, which [Start] returned or [Client.Job] found. Leaving

@@ -128,7 +128,9 @@ func (o Output) CopyTo(ctx context.Context, w io.Writer) error {
 		_, err := w.Write(o.data.Inline[o.from:])
 		return err
 	}
-	return api.Download(ctx, o.job.client.conn, o.job.ref, o.data.Blob, o.from, w)
+	ctx, cancel := o.job.client.bound(ctx)
+	defer cancel()
+	return o.job.client.explain(api.Download(ctx, o.job.client.conn, o.job.ref, o.data.Blob, o.from, w))
 }
 
 // Bytes returns the whole output.

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 
@@ -64,7 +65,20 @@ func (j *Job) readResults(ctx context.Context, o ResultOptions, take func(*messa
 		r.request.Ordered, r.request.Cursor, r.request.Until = true, o.Task-1, o.Task
 	}
 	err := j.persist(ctx, r.read)
+	if err == nil && r.end != nil && j.client.IsLocal() && !o.FailedOnly && o.Task == 0 {
+		err = j.checkAllRead(ctx, r.count)
+	}
 	return r.end, err
+}
+
+// checkAllRead keeps a second reading of a local job from passing for a whole one.
+func (j *Job) checkAllRead(ctx context.Context, count uint64) error {
+	status, err := j.Status(ctx)
+	if results := status.Succeeded + status.Failed; err == nil && count < results {
+		return fmt.Errorf("%d of job %d's results went to an earlier reading, and a local job keeps none; run it again, without its key if it has one",
+			results-count, status.ID)
+	}
+	return nil // a job that has been forgotten since has nothing to add
 }
 
 type resultReader struct {
@@ -74,8 +88,9 @@ type resultReader struct {
 	take    func(*messages.TaskResult, *liveAttempt) bool
 	end     *messages.JobEnd
 	// seen drops the results that a driver repeats after a restart.
-	seen taskSet
-	live map[uint64]*liveAttempt
+	seen  taskSet
+	count uint64
+	live  map[uint64]*liveAttempt
 }
 
 type liveAttempt struct {
@@ -125,6 +140,7 @@ func (r *resultReader) deliver(reply *messages.ResultsReply) bool {
 		if !r.seen.add(m.Index) {
 			continue
 		}
+		r.count++
 		shown := r.live[m.Index]
 		if delete(r.live, m.Index); !r.take(m, shown) {
 			return false

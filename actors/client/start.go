@@ -9,6 +9,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/messages"
 )
@@ -23,6 +24,9 @@ func Start[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs 
 	}
 	contents, err := encodeBroadcasts(&function, f.broadcasts)
 	if err != nil {
+		return nil, err
+	}
+	if err := c.checkKey(ctx, f.options.Key, &function); err != nil {
 		return nil, err
 	}
 	if c.IsLocal() {
@@ -44,6 +48,29 @@ func Start[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs 
 	})
 	withdraw(job)
 	return job, err
+}
+
+// checkKey refuses a key whose job runs something else, since its results would pass for the function's.
+func (c *Client) checkKey(ctx context.Context, key string, function *messages.Function) error {
+	if key == "" {
+		return nil
+	}
+	var status JobStatus
+	ctx, cancel := c.bound(ctx)
+	defer cancel()
+	err := c.persist(ctx, func(func()) (err error) {
+		status, err = value(ask(ctx, c, api.Job, &messages.JobRef{Key: key}))
+		return err
+	})
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return nil
+	case err != nil:
+		return err
+	case status.Needs.Function == function.Label() || c.IsLocal() && status.Command == function.Name:
+		return nil
+	}
+	return fmt.Errorf("the key %q belongs to job %d, which does not run %s; choose another key", key, status.ID, function.Label())
 }
 
 // serveHere lets the executor in this process, if there is one, run a function until a job has ended.
