@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -166,7 +167,7 @@ func (e environment) get(name string) string {
 
 // forTask returns the task's whole environment.
 func (e environment) forTask(t *Task, tag string) []string {
-	entries := append(make([]string, 0, len(e.entries)+len(t.Env)+2), e.entries...)
+	entries := append(make([]string, 0, len(e.entries)+len(t.Env)+4), e.entries...)
 	set := func(entry string) {
 		name := nameOf(entry)
 		i, ok := e.index[name]
@@ -182,6 +183,10 @@ func (e environment) forTask(t *Task, tag string) []string {
 	}
 	if t.Dir != "" {
 		set(workingFolder(t.Dir))
+	}
+	if t.Values.Number > 0 { // scripts that were written for GNU parallel read these
+		set("PARALLEL_SEQ=" + strconv.FormatUint(t.Values.Number, 10))
+		set("PARALLEL_JOBSLOT=" + strconv.Itoa(t.Values.Slot))
 	}
 	for _, entry := range t.Env {
 		set(entry)

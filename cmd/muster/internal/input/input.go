@@ -34,6 +34,7 @@ type Options struct {
 	EndMark   string // a value that ends its source
 	SkipFirst bool
 	SkipBlank bool
+	Continued bool // a line that ends with white space goes on in the next, as for xargs -L
 	Trim      Trim
 
 	Colsep string // one character, or a regular expression

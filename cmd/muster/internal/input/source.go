@@ -77,13 +77,21 @@ func plainRows(l *lines, o Options) (rows, error) {
 		split = sep.split
 	}
 	return func() ([]string, error) {
+		var start []byte // lines that are continued
 		for {
 			line, err := l.next()
-			if err != nil {
+			switch {
+			case errors.Is(err, io.EOF) && start != nil:
+				return o.Trim.apply(split(string(start))), nil
+			case err != nil:
 				return nil, err
-			}
-			if !o.SkipBlank || !isBlank(line) {
-				return o.Trim.apply(split(line)), nil
+			case o.SkipBlank && isBlank(line):
+			case o.Continued && strings.TrimRight(line, whiteSpace) != line:
+				if start = append(start, line...); len(start) > MaxLine {
+					return nil, fmt.Errorf("%s has lines that end with white space, which -L joins into more than 1 MiB; use -n instead", l.name)
+				}
+			default:
+				return o.Trim.apply(split(string(start) + line)), nil
 			}
 		}
 	}, nil

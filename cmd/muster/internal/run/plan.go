@@ -56,7 +56,10 @@ func newPlan(env *shell.Env, o *options, args []string, stdin io.Reader) (*plan,
 	if err != nil {
 		return nil, err
 	}
-	if p.template, err = o.command.Parse(); err != nil {
+	if p.template, err = o.command.Parse(); err == nil {
+		err = p.relocateFiles()
+	}
+	if err != nil {
 		p.tasks.close()
 		return nil, p.tasks.blameHeaders(err)
 	}

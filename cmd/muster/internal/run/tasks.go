@@ -43,7 +43,8 @@ func (o *options) openValues(sources []input.Source, stdin io.Reader, notify fun
 	perTask := cmp.Or(in.perTask(), count{in.maxLines.n, in.maxLines.n > 0})
 	read := input.Options{
 		Delimiter: input.Unescape(in.delimiter), EndMark: in.endMark, SkipFirst: in.skipFirst, SkipBlank: in.skipBlank,
-		Colsep: in.colsep, CSV: in.csv, Link: in.link, Shuffle: in.shuffle, PerTask: perTask.n, Notify: notify,
+		Continued: in.maxLines.n > 0,
+		Colsep:    in.colsep, CSV: in.csv, Link: in.link, Shuffle: in.shuffle, PerTask: perTask.n, Notify: notify,
 	}
 	if in.null {
 		read.Delimiter = "\x00"

@@ -80,6 +80,23 @@ func parseCount(text string) (count, error) {
 	return count{n, true}, err
 }
 
+// parseOptionalCount reads -l, whose number GNU parallel lets one leave out.
+func parseOptionalCount(text string) (count, error) {
+	n, err := parseCount(text)
+	if err != nil {
+		return n, errors.New("muster needs its number; for a bare -l, write -l1")
+	}
+	return n, nil
+}
+
+// parseOptionalText reads -i and -e, which in GNU parallel have no value if an option follows.
+func parseOptionalText(text string) (string, error) {
+	if len(text) > 1 && text[0] == '-' {
+		return "", errors.New("muster needs its value; leave the option out, or use -I or -E for a text that begins with -")
+	}
+	return text, nil
+}
+
 // parseAttempts reads --retries, where GNU parallel takes 0 for no limit.
 func parseAttempts(text string) (int, error) {
 	n, err := parseWhole(text, 0)
