@@ -6,14 +6,18 @@ import (
 	"github.com/muster/muster/actors/client"
 )
 
-// maxHeld bounds the live output that one stream of a task keeps waiting. Past it, the rest is
-// printed with the task's result.
-const maxHeld = 1 << 20
+// maxHeld bounds the live output that one stream of a task keeps waiting, and maxQueued that of all
+// tasks whose turn has not come. Past either, the rest is printed with the task's result.
+const (
+	maxHeld   = 1 << 20
+	maxQueued = 8 << 20
+)
 
 type liveTask struct {
 	tag     string
 	command string // still to be printed
 	streams [2]liveStream
+	queued  int // its share of Printer.queued
 }
 
 type liveStream struct {
@@ -35,6 +39,7 @@ func (p *Printer) newTask(args []string, number uint64, slot int) *liveTask {
 func (p *Printer) Live(piece client.LiveOutput) {
 	task := p.live[piece.Number]
 	if task == nil || piece.First {
+		p.forget(piece.Number)
 		task = p.newTask(piece.Args, piece.Number, piece.Slot)
 		p.live[piece.Number] = task
 	}
@@ -45,12 +50,26 @@ func (p *Printer) Live(piece client.LiveOutput) {
 	if s.overflowed {
 		return
 	}
-	s.held = append(s.held, piece.Data...)
-	if !p.o.Ordered || piece.Number == p.last+1 {
+	switch {
+	case !p.o.Ordered || piece.Number == p.last+1:
+		s.held = append(s.held, piece.Data...)
 		p.release(task)
+	case p.queued+len(piece.Data) > maxQueued:
+		s.overflowed = true
+	default:
+		s.held = append(s.held, piece.Data...)
+		task.queued, p.queued = task.queued+len(piece.Data), p.queued+len(piece.Data)
 	}
 	if len(s.held) > maxHeld {
 		s.held, s.overflowed = nil, true
+	}
+}
+
+// forget drops a task's live output, if it has any.
+func (p *Printer) forget(number uint64) {
+	if task := p.live[number]; task != nil {
+		p.queued -= task.queued
+		delete(p.live, number)
 	}
 }
 

@@ -35,8 +35,9 @@ type Printer struct {
 	toStderr bool
 	err      error
 
-	live map[uint64]*liveTask
-	last uint64 // the number of the last result
+	live   map[uint64]*liveTask
+	queued int    // bytes that came before their task's turn
+	last   uint64 // the number of the last result
 }
 
 // NewPrinter prints tasks' output to stdout and stderr.
@@ -50,7 +51,7 @@ func (p *Printer) Result(ctx context.Context, r *client.Result) error {
 		return p.fail(writeRecord(ctx, p.stream(false, ""), r))
 	}
 	task := p.live[r.Number]
-	delete(p.live, r.Number)
+	p.forget(r.Number)
 	if task == nil {
 		task = p.newTask(r.Args, r.Number, r.Slot)
 	}
