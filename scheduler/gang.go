@@ -37,6 +37,9 @@ func (m *TaskSetManager) placeGang(now time.Duration, out *Decisions) bool {
 		m.tasks.at(p.index).flags |= taskTentative
 		placed = append(placed, p)
 	}
+	if m.spec.Require && len(placed) < size-m.failed {
+		placed = m.seatTheRest(now, placed)
+	}
 	whole := len(placed) == size-m.failed
 	slices.SortFunc(placed, func(a, b placement) int { return cmp.Compare(a.index, b.index) })
 	if len(placed) > 0 || !m.s.policy.rerank {
@@ -55,7 +58,7 @@ func (m *TaskSetManager) placeGang(now time.Duration, out *Decisions) bool {
 		p.on.offer.add(m.need, p.devices, 1)
 		m.push(p.index, regular)
 	}
-	if !whole && m.spec.Require { // another order of the offers may match members to hosts
+	if !whole && m.spec.Require { // the hosts that it lacks may not be among this round's offers
 		m.s.reconsiderBy(now, never)
 	}
 	clear(placed)
