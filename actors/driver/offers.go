@@ -42,19 +42,28 @@ func (d *DriverActor) launchTasks(launches []scheduler.TaskDescription) {
 		}
 		var peers []string
 		if job.Spec.Scheduling.Gang {
-			for i := range count {
-				peers = append(peers, d.fleet.ByHandle(launches[i].Executor).Spec.Host)
-			}
+			peers = d.peers(job, launches[:count])
 		}
-		for rank := range count {
-			d.launchTask(job, &launches[rank], placement(&launches[rank], peers, rank))
+		for i := range count {
+			d.launchTask(job, &launches[i], peers)
 		}
 		d.feed(job)
 		launches = launches[count:]
 	}
 }
 
-func placement(task *scheduler.TaskDescription, peers []string, rank int) *messages.Placement {
+// peers lists a gang's hosts by task index, which is the rank. A member that got its result under
+// an earlier driver is not loaded again: it has no host, and the others keep their ranks.
+func (d *DriverActor) peers(job *jobs.Job, members []scheduler.TaskDescription) []string {
+	hosts := make([]string, max(job.Total, job.NextIndex()))
+	for i := range members {
+		index, _ := job.Task(members[i].Index)
+		hosts[index] = d.fleet.ByHandle(members[i].Executor).Spec.Host
+	}
+	return hosts
+}
+
+func placement(task *scheduler.TaskDescription, peers []string, rank uint64) *messages.Placement {
 	if len(task.Devices) == 0 && peers == nil {
 		return nil
 	}
@@ -68,7 +77,7 @@ func placement(task *scheduler.TaskDescription, peers []string, rank int) *messa
 	return p
 }
 
-func (d *DriverActor) launchTask(job *jobs.Job, task *scheduler.TaskDescription, placement *messages.Placement) {
+func (d *DriverActor) launchTask(job *jobs.Job, task *scheduler.TaskDescription, peers []string) {
 	e := d.fleet.ByHandle(task.Executor)
 	index, input := job.Task(task.Index)
 	a := attempts.Attempt{
@@ -83,7 +92,7 @@ func (d *DriverActor) launchTask(job *jobs.Job, task *scheduler.TaskDescription,
 		a.Locality = d.notePlace(e, input, task.Locality)
 	}
 	d.attempts.Add(e.Handle, a)
-	d.outbox.launch(e, job, &messages.TaskLaunch{Ref: a.Ref, Input: input, Queued: task.Queued, Placement: placement})
+	d.outbox.launch(e, job, &messages.TaskLaunch{Ref: a.Ref, Input: input, Queued: task.Queued, Placement: placement(task, peers, index)})
 }
 
 // notePlace remembers where a task's files are going, and names its locality if it has a preference.

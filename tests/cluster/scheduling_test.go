@@ -231,3 +231,18 @@ func TestRetriesEndOnAClusterWhereATaskAlwaysFails(t *testing.T) {
 		t.Fatalf("%+v on the hosts %v", got, hosts)
 	}
 }
+
+func TestAGangKeepsItsRanksWhenItIsRetriedAfterARestart(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t)
+	c.StartExecutor("alpha", "--cpus", "3")
+	task := "[ {} = 1 ] && exit; if [ $MUSTER_ATTEMPT = 1 ]; then " + await("go") + "; [ {} = 2 ] && exit 1; sleep 600; fi; echo {} $MUSTER_RANK $MUSTER_GANG_SIZE"
+	job := c.Submit(over(3, "--gang", "--retries", "2", task)...)
+	harness.Eventually(t, "the first member has succeeded", func() bool { return c.Status(job).Succeeded == 1 })
+	c.Driver.Kill()
+	c.StartDriver()
+	c.AwaitRunning(job, 2)
+	c.Write("go", "")
+	c.Must("wait", job)
+	expectLines(t, c.Must("logs", job), "2 1 3", "3 2 3")
+}
