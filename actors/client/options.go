@@ -23,7 +23,8 @@ type JobOptions struct {
 	Name string
 	// Key makes a submission repeatable: one with a key that the driver knows joins that job.
 	Key string
-	// After is the id or name of a job that must succeed first.
+	// After is the id or name of a job that must succeed first. If that fails, a job on a cluster
+	// waits for it to be retried, and a local one ends with ErrIncomplete.
 	After string
 
 	// Pool is the fair-sharing pool. Within it, a higher Priority runs first.

@@ -56,7 +56,20 @@ func (c *Client) submit(ctx context.Context, spec *messages.JobSpec, produce pro
 	case <-failed.Done():
 		return nil, context.Cause(failed)
 	}
-	return &Job{client: c, ref: messages.JobRef{Key: spec.Key}, submission: s}, nil
+	job := &Job{client: c, ref: messages.JobRef{Key: spec.Key}, submission: s}
+	if c.IsLocal() && spec.After != 0 {
+		go job.failWith(&Job{client: c, ref: messages.JobRef{ID: spec.After}}, fail)
+	}
+	return job, nil
+}
+
+// failWith ends a local job if the one that it runs after does not succeed. On a cluster it would
+// wait for a retry, which a local job cannot have.
+func (j *Job) failWith(before *Job, fail context.CancelCauseFunc) {
+	if status, err := before.Wait(context.Background()); err == nil && status.State != Succeeded {
+		fail(fmt.Errorf("%w: job %d had to succeed first, and its state is %s", ErrIncomplete, status.ID, status.State))
+		j.abandon()
+	}
 }
 
 // converse runs one connection's worth of the submission.

@@ -85,3 +85,16 @@ func TestCloseCancelsAMapButNoDetachedJob(t *testing.T) {
 		t.Fatalf("the detached job is %s and the attached one %s", first, second)
 	}
 }
+
+func TestALocalJobEndsIfTheOneBeforeItFails(t *testing.T) {
+	t.Parallel()
+	c, err := client.Local(client.Config{})
+	check(t, err)
+	defer c.Close()
+	failing := client.Define("failing", func(context.Context, int) (int, error) { return 0, io.EOF })
+	_, err = client.Start(t.Context(), c, failing.With(client.JobOptions{Name: "first"}), counting(1))
+	check(t, err)
+	if got, err := client.Map(t.Context(), c, double.With(client.JobOptions{After: "first"}), []int{1}); !errors.Is(err, client.ErrIncomplete) {
+		t.Fatalf("%v, %v", got, err)
+	}
+}
