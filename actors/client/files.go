@@ -12,48 +12,38 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/messages"
 )
 
+// currentFolder follows links anywhere, since the submitter's files are the submitter's to send.
+type currentFolder struct{}
+
+func (currentFolder) Stat(path string) (fs.FileInfo, error) { return os.Stat(path) }
+func (currentFolder) Open(path string) (*os.File, error)    { return os.Open(path) }
+
 // scanFiles hashes a file, or all the files of a folder.
-func scanFiles(path string) ([]messages.File, error) {
-	if !filepath.IsLocal(path) {
-		return nil, fmt.Errorf("the file to send, %q, lies outside the current folder; use a relative path without ..", path)
+func scanFiles(path string) (files []messages.File, err error) {
+	if !filepath.IsLocal(path) || slices.Contains(strings.Split(path, "/"), "..") {
+		return nil, fmt.Errorf("the file to send, %q, may lie outside the current folder; use a relative path with no \"..\" in it", path)
 	}
-	var files []messages.File
-	err := fs.WalkDir(os.DirFS("."), filepath.Clean(path), func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		file, err := hashFile(path)
-		files = append(files, file)
+	err = api.WalkFiles(currentFolder{}, path, func(path string, content *os.File, info fs.FileInfo) error {
+		digest := sha256.New()
+		size, err := io.Copy(digest, content)
+		data := messages.Data{Blob: hex.EncodeToString(digest.Sum(nil)), BlobSize: uint64(size)}
+		files = append(files, messages.File{Path: path, Mode: uint32(info.Mode().Perm()), Data: data})
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("cannot send a file: %w", err)
+		return nil, fmt.Errorf("%w: %w", errUnreadable, err)
 	}
 	return files, nil
 }
 
-func hashFile(path string) (messages.File, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return messages.File{}, err
-	}
-	if !info.Mode().IsRegular() {
-		return messages.File{}, fmt.Errorf("%q is not a regular file", path)
-	}
-	content, err := os.Open(path)
-	if err != nil {
-		return messages.File{}, err
-	}
-	defer content.Close()
-	digest := sha256.New()
-	size, err := io.Copy(digest, content)
-	data := messages.Data{Blob: hex.EncodeToString(digest.Sum(nil)), BlobSize: uint64(size)}
-	return messages.File{Path: path, Mode: uint32(info.Mode().Perm()), Data: data}, err
-}
+var errUnreadable = errors.New("cannot send a file")
 
 func uploadFiles(ctx context.Context, s *submission, files []messages.File) error {
 	for i := range files {

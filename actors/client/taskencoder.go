@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -75,9 +76,12 @@ func (e *taskEncoder) encode(ctx context.Context, s *submission, task *Task) (*m
 	if err := e.claimOutputs(values); err != nil {
 		return nil, err
 	}
-	for _, text := range e.transfers {
-		files, err := scanFiles(text.Expand(values))
-		if err == nil {
+	for _, path := range template.Paths(e.transfers, values) {
+		files, err := scanFiles(path)
+		if errors.Is(err, errUnreadable) {
+			e.input.Files, e.input.Failure = nil, err.Error()
+			return &e.input, nil
+		} else if err == nil {
 			err = uploadFiles(ctx, s, files)
 		}
 		if err != nil {
@@ -93,10 +97,9 @@ func (e *taskEncoder) encode(ctx context.Context, s *submission, task *Task) (*m
 // claimOutputs refuses a task that would write a file which another task writes, or return one
 // from outside its folder.
 func (e *taskEncoder) claimOutputs(values template.Values) error {
-	for _, text := range e.returns {
-		path := text.Expand(values)
+	for _, path := range template.Paths(e.returns, values) {
 		if !filepath.IsLocal(path) {
-			return fmt.Errorf("task %d: the file to return, %q, lies outside the task's folder; use a relative path without ..", values.Number, path)
+			return fmt.Errorf("task %d: the file to return, %q, lies outside the task's folder; use a relative path with no \"..\" in it", values.Number, path)
 		}
 		if err := e.claim(path, values.Number); err != nil {
 			return err

@@ -139,3 +139,31 @@ func TestADetachedJobsFilesAreFetched(t *testing.T) {
 		t.Fatalf("%+v", fetched)
 	}
 }
+
+func TestEachTaskGetsItsOwnFilesWhateverTheirNames(t *testing.T) {
+	bothWays(t, "", "", func(t *testing.T, s *harness.Shell, run []string) {
+		run = append(run, "-k", "-j1")
+		s.Write("base", "b\n")
+		s.Write("real/\xff", "odd\n")
+		s.Write("x", "1\n")
+		s.Write("y", "2\n")
+		s.Script("mkdir tree; ln -s ../real tree/link; head -c 2000000 /dev/zero > large")
+		expect := func(want string, args ...string) {
+			t.Helper()
+			if got := s.Must(append(slices.Clone(run), args...)...); got != want {
+				t.Fatalf("%v printed %q, want %q", args, got, want)
+			}
+		}
+		expect("b\n1\nb\n2\n", "--basefile", "base", "echo {} >> base; cat base", ":::", "1", "2")
+		expect("-r--r--r-- 2000000\n", "--basefile", "large", "echo $(ls -l {} | cut -c1-10) $(wc -c < {})", ":::", "large")
+		expect("odd\n", "--transferfile", "{}", "--return", "copy", "cp -r {} copy; cat {}/link/*", ":::", "tree")
+		expect("", "-N2", "--transferfile", "{}", "--return", "out/{}", "cp {1} {2} out", ":::", "x", "y")
+		if got := s.Read("copy/link/\xff") + s.Read("out/x") + s.Read("out/y"); got != "odd\n1\n2\n" {
+			t.Fatalf("returned %q", got)
+		}
+		got := s.Run(append(run, "--transferfile", "{}", "cat", ":::", "x", "absent", "y")...)
+		if got.Exit != 1 || got.Stdout != "1\n2\n" || !strings.Contains(got.Stderr, "absent: no such file") {
+			t.Fatalf("%+v", got)
+		}
+	})
+}

@@ -40,6 +40,7 @@ func (s *Service) results(ctx context.Context, stream rpc.ServerStream[messages.
 		defer follower.close()
 		next = follower.next
 	}
+	var pace pace
 	for {
 		reply, done, err := next()
 		if err != nil {
@@ -51,7 +52,37 @@ func (s *Service) results(ctx context.Context, stream rpc.ServerStream[messages.
 		if _, err := stream.Recv(); err != nil || done {
 			return err
 		}
+		pace.gather(reply)
 	}
+}
+
+const (
+	gatherTime = 10 * time.Millisecond
+	// A reply is worth its round trip once it has this many results or bytes.
+	worthyResults, worthyBytes = 1024, 64 << 10
+	// gatherAfter is how many small replies in quick succession it takes to start gathering.
+	gatherAfter = 16
+)
+
+// pace lets results gather while they trickle in fast, since each reply wakes two processes.
+// A small job, and a result that comes alone, never wait.
+type pace struct {
+	last  time.Time
+	small int
+}
+
+func (p *pace) gather(reply *messages.ResultsReply) {
+	bytes := uint64(0)
+	for i := 0; i < len(reply.Results) && i < worthyResults; i++ {
+		bytes += reply.Results[i].Outcome.Stdout.Len() + reply.Results[i].Outcome.Stderr.Len()
+	}
+	if p.small++; len(reply.Live) > 0 || len(reply.Results) >= worthyResults || bytes >= worthyBytes || time.Since(p.last) > gatherTime {
+		p.small = 0
+	}
+	if p.small >= gatherAfter {
+		time.Sleep(gatherTime)
+	}
+	p.last = time.Now()
 }
 
 func selectResults(request *messages.ResultsRequest, batch readBatch) (reply *messages.ResultsReply, done bool, err error) {

@@ -11,7 +11,7 @@ import (
 // What a job of a Memory store may hold unconsumed, of input and again of output.
 const (
 	windowTasks   = 64 << 10
-	windowBytes   = 32 << 20
+	windowBytes   = 16 << 20
 	windowSpooled = 1 << 30
 	windowSpools  = 256
 )

@@ -9,8 +9,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/runner"
 	"github.com/muster/muster/actors/internal/runner/template"
 	"github.com/muster/muster/messages"
@@ -48,8 +50,11 @@ func (f *taskFiles) prepare(ctx context.Context, input *messages.TaskInput, task
 		f.dir = within(c.Dir, c.workdir.Expand(f.values))
 		task.Dir = f.dir
 	}
-	for _, text := range c.returns {
-		f.returns = append(f.returns, text.Expand(f.values))
+	f.returns = template.Paths(c.returns, f.values)
+	for _, path := range f.returns {
+		if filepath.IsLocal(path) { // any other is refused when it is to be returned
+			_ = os.MkdirAll(filepath.Dir(filepath.Join(f.dir, path)), 0o777) // the task reports what it cannot write
+		}
 	}
 	if task.Stdout, err = f.openOutput(c.stdout); err == nil {
 		task.Stderr, err = f.openOutput(c.stderr)
@@ -58,21 +63,35 @@ func (f *taskFiles) prepare(ctx context.Context, input *messages.TaskInput, task
 	return err
 }
 
+// copiedBaseFile is the size up to which each task gets a base file of its own. Tasks share a
+// larger one, read-only.
+const copiedBaseFile = 1 << 20
+
 func (f *taskFiles) fillScratch(ctx context.Context, own []messages.File) error {
 	dir, err := f.job.site.Cache.NewFolder()
 	if err != nil {
 		return err
 	}
 	f.dir, f.scratch = dir, true
-	if err := f.job.place(ctx, dir, own); err != nil || len(f.command.BaseFiles) == 0 {
+	var large []messages.File
+	small := slices.Clone(own)
+	for _, file := range f.command.BaseFiles {
+		if file.Data.Len() <= copiedBaseFile {
+			small = append(small, file)
+		} else {
+			file.Mode &^= 0o222
+			large = append(large, file)
+		}
+	}
+	if err := f.job.place(ctx, dir, small); err != nil || len(large) == 0 {
 		return err
 	}
-	shared, err := f.job.shared.stage(ctx, f.job, f.command.BaseFiles)
+	shared, err := f.job.shared.stage(ctx, f.job, large)
 	if err != nil {
 		return err
 	}
-	for i := range f.command.BaseFiles {
-		path := f.command.BaseFiles[i].Path
+	for i := range large {
+		path := large[i].Path
 		if err := os.MkdirAll(filepath.Dir(filepath.Join(dir, path)), 0o777); err != nil {
 			return err
 		}
@@ -172,11 +191,15 @@ func (f *taskFiles) sendReturns(ctx context.Context, a *Attempt, outcome *messag
 	defer root.Close()
 	inlineRoom := int64(messages.InlineBytes)
 	for _, name := range f.returns {
-		err := fs.WalkDir(root.FS(), filepath.Clean(name), func(path string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() {
-				return err
+		err := api.WalkFiles(root, name, func(path string, content *os.File, info fs.FileInfo) (err error) {
+			data := new(messages.Data)
+			if info.Size() <= inlineRoom {
+				inlineRoom -= info.Size()
+				data.Inline, err = io.ReadAll(io.LimitReader(content, info.Size()))
+			} else {
+				data, err = f.job.deliver(ctx, blobName(a, strconv.Itoa(len(outcome.Files))), content, info.Size())
 			}
-			file, err := f.sendReturn(ctx, root, path, blobName(a, strconv.Itoa(len(outcome.Files))), &inlineRoom)
+			file := messages.File{Path: path, Mode: uint32(info.Mode().Perm()), Data: *data}
 			outcome.Files = append(outcome.Files, file)
 			return err
 		})
@@ -187,29 +210,6 @@ func (f *taskFiles) sendReturns(ctx context.Context, a *Attempt, outcome *messag
 		}
 	}
 	return nil
-}
-
-func (f *taskFiles) sendReturn(ctx context.Context, root *os.Root, path, blob string, inlineRoom *int64) (messages.File, error) {
-	info, err := root.Stat(path)
-	if err != nil {
-		return messages.File{}, err
-	}
-	if !info.Mode().IsRegular() {
-		return messages.File{}, fmt.Errorf("%q is not a regular file", path)
-	}
-	content, err := root.Open(path)
-	if err != nil {
-		return messages.File{}, err
-	}
-	defer content.Close()
-	data := new(messages.Data)
-	if info.Size() <= *inlineRoom {
-		*inlineRoom -= info.Size()
-		data.Inline, err = io.ReadAll(io.LimitReader(content, info.Size()))
-	} else {
-		data, err = f.job.deliver(ctx, blob, content, info.Size())
-	}
-	return messages.File{Path: path, Mode: uint32(info.Mode().Perm()), Data: *data}, err
 }
 
 func (f *taskFiles) close() {

@@ -81,6 +81,8 @@ func (j *Job) Execute(a *Attempt, awaitGrant func(context.Context) bool) message
 	switch {
 	case err != nil:
 		err = fmt.Errorf("its input is garbled: %w", err)
+	case input.Failure != "":
+		outcome = *Broken(errors.New(input.Failure))
 	case ctx.Err() != nil:
 		err = ctx.Err()
 	case j.Work.Command != nil:
