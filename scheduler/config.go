@@ -148,7 +148,7 @@ func DefaultConfig() Config {
 		MaxExecutorLosses: 4,
 		CheckInterval:     250 * time.Millisecond,
 		ReserveAfter:      time.Second,
-		QueuedWork:        4 * time.Millisecond,
+		QueuedWork:        8 * time.Millisecond,
 		RoundBudget:       1 << 15,
 		Shuffle:           true,
 	}

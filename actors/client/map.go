@@ -109,7 +109,7 @@ func attached[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inpu
 		// a job to cancel.
 		submitting, stop := context.WithCancel(context.WithoutCancel(ctx))
 		detach := context.AfterFunc(ctx, func() { time.AfterFunc(cancelPatience, stop) })
-		job, err := Start(submitting, c, f, inputs)
+		job, err := start(submitting, c, f, inputs, true)
 		if detach(); err != nil {
 			stop()
 			yield(Value[Out]{}, cmp.Or(context.Cause(ctx), err))

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster/muster/actors/internal/heap"
+	"github.com/muster/muster/actors/internal/tuning"
 	"github.com/muster/muster/messages"
 )
 
@@ -76,7 +76,7 @@ func (o *outbox) add(ctx context.Context, task *messages.TaskInput) error {
 	}
 	o.filling.Add(task)
 	if o.filling.Len() >= chunkTasks || len(o.filling.Inputs) >= chunkBytes {
-		heap.Floor() // a source this fast makes garbage as fast
+		tuning.HeapFloor() // a source this fast makes garbage as fast
 		o.cut()
 		o.notify()
 	} else if o.eager {
@@ -120,9 +120,12 @@ func (o *outbox) forget(synced uint64) {
 	}
 }
 
-// send passes on all that is held and all that follows, up to the seal.
-func (o *outbox) send(ctx context.Context, send func(*messages.SubmitRequest) error) {
+// send passes on the tasks after the chunk that was sent last, if any, up to the seal.
+func (o *outbox) send(ctx context.Context, last *messages.TaskChunk, send func(*messages.SubmitRequest) error) {
 	var next uint64
+	if last != nil {
+		next = last.Next()
+	}
 	var gathering <-chan time.Time
 	for ctx.Err() == nil {
 		request, changed := o.take(next, gathering == nil)

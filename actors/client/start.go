@@ -18,6 +18,10 @@ import (
 // inputs are read on another goroutine, for as long as ctx lasts; once Job.Accepted has returned,
 // a job on a cluster needs this program no longer. [Values] reads its results.
 func Start[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In]) (*Job, error) {
+	return start(ctx, c, f, inputs, false)
+}
+
+func start[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In], attached bool) (*Job, error) {
 	function, handler := f.definition()
 	if function.Name == "" || f.fn == nil {
 		return nil, errors.New("a Func must come from Define, with a name and a function")
@@ -37,7 +41,7 @@ func Start[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs 
 		return nil, err
 	}
 	withdraw := c.serveHere(function, handler)
-	job, err := c.submit(ctx, spec, func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
+	job, err := c.submit(ctx, spec, attached && !c.IsLocal(), func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
 		for i := range contents {
 			if err := s.upload(ctx, &function.Broadcasts[i].Data, bytes.NewReader(contents[i])); err != nil {
 				return err

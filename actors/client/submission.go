@@ -18,6 +18,8 @@ type submission struct {
 	client *Client
 	spec   *messages.JobSpec
 	outbox *outbox
+	// attached is set if nobody will wait for Job.Accepted.
+	attached bool
 
 	id      atomic.Uint64
 	durable atomic.Bool
@@ -35,13 +37,10 @@ type submission struct {
 type producer func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error
 
 // submit returns once the job exists; its input goes on flowing until ctx ends.
-func (c *Client) submit(ctx context.Context, spec *messages.JobSpec, produce producer) (*Job, error) {
+func (c *Client) submit(ctx context.Context, spec *messages.JobSpec, attached bool, produce producer) (*Job, error) {
 	failed, fail := context.WithCancelCause(context.Background())
-	s := &submission{client: c, spec: spec, outbox: newOutbox(), opened: make(chan struct{}), done: make(chan struct{}), failed: failed}
+	s := &submission{client: c, spec: spec, outbox: newOutbox(), attached: attached, opened: make(chan struct{}), done: make(chan struct{}), failed: failed}
 	ctx, cancel := c.bound(ctx)
-	go func() {
-		s.outbox.close(produce(ctx, s, func(task *messages.TaskInput) error { return s.outbox.add(ctx, task) }))
-	}()
 	go func() {
 		defer close(s.done)
 		defer cancel()
@@ -50,6 +49,10 @@ func (c *Client) submit(ctx context.Context, spec *messages.JobSpec, produce pro
 		} else if s.broken != "" {
 			s.err = cmp.Or(s.outbox.inputError(), errors.New(s.broken))
 		}
+	}()
+	// Started last, this tends to run first, so that a small job travels whole in the first request.
+	go func() {
+		s.outbox.close(produce(ctx, s, func(task *messages.TaskInput) error { return s.outbox.add(ctx, task) }))
 	}()
 	select {
 	case <-s.opened:
@@ -81,8 +84,11 @@ func (s *submission) converse(ctx context.Context, reached func()) error {
 		return err
 	}
 	// A failed Send is explained by the next Recv.
-	if stream.Send(&messages.SubmitRequest{Spec: s.spec, Resume: s.durable.Load()}) == nil {
-		go s.outbox.send(ctx, stream.Send)
+	first, _ := s.outbox.take(0, true)
+	first = cmp.Or(first, new(messages.SubmitRequest))
+	first.Spec, first.Resume, first.Attached = s.spec, s.durable.Load(), s.attached
+	if next := first.Tasks; stream.Send(first) == nil && !first.Seal {
+		go s.outbox.send(ctx, next, stream.Send)
 	}
 	for {
 		reply, err := stream.Recv()

@@ -22,11 +22,11 @@ import (
 
 	"github.com/muster/muster/actors/driver/internal/journal"
 	"github.com/muster/muster/actors/internal/api"
-	"github.com/muster/muster/actors/internal/heap"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/actors/internal/service"
 	"github.com/muster/muster/actors/internal/session"
 	"github.com/muster/muster/actors/internal/store"
+	"github.com/muster/muster/actors/internal/tuning"
 	"github.com/muster/muster/actors/internal/web"
 	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
@@ -80,7 +80,7 @@ type Driver struct {
 
 // Start opens the state folder, takes up its unfinished jobs, and listens.
 func Start(cfg Config) (*Driver, error) {
-	heap.Floor()
+	tuning.HeapFloor()
 	cfg.StateDir = cmp.Or(cfg.StateDir, api.DefaultStateDir())
 	cfg.SecretFile = cmp.Or(cfg.SecretFile, filepath.Join(cfg.StateDir, api.SecretFile))
 	s, err := cfg.settings()

@@ -16,9 +16,9 @@ import (
 	"github.com/muster/muster/actors/executor/internal/slots"
 	"github.com/muster/muster/actors/executor/internal/work"
 	"github.com/muster/muster/actors/internal/api"
-	"github.com/muster/muster/actors/internal/heap"
 	"github.com/muster/muster/actors/internal/ledger"
 	"github.com/muster/muster/actors/internal/runner"
+	"github.com/muster/muster/actors/internal/tuning"
 	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
 )
@@ -54,7 +54,8 @@ type Executor struct {
 // Run runs an executor until it has left the cluster. SIGTERM drains it; a second one, SIGINT or
 // the end of ctx stops its tasks, which run again elsewhere at no cost of an attempt.
 func Run(ctx context.Context, cfg Config) error {
-	heap.Floor()
+	tuning.HeapFloor()
+	tuning.SpareProcessors()
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
 	defer signal.Stop(signals)

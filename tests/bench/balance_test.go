@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -64,6 +65,9 @@ func timeMap[In, Out any](b *testing.B, c *harness.Cluster, f client.Func[In, Ou
 // BenchmarkNewcomer submits one-task jobs while short tasks keep every queue full. A slot frees
 // every few microseconds, so the time from submission to start bounds the wait for one.
 func BenchmarkNewcomer(b *testing.B) {
+	// The two executors and the client share this process; each would have its own processors.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	runtime.GOMAXPROCS(3 * runtime.NumCPU())
 	var done atomic.Int64
 	short := client.Define("short", func(ctx context.Context, length time.Duration) (struct{}, error) {
 		done.Add(1)

@@ -3,13 +3,14 @@ package runner
 import (
 	"errors"
 	"io"
-	"os"
 	"runtime"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/actors/internal/tuning"
 )
 
 const (
@@ -18,8 +19,7 @@ const (
 	// maxPolling bounds those threads, and the descriptors that their tasks hold besides the usual.
 	maxPolling = 16
 	// busyAfter is the number of tasks from which a run is long enough to be worth tuning for.
-	busyAfter       = 16
-	spareProcessors = 2
+	busyAfter = 16
 	// linger is how long the rest of a group may outlive the main process, as in `tee >(gzip >f)`.
 	linger        = 500 * time.Millisecond
 	probeInterval = 2 * time.Millisecond
@@ -51,18 +51,9 @@ func (p *Process) Wait() Exit {
 	return exit
 }
 
-// addSpareProcessors raises GOMAXPROCS, unless the user has set it. A goroutine keeps its
-// processor while it forks or polls. With none to spare, Go's monitor thread wakes every 20µs to
-// take them back, and short tasks run about 15% slower.
-var addSpareProcessors = sync.OnceFunc(func() {
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + spareProcessors)
-	}
-})
-
 func (r *Runner) startPolling() bool {
 	if r.starts.Add(1) == busyAfter {
-		addSpareProcessors()
+		tuning.SpareProcessors()
 	}
 	if int(r.polling.Add(1)) > min(maxPolling, 2*runtime.NumCPU(), r.capacity/4+1) {
 		r.polling.Add(-1)

@@ -46,11 +46,11 @@ func (s *Service) submit(ctx context.Context, stream submitStream) error {
 	defer fail(nil)
 	progress := inputProgress{added: make(chan struct{}, 1), stalled: make(chan error, 1)}
 	go func() {
-		if err := s.receiveInput(ctx, stream, job, progress); err != nil {
+		if err := s.receiveInput(ctx, first, stream, job, progress); err != nil {
 			fail(err)
 		}
 	}()
-	err = s.acknowledgeInput(ctx, stream, job, progress)
+	err = s.acknowledgeInput(ctx, stream, job, progress, first.Attached)
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
@@ -82,13 +82,9 @@ func (s *Service) create(request *messages.SubmitRequest) (*store.Job, error) {
 	return job, err
 }
 
-func (s *Service) receiveInput(ctx context.Context, stream submitStream, job *store.Job, progress inputProgress) error {
+func (s *Service) receiveInput(ctx context.Context, request *messages.SubmitRequest, stream submitStream, job *store.Job, progress inputProgress) error {
 	for {
-		request, err := stream.Recv()
-		if err != nil {
-			return fmt.Errorf("the input broke off: %w", err)
-		}
-		err = s.whenRoom(ctx, func() error {
+		err := s.whenRoom(ctx, func() error {
 			err := addInput(ctx, job, request)
 			if errors.Is(err, store.ErrFull) {
 				offer(progress.stalled, err)
@@ -100,6 +96,9 @@ func (s *Service) receiveInput(ctx context.Context, stream submitStream, job *st
 			return nil
 		} else if err != nil {
 			return err
+		}
+		if request, err = stream.Recv(); err != nil {
+			return fmt.Errorf("the input broke off: %w", err)
 		}
 	}
 }
@@ -123,7 +122,7 @@ func addInput(ctx context.Context, job *store.Job, request *messages.SubmitReque
 	return job.Seal(request.Broken)
 }
 
-func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, job *store.Job, progress inputProgress) error {
+func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, job *store.Job, progress inputProgress, attached bool) error {
 	misfit, err := s.Backend.Misfit(ctx, job.Run(), 1)
 	if err != nil {
 		return err
@@ -134,8 +133,14 @@ func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, job
 	closed := func(s store.Summary) bool { return s.Sealed || s.End != nil }
 	for {
 		gather, cancel := context.WithTimeout(ctx, inputSyncInterval)
-		_ = job.Wait(gather, closed) // whatever else is wrong shows below
-		cancel()
+		if attached {
+			<-gather.Done()
+		} else {
+			_ = job.Wait(gather, closed) // whatever else is wrong shows below
+		}
+		if cancel(); ctx.Err() != nil {
+			return ctx.Err()
+		}
 		summary := job.Summary()
 		if err := s.whenRoom(ctx, s.Store.Sync); err != nil {
 			return err

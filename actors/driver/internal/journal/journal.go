@@ -17,7 +17,7 @@ import (
 
 const (
 	// syncInterval is how long results gather for one fsync. Only executors' memory waits for it.
-	syncInterval = 50 * time.Millisecond
+	syncInterval = 150 * time.Millisecond
 	// retryInterval is the time between tries of a write that failed.
 	retryInterval = 100 * time.Millisecond
 )

@@ -15,9 +15,11 @@ import (
 
 const (
 	// queueDeadline is how long a queued attempt waits for a core before it is handed back.
-	queueDeadline = 20 * time.Millisecond
+	queueDeadline = 40 * time.Millisecond
 	// sweepInterval bounds how long news waits while attempts are queued.
-	sweepInterval = 5 * time.Millisecond
+	sweepInterval = 15 * time.Millisecond
+	// refillTime is what the driver takes to answer a report with more tasks.
+	refillTime = time.Millisecond
 )
 
 // Slots implements ledger.Slots. It is safe for concurrent use.
@@ -26,12 +28,14 @@ type Slots struct {
 	// notify asks for a call of Collect. It is not called again until that has come.
 	notify func()
 
-	mu       sync.Mutex
-	free     int
-	jobs     map[uint64]*job
-	queue    []*attempt
-	running  map[messages.AttemptID]*attempt
-	reports  []messages.TaskStatus
+	mu      sync.Mutex
+	free    int
+	jobs    map[uint64]*job
+	queue   []*attempt
+	running map[messages.AttemptID]*attempt
+	reports []messages.TaskStatus
+	// usual is a moving mean of the attempts' lengths.
+	usual    time.Duration
 	notified bool
 	sweeping bool
 	draining bool
@@ -193,8 +197,9 @@ func (s *Slots) finish(a *attempt, outcome *messages.Outcome) *attempt {
 	}
 	next := s.next()
 	s.dispatch()
-	// Reporting when half of the queue is done lets the driver refill it before it runs dry.
-	if len(s.reports) >= len(s.queue) {
+	// A report costs as much as a short task, so it waits until the queue is about to run dry.
+	s.usual += (outcome.Duration - s.usual) / 8
+	if len(s.reports) >= len(s.queue) && time.Duration(len(s.queue))*s.usual <= refillTime*time.Duration(len(s.running)) {
 		s.announce()
 	}
 	return next
