@@ -62,7 +62,9 @@ func (d *DriverActor) addTasks(job *jobs.Job, m *jobs.Loaded) error {
 		if earlier := m.Earlier[m.Indexes[i]]; earlier != nil {
 			d.restoreAttempts(job, first+i, earlier)
 		}
-		if len(m.Inputs[i]) > d.maxTaskBytes {
+		if m.Succeeded[m.Indexes[i]] {
+			d.scheduler.RestoreEnded(d.now, job.Set, first+i, true, &d.decisions)
+		} else if len(m.Inputs[i]) > d.maxTaskBytes {
 			d.reject(job, first+i, messages.TooLarge, d.tooLarge(m.Indexes[i], m.Inputs[i]))
 		} else if d.local && m.Placed && job.Spec.Scheduling.RequireHosts {
 			d.requireThisHost(job, first+i, prefer[i])

@@ -52,8 +52,7 @@ func (d *DriverActor) launchTasks(launches []scheduler.TaskDescription) {
 	}
 }
 
-// peers lists a gang's hosts by task index, which is the rank. A member that got its result under
-// an earlier driver is not loaded again: it has no host, and the others keep their ranks.
+// peers lists a gang's hosts by task index, which is the rank.
 func (d *DriverActor) peers(job *jobs.Job, members []scheduler.TaskDescription) []string {
 	hosts := make([]string, max(job.Total, job.NextIndex()))
 	for i := range members {

@@ -236,7 +236,7 @@ func TestAGangKeepsItsRanksWhenItIsRetriedAfterARestart(t *testing.T) {
 	t.Parallel()
 	c := harness.StartCluster(t)
 	c.StartExecutor("alpha", "--cpus", "3")
-	task := "[ {} = 1 ] && exit; if [ $MUSTER_ATTEMPT = 1 ]; then " + await("go") + "; [ {} = 2 ] && exit 1; sleep 600; fi; echo {} $MUSTER_RANK $MUSTER_GANG_SIZE"
+	task := "[ {} = 1 ] && echo $MUSTER_PEERS >> first && exit; if [ $MUSTER_ATTEMPT = 1 ]; then " + await("go") + "; [ {} = 2 ] && exit 1; sleep 600; fi; until [ $(wc -l < first) = 2 ]; do sleep 0.02; done; echo {} $MUSTER_RANK $MUSTER_GANG_SIZE"
 	job := c.Submit(over(3, "--gang", "--retries", "2", task)...)
 	harness.Eventually(t, "the first member has succeeded", func() bool { return c.Status(job).Succeeded == 1 })
 	c.Driver.Kill()
@@ -245,4 +245,5 @@ func TestAGangKeepsItsRanksWhenItIsRetriedAfterARestart(t *testing.T) {
 	c.Write("go", "")
 	c.Must("wait", job)
 	expectLines(t, c.Must("logs", job), "2 1 3", "3 2 3")
+	expectLines(t, strings.Join(awaitLines(c.Shell, "first", 2), "\n"), "alpha,alpha,alpha", "alpha,alpha,alpha")
 }

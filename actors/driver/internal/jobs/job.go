@@ -29,6 +29,8 @@ type Loaded struct {
 	Placed bool
 	// Earlier holds the attempts that they had under earlier drivers.
 	Earlier map[uint64][]messages.TaskResult
+	// Succeeded marks the members of a gang that are loaded although they have their results.
+	Succeeded map[uint64]bool
 	// Total is the number of the job's tasks once it is sealed, else 0.
 	Total uint64
 	Last  bool

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/muster/muster/actors/driver/internal/jobs"
 	"github.com/muster/muster/actors/internal/store"
@@ -12,11 +13,13 @@ import (
 
 // feed reads one run's tasks. The actor asks for one load at a time.
 type feed struct {
-	job    *store.Job
-	tasks  *store.Feed
-	after  uint64
-	ctx    context.Context
-	cancel context.CancelFunc
+	job   *store.Job
+	tasks *store.Feed
+	after uint64
+	ctx   context.Context
+	// wholeGang is set for a gang of which some members have succeeded, and none has failed for good.
+	wholeGang bool
+	cancel    context.CancelFunc
 	// cancelled is the job's end once a cancellation waits to be written. Journal.mu guards it.
 	cancelled *messages.JobEnd
 }
@@ -25,6 +28,7 @@ type feed struct {
 func (j *Journal) Open(job *store.Job) jobs.Opened {
 	run, summary := job.Run(), job.Summary()
 	f := &feed{job: job, tasks: job.Feed(), after: job.Spec().After}
+	f.wholeGang = job.Spec().Scheduling.Gang && summary.Succeeded > 0 && summary.Failed == 0
 	f.ctx, f.cancel = context.WithCancel(j.ctx)
 	job.OnHorizon(func(index uint64) { j.post(jobs.Horizon{Run: run, Index: index}) })
 	j.mu.Lock()
@@ -57,6 +61,9 @@ func (j *Journal) next(f *feed) (jobs.Loaded, error) {
 	if err := j.awaitDependency(f); err != nil {
 		return jobs.Loaded{}, err
 	}
+	if f.wholeGang {
+		return f.gang()
+	}
 	pending, err := f.tasks.Next(f.ctx)
 	if err != nil {
 		return jobs.Loaded{}, err
@@ -68,6 +75,29 @@ func (j *Journal) next(f *feed) (jobs.Loaded, error) {
 		loaded.Total = summary.Tasks
 	}
 	return loaded, nil
+}
+
+// gang loads all of a gang, since a member that has its result runs again if another fails.
+func (f *feed) gang() (jobs.Loaded, error) {
+	loaded := jobs.Loaded{Placed: true, Last: true, Earlier: map[uint64][]messages.TaskResult{}, Succeeded: map[uint64]bool{}}
+	for last := false; !last; {
+		pending, err := f.tasks.Next(f.ctx)
+		if err != nil {
+			return jobs.Loaded{}, err
+		}
+		maps.Copy(loaded.Earlier, pending.Earlier)
+		last = pending.Last
+	}
+	for {
+		members, err := f.job.Tasks(store.Any, loaded.Total, store.MaxTasks)
+		if err != nil || len(members) == 0 {
+			return loaded, err
+		}
+		for _, member := range members {
+			loaded.Indexes, loaded.Inputs, loaded.Total = append(loaded.Indexes, member.Index), append(loaded.Inputs, member.Input), member.Index+1
+			loaded.Succeeded[member.Index] = member.Result != nil
+		}
+	}
 }
 
 // awaitDependency waits for the job that must succeed first, through any number of its retries.
