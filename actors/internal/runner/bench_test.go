@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/actors/internal/runner/template"
+	"github.com/muster/muster/actors/internal/tuning"
 )
 
 // BenchmarkTrue runs /bin/true on two goroutines with its output captured.
@@ -20,8 +21,8 @@ func BenchmarkTrue(b *testing.B) {
 		Env:    []string{"MUSTER_TASK=1", "MUSTER_ATTEMPT=1"},
 	}
 	// The runner adds processors once, but the testing package takes them away before each run.
-	addSpareProcessors()
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(runtime.NumCPU() + spareProcessors))
+	tuning.SpareProcessors()
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(runtime.NumCPU() + 2))
 	b.ReportAllocs()
 	b.ResetTimer()
 	var started atomic.Int64
