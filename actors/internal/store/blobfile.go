@@ -47,7 +47,7 @@ func (f *folder) writeFrames(file *os.File, r io.Reader) (size int64, err error)
 			n, err = r.Read(frame[end:])
 			end += n
 		}
-		if err != nil && err != io.EOF { //nolint:errorlint // only a bare EOF is a clean end
+		if err != nil && err != io.EOF { // only a bare EOF is a clean end
 			return size, err
 		}
 		binary.LittleEndian.PutUint32(frame[:], checksum(frameSalt, uint64(size), frame[4:end]))
