@@ -23,7 +23,7 @@ func pipelined(t *testing.T, executors int, set TaskSet, length time.Duration) (
 func (h *harness) depth(e ExecutorID) int { return -h.s.cluster.find(e).offer.Cores }
 
 func TestQueueDepthFollowsTaskLength(t *testing.T) {
-	for length, want := range map[time.Duration]int{time.Microsecond: 500, 50 * time.Microsecond: 80, time.Millisecond: 4, 5 * time.Millisecond: 0} {
+	for length, want := range map[time.Duration]int{time.Microsecond: 500, 50 * time.Microsecond: 160, time.Millisecond: 8, 9 * time.Millisecond: 0} {
 		h, _ := pipelined(t, 1, TaskSet{}, length)
 		is(t, "depth for "+length.String(), h.depth(0), want)
 	}
@@ -66,7 +66,7 @@ func TestJobThatCannotUseAnExecutorDoesNotStopItsQueue(t *testing.T) {
 	h.submit(TaskSet{ID: 2, Tasks: 1, Request: Request{CPUs: 2}}, forever)
 	h.submit(TaskSet{ID: 3, Tasks: 1, Request: Request{Capability: "f"}}, forever)
 	h.finish(next, 50*time.Microsecond)
-	is(t, "depth", h.depth(0), 80)
+	is(t, "depth", h.depth(0), 160)
 }
 
 func TestReturnedTasksGoFirstAndToAnotherExecutor(t *testing.T) {
@@ -88,9 +88,9 @@ func TestQueuedTasksOfALostExecutorRunAloneAndBlameless(t *testing.T) {
 	is(t, "tasks ended", len(h.log.Ended), 200)
 	h.join(Executor{Capacity: Capacity{Cores: 1}, MaxQueue: 500})
 	launched := h.run(0)
-	for index := 200; index < 204; index++ {
+	for index := 200; index < 208; index++ {
 		are(t, "launched", indexes(launched), index)
 		launched = h.finish(launched[0].ID, time.Millisecond)
 	}
-	is(t, "depth once they have all started", h.depth(1), 4)
+	is(t, "depth once they have all started", h.depth(1), 8)
 }
