@@ -30,7 +30,7 @@ type world interface {
 	// evict takes an executor off the roster and, unless member is empty, out of the member list.
 	evict(id, member string)
 	// load is answered by jobs.Loaded, and record by commit.Synced.
-	load(run uint64)
+	load(run uint64, wanted int)
 	record(*commit.Batch)
 }
 

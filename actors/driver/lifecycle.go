@@ -66,9 +66,9 @@ func (d *DriverActor) feed(job *jobs.Job) {
 		return
 	}
 	status, _ := d.scheduler.Status(job.Set)
-	if job.Wanted > job.NextIndex() || job.Hungry(status.Waiting, len(d.byRun)) {
+	if room := job.Room(status.Waiting+status.Queued, len(d.byRun)); room > 0 || job.Wanted > job.NextIndex() {
 		job.Loading = true
-		d.world.load(job.Run)
+		d.world.load(job.Run, room)
 	}
 }
 
@@ -89,6 +89,7 @@ func (d *DriverActor) taskEnded(job *jobs.Job, position int, result *messages.Ta
 	d.tally.taskEnded(job, result.Outcome.Cause)
 	job.TaskEnded(position, result.Outcome.Cause == messages.Succeeded)
 	d.haltIfDue(job, result.Outcome.ExitCode)
+	d.feed(job)
 }
 
 // taskEndedUnrun records the result of a task that no attempt has given one.

@@ -19,7 +19,7 @@ func (d *DriverActor) tasksLoaded(m *jobs.Loaded) {
 	if job == nil || job.End != nil {
 		return
 	}
-	job.Loading, job.Complete, job.Total, job.Placed = false, m.Last, m.Total, job.Placed || m.Placed
+	job.Loading, job.Complete, job.Total, job.Placed = m.More, m.Last, m.Total, job.Placed || m.Placed
 	if err := d.addTasks(job, m); err != nil {
 		d.endJob(job, brokenBy(err.Error()))
 	}

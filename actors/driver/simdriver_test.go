@@ -165,7 +165,7 @@ func (d *simDriver) evict(id, _ string) {
 	d.inTurn(&d.admissions, d.sim.upTo(20*time.Millisecond), func() { delete(d.sim.disk.roster, id) })
 }
 
-func (d *simDriver) load(run uint64) {
+func (d *simDriver) load(run uint64, _ int) {
 	feed := d.feeds[run]
 	n := min(1+d.sim.IntN(12), len(feed.Indexes))
 	loaded := &jobs.Loaded{Run: run, Indexes: feed.Indexes[:n], Inputs: feed.Inputs[:n], Earlier: feed.Earlier, Placed: true, Last: n == len(feed.Indexes)}

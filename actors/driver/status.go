@@ -134,6 +134,7 @@ func (d *DriverActor) attemptLives(e *fleet.Executor, a *attempts.Attempt, state
 	if a.Queued && state != messages.TaskQueued {
 		a.Queued, a.Since = false, d.now
 		d.scheduler.Started(a.Since, a.Core)
+		d.feed(a.Job)
 	}
 	if a.Session != e.Session.ID {
 		a.Session = e.Session.ID

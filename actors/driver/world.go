@@ -94,6 +94,6 @@ func (w *realWorld) knock(id, address string, patience time.Duration) {
 	}
 }
 
-func (w *realWorld) load(run uint64) { w.journal.Load(run) }
+func (w *realWorld) load(run uint64, wanted int) { w.journal.Load(run, wanted) }
 
 func (w *realWorld) record(batch *commit.Batch) { w.journal.Record(batch) }

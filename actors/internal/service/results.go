@@ -57,7 +57,7 @@ func (s *Service) results(ctx context.Context, stream rpc.ServerStream[messages.
 }
 
 const (
-	gatherTime = 10 * time.Millisecond
+	gatherTime = 20 * time.Millisecond
 	// A reply is worth its round trip once it has this many results or bytes.
 	worthyResults, worthyBytes = 1024, 64 << 10
 	// gatherAfter is how many small replies in quick succession it takes to start gathering.

@@ -103,6 +103,8 @@ func (l *Log) Behind() bool { return l.unsynced > maxUnsyncedBytes }
 // Results are large and short-lived, so their slices go round between the driver and the journal.
 var spareResults = make(chan []messages.TaskResult, 8)
 
+const maxSpareResults = 8192
+
 func newResults() []messages.TaskResult {
 	select {
 	case results := <-spareResults:
@@ -114,7 +116,7 @@ func newResults() []messages.TaskResult {
 
 // Recycle hands back the memory of an entry that has been written.
 func (e *Entry) Recycle() {
-	if cap(e.Results) == 0 {
+	if cap(e.Results) == 0 || cap(e.Results) > maxSpareResults {
 		return
 	}
 	clear(e.Results)

@@ -34,6 +34,8 @@ type Loaded struct {
 	// Total is the number of the job's tasks once it is sealed, else 0.
 	Total uint64
 	Last  bool
+	// More says that another Loaded follows unasked.
+	More bool
 	// Failure, if not empty, is why the job cannot go on.
 	Failure string
 }

@@ -103,12 +103,20 @@ const (
 	sharedTasks = 1 << 20
 	sharedBytes = 128 << 20
 	// A job looks this far ahead for a task that suits a free slot.
-	maxLookahead = 1 << 16
-	minLookahead = 16
+	maxLookahead = 1 << 17
+	minLookahead = 32
 )
 
-// Hungry reports whether more tasks should be loaded, given how many wait and how many jobs share the driver.
-func (w *Window) Hungry(waiting, jobs int) bool {
+// Room is how many more tasks should be loaded, given how many have not started and how many jobs
+// share the driver. It is 0 until half of the window is free, so that tasks come in large batches.
+// Until the size of its inputs is known, a job asks for no more than one load.
+func (w *Window) Room(unstarted, jobs int) int {
+	if w.keepEnded || w.loaded == 0 {
+		return 1
+	}
 	lookahead := min(sharedTasks, sharedBytes/(w.meanBytes+1)) / jobs
-	return w.keepEnded || waiting < min(max(lookahead, minLookahead), maxLookahead)
+	if lookahead = min(max(lookahead, minLookahead), maxLookahead); unstarted > lookahead/2 {
+		return 0
+	}
+	return lookahead - unstarted
 }

@@ -11,12 +11,17 @@ import (
 	"github.com/muster/muster/messages"
 )
 
+// maxAnswers bounds the memory of one load, should inputs be larger than the actor expects.
+const maxAnswers = 32
+
 // feed reads one run's tasks. The actor asks for one load at a time.
 type feed struct {
 	job   *store.Job
 	tasks *store.Feed
 	after uint64
 	ctx   context.Context
+	// fresh is set if no task had a result when the run was opened.
+	fresh bool
 	// wholeGang is set for a gang of which some members have succeeded, and none has failed for good.
 	wholeGang bool
 	cancel    context.CancelFunc
@@ -28,6 +33,7 @@ type feed struct {
 func (j *Journal) Open(job *store.Job) jobs.Opened {
 	run, summary := job.Run(), job.Summary()
 	f := &feed{job: job, tasks: job.Feed(), after: job.Spec().After}
+	f.fresh = summary.Succeeded+summary.Failed == 0
 	f.wholeGang = job.Spec().Scheduling.Gang && summary.Succeeded > 0 && summary.Failed == 0
 	f.ctx, f.cancel = context.WithCancel(j.ctx)
 	job.OnHorizon(func(index uint64) { j.post(jobs.Horizon{Run: run, Index: index}) })
@@ -37,8 +43,10 @@ func (j *Journal) Open(job *store.Job) jobs.Opened {
 	return jobs.Opened{ID: job.ID(), Run: run, Spec: job.Spec(), Stored: summary.Tasks, Succeeded: summary.Succeeded, Failed: summary.Failed}
 }
 
-// Load reads a run's next tasks, once there are any, and answers with jobs.Loaded.
-func (j *Journal) Load(run uint64) {
+// Load reads a run's next tasks, once there are any, and answers with jobs.Loaded. If more are at
+// hand it answers several times at once, up to about the number wanted: tasks that trickle in
+// would be spread over a large cluster in batches too small to be worth their messages.
+func (j *Journal) Load(run uint64, wanted int) {
 	j.mu.Lock()
 	f := j.feeds[run]
 	j.mu.Unlock()
@@ -46,15 +54,29 @@ func (j *Journal) Load(run uint64) {
 		return
 	}
 	go func() {
-		loaded, err := j.next(f)
-		if f.ctx.Err() != nil || errors.Is(err, store.ErrEnded) {
-			return
+		var answers []*jobs.Loaded
+		for more := true; more; {
+			loaded, err := j.next(f)
+			if f.ctx.Err() != nil || errors.Is(err, store.ErrEnded) {
+				return
+			}
+			if loaded.Run = run; err != nil {
+				loaded.Failure = err.Error()
+			}
+			wanted -= len(loaded.Indexes)
+			loaded.More = wanted > 0 && len(answers) < maxAnswers && f.atHandAfter(loaded.Indexes) && !loaded.Last
+			answers, more = append(answers, &loaded), loaded.More
 		}
-		if loaded.Run = run; err != nil {
-			loaded.Failure = err.Error()
+		for _, loaded := range answers {
+			j.post(loaded)
 		}
-		j.post(&loaded)
 	}()
+}
+
+// atHandAfter reports whether the load that follows these tasks is sure not to wait.
+func (f *feed) atHandAfter(indexes []uint64) bool {
+	summary := f.job.Summary()
+	return len(indexes) > 0 && (summary.Sealed || f.fresh && indexes[len(indexes)-1]+1 < summary.Tasks)
 }
 
 func (j *Journal) next(f *feed) (jobs.Loaded, error) {
