@@ -50,6 +50,7 @@ type Config struct {
 // Client submits work and asks about it. It is safe for concurrent use.
 type Client struct {
 	conn rpc.Conn
+	runs *rpc.Lines[messages.RunRequest, messages.ResultsReply]
 	log  zerolog.Logger
 	// functions is what the executor in this process serves; nil on a cluster.
 	functions *call.Registry
@@ -122,7 +123,7 @@ func Local(cfg Config) (*Client, error) {
 
 func newClient(conn rpc.Conn, log zerolog.Logger, release func() error) *Client {
 	closing, cancel := context.WithCancel(context.Background())
-	c := &Client{conn: conn, log: log, closing: closing}
+	c := &Client{conn: conn, runs: rpc.NewLines(conn, api.Run), log: log, closing: closing}
 	c.close = sync.OnceValue(func() error {
 		// The jobs are listed first, since their loops let go of them once they see the client closing.
 		var attached []*Job

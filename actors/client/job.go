@@ -13,6 +13,8 @@ type Job struct {
 	ref    messages.JobRef
 	// submission is nil for a job that was looked up.
 	submission *submission
+	// whole, if not nil, has all the results and the end of a job of Map.
+	whole *messages.ResultsReply
 }
 
 // ID is the job's id. Until Accepted returns, a power loss at the driver may change it.

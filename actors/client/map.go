@@ -33,7 +33,11 @@ type Value[Out any] struct {
 // for good cancels the others, and its *TaskError is returned; so does the end of ctx.
 func Map[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs []In) ([]Out, error) {
 	outputs, missing := make([]Out, len(inputs)), len(inputs)
-	for value, err := range attached(ctx, c, f, slices.Values(inputs), ResultOptions{}) {
+	var small *messages.TaskChunk
+	if !c.IsLocal() {
+		small = f.smallJob(inputs)
+	}
+	for value, err := range attached(ctx, c, f, slices.Values(inputs), small, ResultOptions{}) {
 		if err := cmp.Or(err, value.Err); err != nil {
 			return nil, err
 		}
@@ -87,7 +91,7 @@ func paced[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs 
 				}
 			}
 		}
-		for value, err := range attached(ctx, c, f, held, o) {
+		for value, err := range attached(ctx, c, f, held, nil, o) {
 			if !yield(value, err) {
 				return
 			}
@@ -99,27 +103,39 @@ func paced[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs 
 	}
 }
 
-func attached[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In], o ResultOptions) iter.Seq2[Value[Out], error] {
+// attached runs a job that ends with the caller's loop. small, if not nil, is all of the inputs.
+func attached[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In], small *messages.TaskChunk, o ResultOptions) iter.Seq2[Value[Out], error] {
 	return func(yield func(Value[Out], error) bool) {
 		if ctx.Err() != nil {
 			yield(Value[Out]{}, context.Cause(ctx))
 			return
 		}
-		// Tasks can start before Start returns, so it outlives ctx for a moment: only then is there
-		// a job to cancel.
-		submitting, stop := context.WithCancel(context.WithoutCancel(ctx))
-		detach := context.AfterFunc(ctx, func() { time.AfterFunc(cancelPatience, stop) })
-		job, err := start(submitting, c, f, inputs, true)
-		if detach(); err != nil {
-			stop()
+		plan, err := f.plan(ctx, c)
+		if err != nil {
 			yield(Value[Out]{}, cmp.Or(context.Cause(ctx), err))
 			return
 		}
-		whole := false
-		c.attached.Store(job, nil)
+		handle := &Job{client: c, ref: messages.JobRef{Key: plan.spec.Key}}
+		c.attached.Store(handle, nil)
+		defer c.attached.Delete(handle)
+		// Tasks can start before the driver answers, so the wait for that outlives ctx for a
+		// moment: only then is there sure to be a job to cancel.
+		submitting, stop := context.WithCancel(context.WithoutCancel(ctx))
+		defer stop()
+		detach := context.AfterFunc(ctx, func() { time.AfterFunc(cancelPatience, stop) })
+		var job *Job
+		if small != nil {
+			job = c.runSmall(submitting, plan.spec, small)
+		}
+		if job == nil {
+			job, err = plan.start(submitting, inputs, true)
+		}
+		if detach(); err != nil {
+			yield(Value[Out]{}, cmp.Or(context.Cause(ctx), err))
+			return
+		}
+		whole := job.whole != nil
 		defer func() {
-			defer stop()
-			defer c.attached.Delete(job)
 			if !whole {
 				job.abandon()
 			}

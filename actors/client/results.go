@@ -60,6 +60,12 @@ func (j *Job) Results(ctx context.Context, o ResultOptions) iter.Seq2[Result, er
 // false. It returns the job's end if it has read so far.
 func (j *Job) readResults(ctx context.Context, o ResultOptions, take func(*messages.TaskResult, *liveAttempt) bool) (*messages.JobEnd, error) {
 	r := &resultReader{job: j, options: o, take: take, live: map[uint64]*liveAttempt{}}
+	if j.whole != nil {
+		if !r.deliver(j.whole) {
+			return nil, nil
+		}
+		return j.whole.End, nil
+	}
 	r.request = messages.ResultsRequest{Job: j.ref, Ordered: o.Ordered, Follow: !o.NoWait, FailedOnly: o.FailedOnly, Live: o.Live != nil}
 	if o.Task != 0 {
 		r.request.Ordered, r.request.Cursor, r.request.Until = true, o.Task-1, o.Task

@@ -18,11 +18,24 @@ import (
 // inputs are read on another goroutine, for as long as ctx lasts; once Job.Accepted has returned,
 // a job on a cluster needs this program no longer. [Values] reads its results.
 func Start[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In]) (*Job, error) {
-	return start(ctx, c, f, inputs, false)
+	plan, err := f.plan(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return plan.start(ctx, inputs, false)
 }
 
-func start[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In], attached bool) (*Job, error) {
-	function, handler := f.definition()
+// plan is a job of a function that the driver has not heard of yet.
+type plan[In, Out any] struct {
+	client *Client
+	f      Func[In, Out]
+	spec   *messages.JobSpec
+	// contents are the encoded values of the spec's broadcasts.
+	contents [][]byte
+}
+
+func (f Func[In, Out]) plan(ctx context.Context, c *Client) (*plan[In, Out], error) {
+	function := f.id
 	if function.Name == "" || f.fn == nil {
 		return nil, errors.New("a Func must come from Define, with a name and a function")
 	}
@@ -37,18 +50,21 @@ func start[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs 
 		function.Version = rand.Text() // closures that share a name must not stand in for each other
 	}
 	spec, err := f.options.spec(ctx, c, messages.Work{Function: &function})
-	if err != nil {
-		return nil, err
-	}
-	withdraw := c.serveHere(function, handler)
-	job, err := c.submit(ctx, spec, attached && !c.IsLocal(), func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
-		for i := range contents {
-			if err := s.upload(ctx, &function.Broadcasts[i].Data, bytes.NewReader(contents[i])); err != nil {
+	return &plan[In, Out]{client: c, f: f, spec: spec, contents: contents}, err
+}
+
+func (p *plan[In, Out]) start(ctx context.Context, inputs iter.Seq[In], attached bool) (*Job, error) {
+	c, function := p.client, p.spec.Work.Function
+	_, handler := p.f.definition()
+	withdraw := c.serveHere(*function, handler)
+	job, err := c.submit(ctx, p.spec, attached && !c.IsLocal(), func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
+		for i := range p.contents {
+			if err := s.upload(ctx, &function.Broadcasts[i].Data, bytes.NewReader(p.contents[i])); err != nil {
 				return err
 			}
 		}
-		contents = nil
-		return f.produce(ctx, s, inputs, add)
+		p.contents = nil
+		return p.f.produce(ctx, s, inputs, add)
 	})
 	withdraw(job)
 	return job, err

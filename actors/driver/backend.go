@@ -35,7 +35,7 @@ func askJob[T any](ctx context.Context, w *realWorld, run uint64, f func(*Driver
 	})
 }
 
-func (b backend) Open(job *store.Job) { b.world.post(b.world.journal.Open(job)) }
+func (b backend) Open(job *store.Job) { b.world.post(b.world.journal.OpenAndLoad(job)) }
 
 func (b backend) Stall(cause error) { b.world.journal.Stall(cause) }
 

@@ -91,7 +91,7 @@ func Start(cfg Config) (*Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := assemble(cfg, state, s.epoch)
+	d := assemble(cfg, state)
 	var known map[string]string
 	if d.world.roster, known, err = journal.OpenRoster(cfg.StateDir, cfg.Log); err == nil {
 		s.roster = slices.Sorted(maps.Keys(known))
@@ -120,7 +120,7 @@ func StartLocal(shared *node.Node, log zerolog.Logger) (*Driver, error) {
 	cfg := Config{Log: log}
 	s, err := cfg.settings()
 	s.local, s.outputLimit = true, 0
-	d := assemble(cfg, store.Memory(store.Options{Log: log}), s.epoch)
+	d := assemble(cfg, store.Memory(store.Options{Log: log}))
 	d.world.node = shared
 	return d, d.run(s, err)
 }
@@ -146,11 +146,11 @@ func (c *Config) settings() (settings, error) {
 	return s, nil
 }
 
-func assemble(cfg Config, state *store.Store, epoch uint32) *Driver {
+func assemble(cfg Config, state *store.Store) *Driver {
 	d := &Driver{config: cfg, world: newRealWorld(), store: state}
 	d.world.journal = journal.Start(state, d.world.post)
 	d.service = service.New(service.Config{
-		Store: state, Backend: backend{d.world}, Epoch: epoch, AbandonAfter: cmp.Or(cfg.AbandonAfter, DefaultAbandonAfter), Log: cfg.Log,
+		Store: state, Backend: backend{d.world}, AbandonAfter: cmp.Or(cfg.AbandonAfter, DefaultAbandonAfter), Log: cfg.Log,
 	})
 	d.close = sync.OnceValue(func() error {
 		if d.web != nil {

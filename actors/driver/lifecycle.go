@@ -10,6 +10,8 @@ import (
 )
 
 func (d *DriverActor) openJob(m jobs.Opened) {
+	first := m.First
+	m.First = nil // the job keeps m, and must not keep the inputs with it
 	d.sets++
 	job := jobs.New(m, d.sets)
 	defer d.reviveOffers()
@@ -22,8 +24,11 @@ func (d *DriverActor) openJob(m jobs.Opened) {
 	if job.Recovered && len(d.awaited) > 0 {
 		d.scheduler.SetHorizon(d.now, job.Set, 0)
 	}
-	d.endIfHopeless(job)
-	d.feed(job)
+	if d.endIfHopeless(job); first != nil {
+		d.tasksLoaded(first)
+	} else {
+		d.feed(job)
+	}
 }
 
 func (d *DriverActor) taskSet(job *jobs.Job) scheduler.TaskSet {
@@ -151,12 +156,20 @@ func (d *DriverActor) closeJob(job *jobs.Job) {
 func (d *DriverActor) updateJob(job *jobs.Job, ended bool) {
 	d.outbox.flush(d.world) // the template may still wait there
 	job.Template.Watched = job.Watchers > 0
+	// Waking executors would hold up the last results, so an end that frees no files can wait.
+	function := job.Template.Work.Function
+	urgent := !ended || function == nil || len(function.Broadcasts) > 0
 	for e := range d.fleet.All() {
-		if e.Templates[job.Run] {
+		if !e.Templates[job.Run] {
+			continue
+		}
+		if ended {
+			delete(e.Templates, job.Run)
+		}
+		if urgent {
 			d.world.send(e.Spec.Address, &messages.UpdateJob{Link: e.Session.Next(), Run: job.Run, Ended: ended, Watched: job.Template.Watched})
-			if ended {
-				delete(e.Templates, job.Run)
-			}
+		} else {
+			e.Ended = append(e.Ended, job.Run)
 		}
 	}
 }

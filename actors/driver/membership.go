@@ -113,6 +113,10 @@ func (d *DriverActor) heartbeatFrom(m *messages.Heartbeat) {
 }
 
 func (d *DriverActor) acknowledge(e *fleet.Executor) {
+	for _, run := range e.Ended {
+		d.world.send(e.Spec.Address, &messages.UpdateJob{Link: e.Session.Next(), Run: run, Ended: true})
+	}
+	e.Ended = nil
 	d.world.send(e.Spec.Address, &messages.HeartbeatAck{Link: e.Session.Last(), Synced: e.Synced})
 }
 

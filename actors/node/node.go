@@ -38,6 +38,7 @@ type Node struct {
 	hangUp  func() // closes the connections that peers made
 
 	closing     sync.Once
+	closed      chan struct{}
 	mu          sync.Mutex
 	actors      []*actor.PID
 	subscribers []*actor.PID
@@ -52,12 +53,12 @@ func init() { cmap.SHARD_COUNT = 1 }
 func Local(log zerolog.Logger) *Node {
 	n := newNode(log)
 	// Run on the caller's goroutine, so that Admit is confirmed before it returns.
-	n.startMembership(&localView{node: n}, actor.WithDispatcher(actor.NewSynchronizedDispatcher(300)))
+	n.startMembership(&localView{node: n}, actor.WithDispatcher(actor.NewSynchronizedDispatcher(throughput)))
 	return n
 }
 
 func newNode(log zerolog.Logger) *Node {
-	return &Node{log: log, system: actor.NewActorSystem(
+	return &Node{log: log, closed: make(chan struct{}), system: actor.NewActorSystem(
 		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return libraryLogger(log) }),
 		// The throttle's goroutine lives this long, even past Close.
 		actor.WithDeadLetterThrottleInterval(10*time.Millisecond),
@@ -74,7 +75,7 @@ func (n *Node) Address() string { return n.system.Address() }
 // Spawn starts an actor, which Close stops. If it or a child of it panics, the panic is logged
 // and the process exits with status 255.
 func (n *Node) Spawn(name string, a actor.Actor) (*actor.PID, error) {
-	pid, err := n.system.Root.SpawnNamed(n.props(a), name)
+	pid, err := n.system.Root.SpawnNamed(n.props(a, actor.WithDispatcher(newResident(n.closed))), name)
 	if err != nil {
 		return nil, fmt.Errorf("start actor %q: %w", name, err)
 	}
@@ -118,5 +119,6 @@ func (n *Node) Close() {
 			n.cluster.Remote.Shutdown(false)
 		}
 		n.system.Shutdown()
+		close(n.closed)
 	})
 }

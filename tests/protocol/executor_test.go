@@ -37,7 +37,7 @@ func newFakeDriver(t *testing.T, cpus int) *fakeDriver {
 		if err := stream.RecvMsg(new(messages.HelloRequest)); err != nil {
 			return err
 		}
-		return stream.SendMsg(new(messages.HelloReply))
+		return stream.SendMsg(new(messages.Empty))
 	}})
 	d.peer = newPeer(t, member, err, node.DriverName)
 	d.routine = func(m messages.Message) bool {

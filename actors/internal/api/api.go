@@ -8,10 +8,11 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// The calls. Submit, Results, Live, PutBlob, GetBlob and Export are streams.
+// The calls. Submit, Results, Live, PutBlob, GetBlob and Export are streams, and Run takes rpc.Lines.
 const (
-	Hello     rpc.Method[messages.HelloRequest, messages.HelloReply]     = "Hello"
+	Hello     rpc.Method[messages.HelloRequest, messages.Empty]          = "Hello"
 	Submit    rpc.Method[messages.SubmitRequest, messages.SubmitReply]   = "Submit"
+	Run       rpc.Method[messages.RunRequest, messages.ResultsReply]     = "Run"
 	Results   rpc.Method[messages.ResultsRequest, messages.ResultsReply] = "Results"
 	Live      rpc.Method[messages.LiveOutput, messages.Empty]            = "Live"
 	PutBlob   rpc.Method[messages.BlobChunk, messages.BlobReply]         = "PutBlob"

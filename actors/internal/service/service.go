@@ -57,7 +57,6 @@ type RunningTask struct {
 type Config struct {
 	Store   *store.Store
 	Backend Backend
-	Epoch   uint32
 	// AbandonAfter is how long a job waits for the rest of its input once its submitter has gone.
 	AbandonAfter time.Duration
 	Log          zerolog.Logger
@@ -81,6 +80,7 @@ func New(cfg Config) *Service {
 	s.changing.Lock()
 	rpc.HandleUnary(&s.mux, api.Hello, s.hello)
 	rpc.HandleStream(&s.mux, api.Submit, s.submit)
+	rpc.HandleLine(&s.mux, api.Run, s.run)
 	rpc.HandleStream(&s.mux, api.Results, s.results)
 	rpc.HandleStream(&s.mux, api.Live, s.live)
 	rpc.HandleStream(&s.mux, api.PutBlob, s.putBlob)
@@ -131,13 +131,13 @@ func (s *Service) expire() {
 	}
 }
 
-func (s *Service) hello(ctx context.Context, request *messages.HelloRequest) (*messages.HelloReply, error) {
+func (s *Service) hello(ctx context.Context, request *messages.HelloRequest) (*messages.Empty, error) {
 	if request.DialBack != "" {
 		if err := s.Backend.Reach(ctx, request.DialBack); err != nil {
 			return nil, rpc.Errorf(rpc.ErrRefused, "%v", err)
 		}
 	}
-	return &messages.HelloReply{Epoch: s.Epoch}, nil
+	return new(messages.Empty), nil
 }
 
 // maxNamedIDs bounds the ids that the refusal of an ambiguous name lists.

@@ -37,7 +37,7 @@ func (s *Service) submit(ctx context.Context, stream submitStream) error {
 	if err != nil {
 		return err
 	}
-	job, err := s.create(first)
+	job, err := s.create(first, nil)
 	if err != nil {
 		return coded(err)
 	}
@@ -57,7 +57,9 @@ func (s *Service) submit(ctx context.Context, stream submitStream) error {
 	return coded(err)
 }
 
-func (s *Service) create(request *messages.SubmitRequest) (*store.Job, error) {
+// create finds a request's job, or makes it. fill, if not nil, gives a new job its input before
+// the scheduler hears of it, which can then take both in one step.
+func (s *Service) create(request *messages.SubmitRequest, fill func(*store.Job) error) (*store.Job, error) {
 	spec := request.Spec
 	if spec == nil {
 		return nil, invalid("a submission must begin with the job's spec")
@@ -67,8 +69,8 @@ func (s *Service) create(request *messages.SubmitRequest) (*store.Job, error) {
 	}
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	if job, err := s.Find(&messages.JobRef{Key: spec.Key}); err == nil || request.Resume {
-		return job, err
+	if request.Resume || s.Store.JobByKey(spec.Key) != nil {
+		return s.Find(&messages.JobRef{Key: spec.Key})
 	}
 	if spec.After != 0 {
 		if _, err := s.Find(&messages.JobRef{ID: spec.After}); err != nil {
@@ -76,9 +78,15 @@ func (s *Service) create(request *messages.SubmitRequest) (*store.Job, error) {
 		}
 	}
 	job, created, err := s.Store.Create(*spec)
-	if created {
-		s.Backend.Open(job)
+	if !created {
+		return job, err
 	}
+	if fill != nil {
+		if err = fill(job); err != nil {
+			s.attend(job)() // starts the wait for a submitter
+		}
+	}
+	s.Backend.Open(job)
 	return job, err
 }
 

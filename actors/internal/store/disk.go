@@ -112,6 +112,7 @@ func (f *folder) syncPath(path string) error {
 }
 
 func (f *folder) close() error {
+	f.removeSpares()
 	err := f.sync()
 	f.committing.Lock()
 	defer f.committing.Unlock()

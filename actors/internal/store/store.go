@@ -59,6 +59,7 @@ type Store struct {
 
 	// creating orders Create and Close, so that mu is never held over I/O.
 	creating sync.Mutex
+	spares   spares
 
 	mu      sync.Mutex // taken before a Job's
 	nextID  uint64
@@ -110,6 +111,7 @@ func (s *Store) Create(spec messages.JobSpec) (job *Job, created bool, err error
 	if err := job.log.append(0, batch.data, withinLimit); err != nil {
 		return nil, false, err
 	}
+	s.spares.created++
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	job.entry.pinned = job

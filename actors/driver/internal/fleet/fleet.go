@@ -48,6 +48,8 @@ type Executor struct {
 	Suspect bool
 	// Templates holds the runs whose template this session has been sent.
 	Templates map[uint64]bool
+	// Ended lists those of ended runs that it will be told of with its next acknowledgement.
+	Ended []uint64
 	// LastBatch is how many tasks it was last sent at once, which is the best guess for the next time.
 	LastBatch int
 	// Deferred holds status updates that name tasks which are not loaded yet.
@@ -147,7 +149,7 @@ func (f *Fleet) OpenSession(e *Executor) {
 	delete(f.bySession, e.Session.ID)
 	f.sessions++
 	e.Session = session.Session{ID: uint64(f.epoch)<<32 | uint64(f.sessions)}
-	e.Phase, e.Templates, e.Deferred, e.Synced = Reconciling, map[uint64]bool{}, nil, 0
+	e.Phase, e.Templates, e.Ended, e.Deferred, e.Synced = Reconciling, map[uint64]bool{}, nil, nil, 0
 	f.bySession[e.Session.ID] = e
 }
 

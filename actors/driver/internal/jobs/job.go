@@ -18,6 +18,8 @@ type Opened struct {
 	Stored, Succeeded, Failed uint64
 	// Recovered is set for a job that an earlier driver may have launched tasks of.
 	Recovered bool
+	// First, if not nil, is the first load, which need not be asked for.
+	First *Loaded
 }
 
 // Loaded brings the next tasks of a job that have no result.

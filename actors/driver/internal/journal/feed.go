@@ -14,6 +14,9 @@ import (
 // maxAnswers bounds the memory of one load, should inputs be larger than the actor expects.
 const maxAnswers = 32
 
+// fewTasks is the size of a job that is read in less time than it takes to ask for it.
+const fewTasks = 256
+
 // feed reads one run's tasks. The actor asks for one load at a time.
 type feed struct {
 	job   *store.Job
@@ -43,34 +46,57 @@ func (j *Journal) Open(job *store.Job) jobs.Opened {
 	return jobs.Opened{ID: job.ID(), Run: run, Spec: job.Spec(), Stored: summary.Tasks, Succeeded: summary.Succeeded, Failed: summary.Failed}
 }
 
+// OpenAndLoad is Open, with the tasks as well if they are few and can be read without waiting.
+func (j *Journal) OpenAndLoad(job *store.Job) jobs.Opened {
+	opened := j.Open(job)
+	if f := j.feed(opened.Run); f != nil && f.after == 0 && opened.Stored <= fewTasks && job.Summary().Sealed {
+		opened.First = j.load(f, opened.Run)
+	}
+	return opened
+}
+
+// feed is nil for a run that has ended.
+func (j *Journal) feed(run uint64) *feed {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.feeds[run]
+}
+
 // Load reads a run's next tasks, once there are any, and answers with jobs.Loaded. If more are at
 // hand it answers several times at once, up to about the number wanted: tasks that trickle in
 // would be spread over a large cluster in batches too small to be worth their messages.
 func (j *Journal) Load(run uint64, wanted int) {
-	j.mu.Lock()
-	f := j.feeds[run]
-	j.mu.Unlock()
+	f := j.feed(run)
 	if f == nil {
 		return
 	}
 	go func() {
 		var answers []*jobs.Loaded
 		for more := true; more; {
-			loaded, err := j.next(f)
-			if f.ctx.Err() != nil || errors.Is(err, store.ErrEnded) {
+			loaded := j.load(f, run)
+			if loaded == nil {
 				return
-			}
-			if loaded.Run = run; err != nil {
-				loaded.Failure = err.Error()
 			}
 			wanted -= len(loaded.Indexes)
 			loaded.More = wanted > 0 && len(answers) < maxAnswers && f.atHandAfter(loaded.Indexes) && !loaded.Last
-			answers, more = append(answers, &loaded), loaded.More
+			answers, more = append(answers, loaded), loaded.More
 		}
 		for _, loaded := range answers {
 			j.post(loaded)
 		}
 	}()
+}
+
+// load returns nil once the run has ended.
+func (j *Journal) load(f *feed, run uint64) *jobs.Loaded {
+	loaded, err := j.next(f)
+	if f.ctx.Err() != nil || errors.Is(err, store.ErrEnded) {
+		return nil
+	}
+	if loaded.Run = run; err != nil {
+		loaded.Failure = err.Error()
+	}
+	return &loaded
 }
 
 // atHandAfter reports whether the load that follows these tasks is sure not to wait.

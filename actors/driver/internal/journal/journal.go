@@ -100,9 +100,7 @@ func (j *Journal) writeLoop() {
 
 // write reports false if the journal was closed while the entry could not be written.
 func (j *Journal) write(entry *commit.Entry) bool {
-	j.mu.Lock()
-	f := j.feeds[entry.Run]
-	j.mu.Unlock()
+	f := j.feed(entry.Run)
 	if f == nil {
 		return true
 	}
@@ -241,6 +239,7 @@ func (j *Journal) syncLoop() {
 		serial, began := j.written.Load(), time.Now()
 		if j.insist(j.store.Sync) {
 			j.post(commit.Synced{Serial: serial, Took: time.Since(began)})
+			j.store.Prepare()
 		}
 	}
 }

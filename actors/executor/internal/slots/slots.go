@@ -26,7 +26,8 @@ const (
 type Slots struct {
 	site *work.Site
 	// notify asks for a call of Collect. It is not called again until that has come.
-	notify func()
+	notify  func()
+	workers workers
 
 	mu      sync.Mutex
 	free    int
@@ -66,7 +67,9 @@ type attempt struct {
 
 // New returns idle slots.
 func New(site *work.Site, cores int, notify func()) *Slots {
-	return &Slots{site: site, notify: notify, free: cores, jobs: map[uint64]*job{}, running: map[messages.AttemptID]*attempt{}}
+	s := &Slots{site: site, notify: notify, free: cores, jobs: map[uint64]*job{}, running: map[messages.AttemptID]*attempt{}}
+	s.workers = workers{work: s.work, idle: make(chan *attempt)}
+	return s
 }
 
 // Introduce makes a job known.
@@ -137,7 +140,7 @@ func (s *Slots) Launch(tasks []messages.TaskLaunch) {
 // dispatch gives a worker to each attempt that can start.
 func (s *Slots) dispatch() {
 	for a := s.next(); a != nil; a = s.next() {
-		go s.work(a)
+		s.workers.run(a)
 	}
 	if len(s.queue) > 0 {
 		s.armSweep()
@@ -295,6 +298,7 @@ func (s *Slots) StopAll(force bool) {
 // Close stops all attempts and waits for the commands among them.
 func (s *Slots) Close() {
 	s.StopAll(false)
+	close(s.workers.idle) // no attempt starts after a drain
 	s.commands.Wait()
 }
 
