@@ -28,7 +28,7 @@ func (f Func[In, Out]) smallJob(inputs []In) *messages.TaskChunk {
 // job up, or meets the error again.
 func (c *Client) runSmall(ctx context.Context, spec *messages.JobSpec, tasks *messages.TaskChunk) *Job {
 	reply, err := c.runs.Call(ctx, &messages.RunRequest{Spec: *spec, Tasks: *tasks})
-	if err != nil || reply.End == nil {
+	if err != nil || reply.End == nil || c.closing.Err() != nil {
 		return nil
 	}
 	return &Job{client: c, ref: messages.JobRef{Key: spec.Key}, whole: reply}

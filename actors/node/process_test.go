@@ -54,6 +54,10 @@ func play(part, address, secretText string) error {
 		if n, err = StartExecutor(Config{Driver: address, Secret: secret, Log: log}); err == nil {
 			_, err = n.Spawn(ExecutorName, &beater{node: n})
 		}
+	case "relay":
+		err = playRelay(address, secret)
+	case "echo":
+		err = playEcho(address, secret)
 	case "panic":
 		_, err = Local(log).Spawn("faulty", faulty{})
 	case "panic unlogged":
@@ -143,7 +147,7 @@ type process struct {
 	logs logBuffer
 }
 
-func startProcess(t *testing.T, part, address string) *process {
+func startProcess(t testing.TB, part, address string) *process {
 	t.Helper()
 	self, err := os.Executable()
 	check(t, err)

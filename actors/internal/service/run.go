@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	"github.com/muster/muster/actors/internal/store"
@@ -23,6 +24,7 @@ func (s *Service) run(ctx context.Context, request *messages.RunRequest) (*messa
 	if err != nil {
 		return nil, coded(err)
 	}
+	runtime.Gosched() // the launch comes first
 	patient, cancel := context.WithTimeout(ctx, runPatience)
 	defer cancel()
 	_ = job.Wait(patient, func(s store.Summary) bool { return s.End != nil || s.Failed > 0 }) // whatever else is wrong shows below

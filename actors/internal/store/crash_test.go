@@ -124,6 +124,7 @@ func (h *history) sync() {
 		for _, model := range h.jobs {
 			model.synced = len(model.events)
 		}
+		h.store.Prepare()
 	}
 }
 

@@ -221,6 +221,9 @@ func (f *folder) replay(job *Job, size uint64, hasBlobs bool) error {
 		if length < job.entry.slot.length || !errors.Is(broken, ErrDamaged) {
 			return broken
 		}
+		if length == 0 {
+			return nil // never a job, or a spare
+		}
 		f.store.options.Log.Info().Uint64("job", job.id).Uint64("bytes", size-length).Msg("dropping the torn end of a log, which was never synced")
 		if err := os.Truncate(log.path(), int64(length)); err != nil {
 			return err

@@ -2,12 +2,12 @@ package store
 
 import "os"
 
-// maxSpareLogs bounds the empty logs that wait for the next jobs.
+// maxSpareLogs bounds the blank logs that wait for the next jobs.
 const maxSpareLogs = 16
 
 // spares is the range of ids whose logs were made ahead. Store.creating guards it.
 type spares struct {
-	// end is one more than the highest id that may have an empty log.
+	// end is one more than the highest id that may have a blank log.
 	end uint64
 	// created counts the jobs since the last Prepare.
 	created uint64
@@ -42,7 +42,8 @@ func (f *folder) addSpare(end uint64) (added bool) {
 	if err != nil {
 		return false
 	}
-	f.handles.release(file)
+	defer f.handles.release(file)
+	_ = f.disk.WriteAt(file.File, []byte{0}, 0) // the first write to a file is the slow one; the spec will cover it
 	s.spares.end = log.id + 1
 	return true
 }
