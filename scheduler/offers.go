@@ -15,7 +15,9 @@ type round struct {
 	open     []*executor
 	unfilled int
 	// next is where in open a set's turn begins, so that small sets spread out.
-	next   int
+	next int
+	// run counts the tasks that have been queued in a row on the executor at next.
+	run    int
 	budget int
 
 	// unfinished says that the last round ran out of budget. If it also placed

@@ -5,6 +5,18 @@ import (
 	"time"
 )
 
+const (
+	// Executors take turns to be given runs of tasks, each a part of QueuedWork. Dealt singly, the
+	// tasks of one round would reach a large cluster a few to a message.
+	runsPerQueue, longestRun = 8, 256
+	// A queue of more tasks than this is worth its messages with half the work, and then makes
+	// way for another job sooner.
+	ampleDepth = 16
+	// clusterQueue is shared evenly among all cores, which bounds the driver's memory and keeps a
+	// few executors from taking all the tasks in sight. Each core may still have ampleDepth.
+	clusterQueue = 1 << 17
+)
+
 // queueDepth returns how many of the set's tasks may wait behind one core.
 func (m *TaskSetManager) queueDepth() float64 {
 	length := &m.lengths.short
@@ -15,6 +27,9 @@ func (m *TaskSetManager) queueDepth() float64 {
 	depth := float64(m.s.cfg.QueuedWork) / max(length.mean, 1)
 	if depth < 1 {
 		return 0
+	}
+	if depth > ampleDepth {
+		depth = max(min(depth/2, clusterQueue/float64(m.s.cluster.cores)), ampleDepth)
 	}
 	return min(depth, 4*float64(length.samples)) // a few short tasks prove little
 }
@@ -36,7 +51,7 @@ func (s *TaskScheduler) queueShortTasks(now time.Duration, offers []*WorkerOffer
 	if len(r.open) == 0 {
 		return
 	}
-	r.next = 0
+	r.next, r.run = 0, 0
 	for len(r.open) > 0 && r.budget > 0 {
 		m := s.pools.best()
 		if m == nil {
@@ -64,14 +79,18 @@ func (m *TaskSetManager) queueOne(now time.Duration, out *Decisions) bool {
 	if !ok {
 		return false
 	}
+	run := int(min(float64(m.s.cfg.QueuedWork/runsPerQueue)/max(m.lengths.short.mean, 1), longestRun))
 	for range r.open {
 		if r.next >= len(r.open) {
 			r.next = 0
 		}
 		e := r.open[r.next]
-		r.next++
 		queue := 1 - e.offer.Cores
-		if queue > e.MaxQueue || float64(queue) > depth*float64(e.Capacity.Cores) || m.refusal(now, e) != "" {
+		full := queue > e.MaxQueue || float64(queue) > depth*float64(e.Capacity.Cores) || m.refusal(now, e) != ""
+		if r.run++; full || r.run >= run {
+			r.next, r.run = r.next+1, 0
+		}
+		if full {
 			continue
 		}
 		r.budget--

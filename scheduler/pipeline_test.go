@@ -23,9 +23,44 @@ func pipelined(t *testing.T, executors int, set TaskSet, length time.Duration) (
 func (h *harness) depth(e ExecutorID) int { return -h.s.cluster.find(e).offer.Cores }
 
 func TestQueueDepthFollowsTaskLength(t *testing.T) {
-	for length, want := range map[time.Duration]int{time.Microsecond: 500, 50 * time.Microsecond: 160, time.Millisecond: 8, 9 * time.Millisecond: 0} {
+	for length, want := range map[time.Duration]int{time.Microsecond: 500, 50 * time.Microsecond: 80, 400 * time.Microsecond: 16, time.Millisecond: 8, 9 * time.Millisecond: 0} {
 		h, _ := pipelined(t, 1, TaskSet{}, length)
 		is(t, "depth for "+length.String(), h.depth(0), want)
+	}
+}
+
+// crowd returns idle executors and a set with no task left, whose tasks were measured at length.
+func crowd(t *testing.T, executors, cores int, length time.Duration) *harness {
+	h := newHarness(t)
+	for range executors {
+		h.join(Executor{Capacity: Capacity{Cores: cores}, MaxQueue: 1024 * cores})
+	}
+	const measured = 1000
+	h.submit(TaskSet{ID: 1, Open: true, Tasks: measured}, forever)
+	for id := range AttemptID(measured) {
+		h.finish(id, length)
+	}
+	return h
+}
+
+func TestShortTasksAreQueuedInRunsOfAMillisecond(t *testing.T) {
+	for length, want := range map[time.Duration][]int{
+		time.Microsecond: {0, 0, 30}, 50 * time.Microsecond: {0, 10, 20}, 500 * time.Microsecond: {10, 10, 10},
+	} {
+		h := crowd(t, 3, 1, length)
+		is(t, "error", h.s.AddTasks(h.now, 1, 33, nil), nil)
+		h.run(0)
+		are(t, "depths for "+length.String(), slices.Sorted(slices.Values([]int{h.depth(0), h.depth(1), h.depth(2)})), want...)
+	}
+}
+
+func TestALargeClusterSharesOneBoundOnQueuedTasks(t *testing.T) {
+	const executors = 64
+	h := crowd(t, executors, 4, time.Microsecond)
+	is(t, "error", h.s.AddTasks(h.now, 1, 2*clusterQueue, nil), nil)
+	fill(h.s, new(Decisions))
+	for e := range ExecutorID(executors) {
+		is(t, "depth", h.depth(e), clusterQueue/executors)
 	}
 }
 
@@ -66,7 +101,7 @@ func TestJobThatCannotUseAnExecutorDoesNotStopItsQueue(t *testing.T) {
 	h.submit(TaskSet{ID: 2, Tasks: 1, Request: Request{CPUs: 2}}, forever)
 	h.submit(TaskSet{ID: 3, Tasks: 1, Request: Request{Capability: "f"}}, forever)
 	h.finish(next, 50*time.Microsecond)
-	is(t, "depth", h.depth(0), 160)
+	is(t, "depth", h.depth(0), 80)
 }
 
 func TestReturnedTasksGoFirstAndToAnotherExecutor(t *testing.T) {

@@ -20,7 +20,7 @@ type Pool struct {
 	policy   *switches
 	node     rankNode[*Pool]
 	ready    rankHeap[*needGroup]
-	groups   map[string]*needGroup
+	groups   map[needKey]*needGroup
 	load     int
 	servedAt int64
 	byName   int64 // its position among the pools
@@ -41,7 +41,7 @@ type needGroup struct {
 	need      *need
 	aside     bool
 	choices   choices // of its sets that have no conditions of their own
-	key       string
+	key       needKey
 	sets      int
 }
 
@@ -142,13 +142,13 @@ func (tree *poolTree) add(m *TaskSetManager) {
 	config := tree.builder.poolFor(m.spec.Pool)
 	i, found := tree.search(config.Name)
 	if !found {
-		p := &Pool{config: config, policy: &tree.policy, groups: map[string]*needGroup{}, servedAt: m.servedAt}
+		p := &Pool{config: config, policy: &tree.policy, groups: map[needKey]*needGroup{}, servedAt: m.servedAt}
 		p.node = newRankNode(p)
 		tree.sorted = slices.Insert(tree.sorted, i, p)
 		tree.renumber(i)
 	}
 	p := tree.sorted[i]
-	key := fmt.Sprintf("%#v", *m.need)
+	key := m.need.key()
 	g := p.groups[key]
 	if g == nil {
 		g = &needGroup{pool: p, key: key, need: m.need}

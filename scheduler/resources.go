@@ -96,6 +96,21 @@ type need struct {
 	coresOnly  bool
 }
 
+// needKey is equal for equal needs.
+type needKey struct {
+	cpus             int
+	memory           int64
+	capability, rest string
+}
+
+func (n *need) key() needKey {
+	key := needKey{cpus: n.cpus, memory: n.memory, capability: n.capability}
+	if len(n.devices)+len(n.counted) > 0 {
+		key.rest = fmt.Sprintf("%#v %#v", n.devices, n.counted)
+	}
+	return key
+}
+
 type deviceNeed struct {
 	kind  string
 	count int   // of devices

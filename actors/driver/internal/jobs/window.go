@@ -102,20 +102,21 @@ const (
 	// The waiting tasks of all jobs together stay near these bounds.
 	sharedTasks = 1 << 20
 	sharedBytes = 128 << 20
-	// A job looks this far ahead for a task that suits a free slot.
-	maxLookahead = 1 << 17
+	// A job looks this far ahead for a task that suits a free slot. It is twice what the scheduler
+	// queues on executors, so that one that comes back for more always finds a whole batch.
+	maxLookahead = 1 << 18
 	minLookahead = 32
 )
 
 // Room is how many more tasks should be loaded, given how many have not started and how many jobs
-// share the driver. It is 0 until half of the window is free, so that tasks come in large batches.
+// share the driver. It is 0 until a quarter of the window is free, so that tasks come in large batches.
 // Until the size of its inputs is known, a job asks for no more than one load.
 func (w *Window) Room(unstarted, jobs int) int {
 	if w.keepEnded || w.loaded == 0 {
 		return 1
 	}
 	lookahead := min(sharedTasks, sharedBytes/(w.meanBytes+1)) / jobs
-	if lookahead = min(max(lookahead, minLookahead), maxLookahead); unstarted > lookahead/2 {
+	if lookahead = min(max(lookahead, minLookahead), maxLookahead); unstarted > lookahead*3/4 {
 		return 0
 	}
 	return lookahead - unstarted
