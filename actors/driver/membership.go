@@ -116,7 +116,7 @@ func (d *DriverActor) acknowledge(e *fleet.Executor) {
 	for _, run := range e.Ended {
 		d.world.send(e.Spec.Address, &messages.UpdateJob{Link: e.Session.Next(), Run: run, Ended: true})
 	}
-	e.Ended = nil
+	e.Ended, e.Held = nil, 0
 	d.world.send(e.Spec.Address, &messages.HeartbeatAck{Link: e.Session.Last(), Synced: e.Synced})
 }
 

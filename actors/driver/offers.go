@@ -35,6 +35,9 @@ func (d *DriverActor) makeOffers() {
 }
 
 func (d *DriverActor) launchTasks(launches []scheduler.TaskDescription) {
+	for i := range launches {
+		d.outbox.expect(d.fleet.ByHandle(launches[i].Executor))
+	}
 	for len(launches) > 0 {
 		job, count := d.bySet[launches[0].Set], 1
 		for count < len(launches) && launches[count].Set == job.Set {

@@ -25,7 +25,9 @@ type parcel struct {
 	launches []*messages.LaunchTask
 	// bytes is the size of the last of launches.
 	bytes int
-	kills []messages.AttemptID
+	// expected counts the tasks that this round has yet to add.
+	expected int
+	kills    []messages.AttemptID
 }
 
 func (o *outbox) parcel(e *fleet.Executor) *parcel {
@@ -58,12 +60,17 @@ func (o *outbox) introduce(e *fleet.Executor, job *jobs.Job) {
 	}
 }
 
+// expect announces a call of launch, so that a batch can be made at its size.
+func (o *outbox) expect(e *fleet.Executor) { o.parcel(e).expected++ }
+
 func (o *outbox) launch(e *fleet.Executor, job *jobs.Job, task *messages.TaskLaunch) {
 	o.introduce(e, job)
-	batch := o.parcel(e).room(launchOverhead + len(task.Input) + task.Placement.Size())
+	p, size := o.parcel(e), launchOverhead+len(task.Input)+task.Placement.Size()
+	batch := p.room(size)
 	if batch.Tasks == nil {
-		batch.Tasks = make([]messages.TaskLaunch, 0, e.LastBatch+e.LastBatch/4)
+		batch.Tasks = make([]messages.TaskLaunch, 0, min(p.expected, messages.BatchBytes/size+1))
 	}
+	p.expected--
 	batch.Tasks = append(batch.Tasks, *task)
 }
 
@@ -82,7 +89,7 @@ func (o *outbox) discard(e *fleet.Executor) {
 func (o *outbox) flush(w world) {
 	for _, p := range o.order {
 		for _, batch := range p.launches {
-			batch.Link, p.to.LastBatch = p.to.Session.Next(), len(batch.Tasks)
+			batch.Link = p.to.Session.Next()
 			w.send(p.to.Spec.Address, batch)
 		}
 		sendKills(w, p.to, p.kills, false)

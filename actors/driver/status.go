@@ -59,6 +59,7 @@ func (d *DriverActor) applyUpdate(e *fleet.Executor, m *messages.StatusUpdate) {
 		d.refreshOffer(e)
 	}
 	for i := range m.Tasks {
+		e.Held += statusBytes + m.Tasks[i].Outcome.InlineBytes()
 		d.taskStatus(e, &m.Tasks[i])
 		d.applyDecisions()
 	}
@@ -209,13 +210,22 @@ func (d *DriverActor) settle(e *fleet.Executor, a *attempts.Attempt, outcome *me
 	d.results.Add(a.Job.Run, &result)
 }
 
-// synced lets executors forget the results that have reached the disk.
+const (
+	// statusBytes is roughly what a result costs its executor beside its output.
+	statusBytes = 200
+	// worthFreeing is the memory that justifies an acknowledgement of its own.
+	worthFreeing = 256 << 10
+)
+
+// synced lets executors forget the results that have reached the disk. One that holds little, and
+// does not wait to leave, hears of it in answer to its next heartbeat.
 func (d *DriverActor) synced(serial uint64) {
 	behind := d.results.Behind()
 	for _, update := range slices.Backward(d.results.Synced(serial)) {
 		if e := d.fleet.BySession(update.Session); e != nil && update.Seq > e.Synced {
-			e.Synced = update.Seq
-			d.acknowledge(e)
+			if e.Synced = update.Seq; e.Draining || e.Held >= worthFreeing {
+				d.acknowledge(e)
+			}
 		}
 	}
 	if behind {

@@ -50,24 +50,37 @@ func tryJoin(ctx context.Context, cfg Config) (*node.Node, rpc.Conn, error) {
 	if err := cfg.Locate(); err != nil {
 		return nil, nil, err
 	}
-	address, secret := cfg.Driver, cfg.Secret
-	transport, err := node.Dial(address, secret)
+	conn, err := dial(cfg)
 	if err != nil {
 		return nil, nil, err
 	}
-	conn := rpc.Remote(transport, address)
-	var member *node.Node
-	if err = hello(ctx, conn, ""); err == nil {
-		member, err = node.StartExecutor(node.Config{Driver: address, Listen: cfg.Listen, Advertise: cfg.Advertise, Secret: secret, Log: cfg.Log})
+	defer conn.Close()
+	if err := hello(ctx, conn, ""); err != nil {
+		return nil, nil, err
 	}
-	if err == nil {
-		if err = hello(ctx, conn, member.Address()); err == nil {
-			return member, conn, nil
-		}
+	member, err := node.StartExecutor(node.Config{Driver: cfg.Driver, Listen: cfg.Listen, Advertise: cfg.Advertise, Secret: cfg.Secret, Log: cfg.Log})
+	if err != nil {
+		return nil, nil, err
+	}
+	// Many executors never send bulk, so they cost the driver no connection for it until they do.
+	var bulk rpc.Conn
+	if err = hello(ctx, conn, member.Address()); err == nil {
+		bulk, err = dial(cfg)
+	}
+	if err != nil {
 		member.Close()
+		return nil, nil, err
 	}
-	_ = conn.Close()
-	return nil, nil, err
+	return member, bulk, nil
+}
+
+// dial connects on first use.
+func dial(cfg Config) (rpc.Conn, error) {
+	transport, err := node.Dial(cfg.Driver, cfg.Secret)
+	if err != nil {
+		return nil, err
+	}
+	return rpc.Remote(transport, cfg.Driver), nil
 }
 
 func hello(ctx context.Context, conn rpc.Conn, dialBack string) error {

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -233,19 +234,50 @@ func TestDriverNoticesALostLastUpdateFromTheHeartbeat(t *testing.T) {
 }
 
 func TestDriverAcknowledgesResultsOnceTheyAreOnDisk(t *testing.T) {
+	for name, c := range map[string]struct {
+		output          string
+		draining, asked bool
+	}{
+		"a few wait for a heartbeat": {output: "a", asked: true},
+		"many do not":                {output: strings.Repeat("a", messages.InlineBytes)},
+		"nor do those of a leaver":   {output: "a", draining: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			job := s.submit(echo, client.JobOptions{}, strings.Split("123456789", "")...)
+			e := s.executor("e", 9).join()
+			update := e.update()
+			for _, ref := range e.launched("LaunchTask #1 template 1.1 2.1 3.1 4.1 5.1 6.1 7.1 8.1 9.1")[:8] {
+				update.Tasks, update.Draining = append(update.Tasks, printed(ref, c.output)), c.draining
+			}
+			e.send(update)
+			e.routine = func(messages.Message) bool { return false }
+			harness.Eventually(t, "the results are acknowledged", func() bool {
+				if c.asked {
+					e.send(&messages.Heartbeat{Link: update.Link})
+				}
+				return e.expect("HeartbeatAck")[0].(*messages.HeartbeatAck).Synced == update.Link.Seq
+			})
+			if status, err := job.Status(t.Context()); err != nil || status.Succeeded != 8 || status.Running != 1 {
+				t.Fatalf("status %v, %v", status, err)
+			}
+		})
+	}
+}
+
+func TestTheEndOfAFunctionsJobWaitsForTheNextAcknowledgement(t *testing.T) {
 	s := newStage(t)
-	job := s.submit(echo, client.JobOptions{}, "a", "b")
-	e := s.executor("e", 2).join()
-	update := e.update(printed(e.launched("LaunchTask #1 template 1.1 2.1")[0], "a"))
-	e.routine = func(m messages.Message) bool {
-		ack, ok := m.(*messages.HeartbeatAck)
-		return ok && ack.Synced < update.Link.Seq
-	}
+	job, err := client.Start(t.Context(), s.client, client.Define("f", func(context.Context, int) (int, error) { return 0, nil }), slices.Values([]int{0}))
+	check(t, err)
+	e := s.executor("e", 1)
+	e.spec.Functions = []messages.Function{{Name: "f"}}
+	update := e.join().update(printed(e.launched("LaunchTask #1 template 1.1")[0], "a"))
 	e.send(update)
-	e.expect("HeartbeatAck")
-	if status, err := job.Status(t.Context()); err != nil || status.Succeeded != 1 || status.Running != 1 {
-		t.Fatalf("status %v, %v", status, err)
-	}
+	_, err = job.Wait(t.Context())
+	check(t, err)
+	e.quiet()
+	e.send(&messages.Heartbeat{Link: update.Link})
+	e.expect("UpdateJob #2 ended")
 }
 
 func TestDriverLaunchesAgainWhatNeverArrived(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/jobs"
@@ -34,11 +35,9 @@ type Table struct {
 	held  []map[messages.AttemptID]*Attempt
 	// adopted gives the ids of the attempts that are not named after the scheduler's.
 	adopted map[scheduler.AttemptID]messages.AttemptID
-	spare   []*Attempt
 }
 
-// maxSpare bounds the records that are kept for reuse.
-const maxSpare = 8192
+var spare = sync.Pool{New: func() any { return new(Attempt) }}
 
 // New returns an empty table for the driver with this epoch.
 func New(epoch uint32) *Table {
@@ -58,12 +57,7 @@ func (t *Table) Add(on scheduler.ExecutorID, attempt Attempt) *Attempt {
 	for len(t.held) <= int(on) {
 		t.held = append(t.held, map[messages.AttemptID]*Attempt{})
 	}
-	var a *Attempt
-	if n := len(t.spare); n > 0 {
-		a, t.spare = t.spare[n-1], t.spare[:n-1]
-	} else {
-		a = new(Attempt)
-	}
+	a := spare.Get().(*Attempt)
 	*a = attempt
 	t.held[on][a.Ref.ID] = a
 	if a.Ref.ID != t.ID(a.Core) {
@@ -84,9 +78,8 @@ func (t *Table) Find(on scheduler.ExecutorID, id messages.AttemptID) *Attempt {
 func (t *Table) Remove(on scheduler.ExecutorID, a *Attempt) {
 	delete(t.held[on], a.Ref.ID)
 	delete(t.adopted, a.Core)
-	if *a = (Attempt{}); len(t.spare) < maxSpare {
-		t.spare = append(t.spare, a)
-	}
+	*a = Attempt{}
+	spare.Put(a)
 }
 
 // On lists an executor's attempts, oldest first.

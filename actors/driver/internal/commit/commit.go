@@ -61,6 +61,10 @@ func (l *Log) entry(run uint64) *Entry {
 // Add records an attempt.
 func (l *Log) Add(run uint64, result *messages.TaskResult) {
 	e := l.entry(run)
+	if len(e.Results) == entryResults {
+		l.entries = append(l.entries, Entry{Run: run})
+		e = &l.entries[len(l.entries)-1]
+	}
 	if e.Results == nil {
 		e.Results = newResults()
 	}
@@ -101,9 +105,10 @@ func (l *Log) Synced(serial uint64) (updates []messages.Link) {
 func (l *Log) Behind() bool { return l.unsynced > maxUnsyncedBytes }
 
 // Results are large and short-lived, so their slices go round between the driver and the journal.
-var spareResults = make(chan []messages.TaskResult, 8)
+var spareResults = make(chan []messages.TaskResult, 32)
 
-const maxSpareResults = 8192
+// entryResults bounds an entry, so that any slice is worth keeping for the next.
+const entryResults = 1024
 
 func newResults() []messages.TaskResult {
 	select {
@@ -116,9 +121,6 @@ func newResults() []messages.TaskResult {
 
 // Recycle hands back the memory of an entry that has been written.
 func (e *Entry) Recycle() {
-	if cap(e.Results) == 0 || cap(e.Results) > maxSpareResults {
-		return
-	}
 	clear(e.Results)
 	select {
 	case spareResults <- e.Results[:0]:

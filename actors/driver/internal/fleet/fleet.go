@@ -50,12 +50,12 @@ type Executor struct {
 	Templates map[uint64]bool
 	// Ended lists those of ended runs that it will be told of with its next acknowledgement.
 	Ended []uint64
-	// LastBatch is how many tasks it was last sent at once, which is the best guess for the next time.
-	LastBatch int
 	// Deferred holds status updates that name tasks which are not loaded yet.
 	Deferred []*messages.StatusUpdate
 	// Synced is the latest status update whose results are on disk.
-	Synced            uint64
+	Synced uint64
+	// Held is about the bytes of results that it has sent since its last acknowledgement.
+	Held              int
 	Succeeded, Failed uint64
 
 	silence int

@@ -14,12 +14,11 @@ import (
 )
 
 const (
-	// queueDeadline is how long a queued attempt waits for a core before it is handed back.
-	queueDeadline = 40 * time.Millisecond
+	// queueSweeps is how many sweeps a queued attempt waits for a core before it is handed back.
+	// They are counted, not timed, so that a pause of the whole process does not empty the queue.
+	queueSweeps = 3
 	// sweepInterval bounds how long news waits while attempts are queued.
 	sweepInterval = 15 * time.Millisecond
-	// refillTime is what the driver takes to answer a report with more tasks.
-	refillTime = time.Millisecond
 )
 
 // Slots implements ledger.Slots. It is safe for concurrent use.
@@ -29,16 +28,16 @@ type Slots struct {
 	notify  func()
 	workers workers
 
-	mu      sync.Mutex
-	free    int
-	jobs    map[uint64]*job
-	queue   []*attempt
-	running map[messages.AttemptID]*attempt
-	reports []messages.TaskStatus
-	// usual is a moving mean of the attempts' lengths.
-	usual    time.Duration
+	mu       sync.Mutex
+	free     int
+	jobs     map[uint64]*job
+	queue    []*attempt
+	running  map[messages.AttemptID]*attempt
+	reports  []messages.TaskStatus
+	usual    usualLength
 	notified bool
 	sweeping bool
+	sweeps   int
 	draining bool
 	// blocked is set from a hand-back until the driver launches on a free core. Attempts that are
 	// queued meanwhile would overtake those that were handed back.
@@ -51,14 +50,18 @@ type job struct {
 	*work.Job
 	attempts int
 	ended    bool
+	usual    usualLength
 	// taken marks the slot numbers that running attempts have.
 	taken []bool
 }
 
 type attempt struct {
 	work.Attempt
-	job     *job
-	arrived time.Time
+	job *job
+	// fellows counts the live attempts of its job that arrived with it.
+	fellows *int
+	// arrived is the number of sweeps before it.
+	arrived int
 	// unannounced is set while the driver takes the attempt to be queued.
 	unannounced bool
 	committing  bool
@@ -115,12 +118,17 @@ func (s *Slots) dropIfUnused(j *job) {
 
 // Launch queues attempts and starts those that have cores.
 func (s *Slots) Launch(tasks []messages.TaskLaunch) {
-	batch, now := make([]attempt, len(tasks)), time.Now()
+	batch := make([]attempt, len(tasks))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i := range tasks {
 		a := &batch[i]
-		a.TaskLaunch, a.job, a.arrived, a.unannounced = &tasks[i], s.jobs[tasks[i].Ref.Run], now, tasks[i].Queued
+		if i > 0 && tasks[i].Ref.Run == tasks[i-1].Ref.Run {
+			a.fellows = batch[i-1].fellows
+		} else {
+			a.fellows = new(int)
+		}
+		a.TaskLaunch, a.job, a.arrived, a.unannounced = &tasks[i], s.jobs[tasks[i].Ref.Run], s.sweeps, tasks[i].Queued
 		switch s.blocked = s.blocked && a.Queued; {
 		case s.draining || s.blocked:
 			s.report(a, messages.TaskEnded, &messages.Outcome{Cause: messages.Returned})
@@ -128,6 +136,7 @@ func (s *Slots) Launch(tasks []messages.TaskLaunch) {
 			s.report(a, messages.TaskEnded, work.Broken(fmt.Errorf("executor %s was not sent the job's template", s.site.Executor)))
 		default:
 			a.job.attempts++
+			*a.fellows++
 			s.queue = append(s.queue, a)
 		}
 	}
@@ -200,17 +209,14 @@ func (s *Slots) finish(a *attempt, outcome *messages.Outcome) *attempt {
 	}
 	next := s.next()
 	s.dispatch()
-	// A report costs as much as a short task, so it waits until the queue is about to run dry.
-	s.usual += (outcome.Duration - s.usual) / 8
-	if len(s.reports) >= len(s.queue) && time.Duration(len(s.queue))*s.usual <= refillTime*time.Duration(len(s.running)) {
-		s.announce()
-	}
+	s.pace(a, outcome.Duration)
 	return next
 }
 
 func (s *Slots) end(a *attempt, outcome *messages.Outcome) {
 	s.report(a, messages.TaskEnded, outcome)
 	a.job.attempts--
+	*a.fellows--
 	s.dropIfUnused(a.job)
 }
 
@@ -243,7 +249,7 @@ func (s *Slots) sweep() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sweeping = false
-	if len(s.queue) > 0 && time.Since(s.queue[0].arrived) > queueDeadline {
+	if s.sweeps++; len(s.queue) > 0 && s.sweeps-s.queue[0].arrived >= queueSweeps {
 		waiting := len(s.queue)
 		s.handBack(func(a *attempt) bool { return a.Queued })
 		s.blocked = s.blocked || len(s.queue) < waiting
