@@ -22,16 +22,18 @@ func (u *usualLength) add(length time.Duration) {
 	u.mean += (length - u.mean) / time.Duration(u.samples)
 }
 
+func (u *usualLength) times(count int) time.Duration { return time.Duration(count) * u.mean }
+
 // pace decides when the end of an attempt is reported. A report costs more than a short task, so it
 // waits until the queue is about to run dry, and for attempts that should end before it could be made.
 func (s *Slots) pace(ended *attempt, length time.Duration) {
 	own := &ended.job.usual
 	own.add(length)
 	s.usual.add(length)
-	switch fellows, queued := time.Duration(*ended.fellows), time.Duration(len(s.queue)); {
-	case fellows > 0 && own.samples == recentLengths && fellows*own.mean <= reportTime:
+	switch fellows := *ended.fellows; {
+	case fellows > 0 && own.samples == recentLengths && own.times(fellows) <= reportTime:
 		s.armSweep() // in case one of them is long
-	case len(s.reports) >= len(s.queue) && queued*s.usual.mean <= refillTime*time.Duration(len(s.running)):
+	case len(s.reports) >= len(s.queue) && s.usual.times(len(s.queue)) <= refillTime*time.Duration(len(s.running)):
 		s.announce()
 	}
 }
