@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"fmt"
@@ -26,7 +27,7 @@ func (b Broadcast[T]) file() string { return "value-" + hex.EncodeToString([]byt
 func (b Broadcast[T]) Of(value T) BroadcastValue {
 	return BroadcastValue{b.file(), func() ([]byte, error) {
 		data, err := encode(&value)
-		if err != nil {
+		if err = cmp.Or(err, sendable[T]()); err != nil {
 			return nil, fmt.Errorf("the broadcast value %q cannot be encoded: %w", string(b), err)
 		}
 		return data, nil

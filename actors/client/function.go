@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,12 +20,14 @@ type Func[In, Out any] struct {
 	options    JobOptions
 	prefer     func(In) []string
 	broadcasts []BroadcastValue
+	// unsendable is why In or Out cannot travel.
+	unsendable error
 }
 
 // Define names a function. Executors offer it under that name, so the name should not change.
 // The context is cancelled when the task is, or times out; the task holds its core until fn returns.
 func Define[In, Out any](name string, fn func(context.Context, In) (Out, error)) Func[In, Out] {
-	return Func[In, Out]{id: messages.Function{Name: name}, fn: fn}
+	return Func[In, Out]{id: messages.Function{Name: name}, fn: fn, unsendable: cmp.Or(sendable[In](), sendable[Out]())}
 }
 
 // Version restricts the function's tasks to executors that define it with the same version.

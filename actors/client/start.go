@@ -39,6 +39,9 @@ func (f Func[In, Out]) plan(ctx context.Context, c *Client) (*plan[In, Out], err
 	if function.Name == "" || f.fn == nil {
 		return nil, errors.New("a Func must come from Define, with a name and a function")
 	}
+	if f.unsendable != nil {
+		return nil, fmt.Errorf("%s cannot run: %w", function.Label(), f.unsendable)
+	}
 	contents, err := encodeBroadcasts(&function, f.broadcasts)
 	if err != nil {
 		return nil, err

@@ -4,8 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math/big"
+	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/muster/muster/actors/client"
@@ -35,6 +39,65 @@ func TestAKeyNeverGivesMissingOrForeignResults(t *testing.T) {
 			t.Fatalf("another version: %v", got)
 		}
 	})
+}
+
+func TestAKeyBelongsToOneCommand(t *testing.T) {
+	bothWays(t, double, func(t *testing.T, c *client.Client) {
+		submit := func(key, command string) (*client.Job, error) {
+			return c.Submit(t.Context(), client.Command{Words: []string{command}}, client.Args("a"), client.JobOptions{Key: key})
+		}
+		first, err := submit("command", "echo")
+		check(t, err)
+		again, err := submit("command", "echo")
+		if check(t, err); again.ID() != first.ID() {
+			t.Errorf("the same command made jobs %d and %d", first.ID(), again.ID())
+		}
+		_, err = client.Map(t.Context(), c, double.With(client.JobOptions{Key: "function"}), []int{1})
+		check(t, err)
+		for _, key := range []string{"command", "function"} {
+			if _, err := submit(key, "ls"); err == nil || !strings.Contains(err.Error(), "does not run this command") {
+				t.Errorf("ls under the key of a %s gave %v", key, err)
+			}
+		}
+	})
+}
+
+// roundTrip sends a value to a function that returns it.
+func roundTrip[T any](t *testing.T, c *client.Client, value T) error {
+	got, err := client.Map(t.Context(), c, client.Define("same", func(_ context.Context, v T) (T, error) { return v, nil }), []T{value})
+	if err == nil && !reflect.DeepEqual(got[0], value) {
+		t.Errorf("%v came back as %v", value, got[0])
+	}
+	return err
+}
+
+func TestATypeThatWouldArriveEmptyIsRefused(t *testing.T) {
+	type point struct{ x, y int }
+	type inner struct{ Depth int }
+	type tree struct {
+		inner
+		sync.Mutex
+		Skipped point `json:"-"`
+		Kids    []*tree
+		Size    *big.Int
+		Address netip.Addr
+		Nothing struct{}
+	}
+	c, err := client.Local(client.Config{})
+	check(t, err)
+	defer c.Close()
+	check(t, roundTrip(t, c, &tree{inner: inner{1}, Kids: []*tree{{}}, Size: big.NewInt(7), Address: netip.IPv6Loopback()}))
+
+	_, asResult := client.Map(t.Context(), c, client.Define("f", func(context.Context, int) (point, error) { return point{1, 2}, nil }), []int{0})
+	_, asBroadcast := client.Map(t.Context(), c, double.Given(client.Broadcast[point]("b").Of(point{1, 2})), []int{0})
+	for i, err := range []error{
+		roundTrip(t, c, point{1, 2}), roundTrip(t, c, map[string][]*point{"a": {{1, 2}}}), roundTrip(t, c, struct{ Corner point }{point{1, 2}}),
+		roundTrip(t, c, struct{ point }{point{1, 2}}), roundTrip(t, c, big.NewFloat(0.5)), asResult, asBroadcast,
+	} {
+		if err == nil || !strings.Contains(err.Error(), "has no exported field") {
+			t.Errorf("case %d gave %v", i, err)
+		}
+	}
 }
 
 func TestAClosedClientSaysSo(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -70,7 +71,7 @@ func (s *Service) create(request *messages.SubmitRequest, fill func(*store.Job) 
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	if request.Resume || s.Store.JobByKey(spec.Key) != nil {
-		return s.Find(&messages.JobRef{Key: spec.Key})
+		return s.rejoin(spec)
 	}
 	if spec.After != 0 {
 		if _, err := s.Find(&messages.JobRef{ID: spec.After}); err != nil {
@@ -88,6 +89,19 @@ func (s *Service) create(request *messages.SubmitRequest, fill func(*store.Job) 
 	}
 	s.Backend.Open(job)
 	return job, err
+}
+
+// rejoin finds the job that has a spec's key, unless it runs another command, whose results would
+// pass for this one's.
+func (s *Service) rejoin(spec *messages.JobSpec) (*store.Job, error) {
+	job, err := s.Find(&messages.JobRef{Key: spec.Key})
+	if err != nil || spec.Work.Command == nil {
+		return job, err
+	}
+	if first := job.Spec().Work.Command; first == nil || !slices.Equal(first.Words, spec.Work.Command.Words) {
+		return nil, rpc.Errorf(rpc.ErrRefused, "the key %q belongs to job %d, which does not run this command; choose another key", spec.Key, job.ID())
+	}
+	return job, nil
 }
 
 func (s *Service) receiveInput(ctx context.Context, request *messages.SubmitRequest, stream submitStream, job *store.Job, progress inputProgress) error {
