@@ -12,7 +12,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/mem"
 
 	"github.com/muster/muster/actors/internal/rpc"
 )
@@ -29,6 +31,12 @@ const (
 	// TLS already buffers a whole record.
 	readBuffer = 0
 )
+
+// gRPC's own pool has no size between 32 KiB and 1 MiB, so it would clear a megabyte for each
+// batch of tasks. The pool may be replaced only at this stage.
+func init() {
+	experimental.SetDefaultBufferPool(mem.NewTieredBufferPool(256, 4<<10, 16<<10, 32<<10, 64<<10, 128<<10, 256<<10, 512<<10, 1<<20))
+}
 
 // Dial returns a connection to the driver at address, for rpc.Remote. It connects on first use and
 // again after a loss. While the driver is away, calls fail at once.

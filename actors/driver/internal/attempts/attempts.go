@@ -32,10 +32,15 @@ type Attempt struct {
 // Table finds attempts by executor.
 type Table struct {
 	epoch uint32
-	held  []map[messages.AttemptID]*Attempt
+	held  []map[key]*Attempt
 	// adopted gives the ids of the attempts that are not named after the scheduler's.
 	adopted map[scheduler.AttemptID]messages.AttemptID
 }
+
+// key is an id without padding, which a map can hash in one step.
+type key [2]uint64
+
+func keyOf(id messages.AttemptID) key { return key{uint64(id.Epoch), id.Serial} }
 
 var spare = sync.Pool{New: func() any { return new(Attempt) }}
 
@@ -55,11 +60,11 @@ func (t *Table) ID(core scheduler.AttemptID) messages.AttemptID {
 // Add records an attempt.
 func (t *Table) Add(on scheduler.ExecutorID, attempt Attempt) *Attempt {
 	for len(t.held) <= int(on) {
-		t.held = append(t.held, map[messages.AttemptID]*Attempt{})
+		t.held = append(t.held, map[key]*Attempt{})
 	}
 	a := spare.Get().(*Attempt)
 	*a = attempt
-	t.held[on][a.Ref.ID] = a
+	t.held[on][keyOf(a.Ref.ID)] = a
 	if a.Ref.ID != t.ID(a.Core) {
 		t.adopted[a.Core] = a.Ref.ID
 	}
@@ -71,12 +76,12 @@ func (t *Table) Find(on scheduler.ExecutorID, id messages.AttemptID) *Attempt {
 	if int(on) >= len(t.held) {
 		return nil
 	}
-	return t.held[on][id]
+	return t.held[on][keyOf(id)]
 }
 
 // Remove forgets an attempt, which must not be used afterwards.
 func (t *Table) Remove(on scheduler.ExecutorID, a *Attempt) {
-	delete(t.held[on], a.Ref.ID)
+	delete(t.held[on], keyOf(a.Ref.ID))
 	delete(t.adopted, a.Core)
 	*a = Attempt{}
 	spare.Put(a)
