@@ -16,16 +16,8 @@ import (
 type putStream = rpc.ServerStream[messages.BlobChunk, messages.BlobReply]
 
 // putBlob first says whether it has the blob, and if not, says so again once it does.
-func (s *Service) putBlob(_ context.Context, stream putStream) error {
-	header, err := stream.Recv()
-	if err != nil {
-		return err
-	}
-	job, err := s.Find(&header.Job)
-	if err != nil {
-		return err
-	}
-	err = s.receiveBlob(job, header, stream)
+func (s *Service) putBlob(_ context.Context, stream putStream, header *messages.BlobChunk, job *store.Job) error {
+	err := s.receiveBlob(job, header, stream)
 	if errors.Is(err, store.ErrFull) {
 		s.Backend.Stall(err)
 		return rpc.Errorf(rpc.ErrUnavailable, "%v", err)
@@ -83,15 +75,9 @@ func (r *blobReader) Read(b []byte) (int, error) {
 	return n, nil
 }
 
-func (s *Service) getBlob(_ context.Context, stream rpc.ServerStream[messages.BlobChunk, messages.BlobChunk]) error {
-	header, err := stream.Recv()
-	if err != nil {
-		return err
-	}
-	job, err := s.Find(&header.Job)
-	if err != nil {
-		return err
-	}
+type getStream = rpc.ServerStream[messages.BlobChunk, messages.BlobChunk]
+
+func (s *Service) getBlob(_ context.Context, stream getStream, header *messages.BlobChunk, job *store.Job) error {
 	blob, err := job.OpenBlob(header.Name)
 	if err != nil {
 		return coded(err)

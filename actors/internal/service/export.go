@@ -24,15 +24,7 @@ func (s *Service) Export(ctx context.Context, to io.Writer, job *store.Job, form
 	return coded(export.Write(ctx, to, format, job, executors))
 }
 
-func (s *Service) export(ctx context.Context, stream exportStream) error {
-	request, err := stream.Recv()
-	if err != nil {
-		return err
-	}
-	job, err := s.Find(&request.Job)
-	if err != nil {
-		return err
-	}
+func (s *Service) export(ctx context.Context, stream exportStream, request *messages.ExportRequest, job *store.Job) error {
 	return s.Export(ctx, chunkWriter{stream}, job, request.Format)
 }
 

@@ -14,21 +14,15 @@ import (
 	"github.com/muster/muster/messages"
 )
 
+type resultsStream = rpc.ServerStream[messages.ResultsRequest, messages.ResultsReply]
+
 type readBatch struct {
 	store.Batch
 	err error
 }
 
 // results answers each request with one reply, so a batch stays valid until its client asks for the next.
-func (s *Service) results(ctx context.Context, stream rpc.ServerStream[messages.ResultsRequest, messages.ResultsReply]) error {
-	request, err := stream.Recv()
-	if err != nil {
-		return err
-	}
-	job, err := s.Find(&request.Job)
-	if err != nil {
-		return err
-	}
+func (s *Service) results(ctx context.Context, stream resultsStream, request *messages.ResultsRequest, job *store.Job) error {
 	reader := job.Results(request.Ordered, request.Cursor)
 	defer reader.Close()
 	next := func() (*messages.ResultsReply, bool, error) {

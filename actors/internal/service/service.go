@@ -81,11 +81,12 @@ func New(cfg Config) *Service {
 	rpc.HandleUnary(&s.mux, api.Hello, s.hello)
 	rpc.HandleStream(&s.mux, api.Submit, s.submit)
 	rpc.HandleLine(&s.mux, api.Run, s.run)
-	rpc.HandleStream(&s.mux, api.Results, s.results)
+	handleJob(s, api.Results, func(r *messages.ResultsRequest) *messages.JobRef { return &r.Job }, s.results)
 	rpc.HandleStream(&s.mux, api.Live, s.live)
-	rpc.HandleStream(&s.mux, api.PutBlob, s.putBlob)
-	rpc.HandleStream(&s.mux, api.GetBlob, s.getBlob)
-	rpc.HandleStream(&s.mux, api.Export, s.export)
+	blobsJob := func(header *messages.BlobChunk) *messages.JobRef { return &header.Job }
+	handleJob(s, api.PutBlob, blobsJob, s.putBlob)
+	handleJob(s, api.GetBlob, blobsJob, s.getBlob)
+	handleJob(s, api.Export, func(r *messages.ExportRequest) *messages.JobRef { return &r.Job }, s.export)
 	rpc.HandleUnary(&s.mux, api.Job, s.Job)
 	rpc.HandleUnary(&s.mux, api.Wait, s.wait)
 	rpc.HandleUnary(&s.mux, api.Why, s.Why)
@@ -98,6 +99,23 @@ func New(cfg Config) *Service {
 	rpc.HandleUnary(&s.mux, api.Remove, s.remove)
 	rpc.HandleUnary(&s.mux, api.Drain, s.drain)
 	return s
+}
+
+// handleJob serves a stream whose first request names a job.
+func handleJob[Req, Resp any](s *Service, method rpc.Method[Req, Resp], ref func(*Req) *messages.JobRef,
+	serve func(context.Context, rpc.ServerStream[Req, Resp], *Req, *store.Job) error,
+) {
+	rpc.HandleStream(&s.mux, method, func(ctx context.Context, stream rpc.ServerStream[Req, Resp]) error {
+		first, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		job, err := s.Find(ref(first))
+		if err != nil {
+			return err
+		}
+		return serve(ctx, stream, first, job)
+	})
 }
 
 // Mux holds the handlers.
