@@ -13,7 +13,7 @@ import (
 const (
 	keptDigests = 6
 	// Reading attempts takes at most this share of one core, and far less while the driver is busy.
-	calmShare, busyShare = 0.8, 0.015
+	calmShare, busyShare = 0.8, 0.01
 	// burst is the longest span whose unused share may be spent at once.
 	burst = time.Second
 )

@@ -20,7 +20,7 @@ export const jobPage = {
   view: ({ job, why, analysis, timeline, tasks }, params) => ({
     title: jobTitle(job),
     // Little changes once all is read, and a driver that is behind with a running job is busy.
-    pause: Boolean(job.ended) !== analysis.behind ? 3000 : undefined,
+    pause: Boolean(job.ended) !== analysis.behind ? 5000 : undefined,
     content: [
       heading(job),
       summary(job, analysis, why),

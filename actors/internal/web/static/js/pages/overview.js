@@ -19,7 +19,7 @@ export const overviewPage = {
   },
   view: ({ cluster, pools, jobs }, params) => ({
     title: "Overview",
-    pause: cluster.busy ? 3000 : undefined,
+    pause: cluster.busy ? 5000 : undefined,
     content: [
       h("div.row", h("h1.grow", cluster.local ? "Local run" : "Cluster"),
         choices("Time shown", "seconds", [[undefined, "2 min"], ["900", "15 min"], ["7200", "2 h"], ["86400", "1 d"]])),
