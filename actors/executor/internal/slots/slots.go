@@ -25,8 +25,7 @@ const (
 type Slots struct {
 	site *work.Site
 	// notify asks for a call of Collect. It is not called again until that has come.
-	notify  func()
-	workers workers
+	notify func()
 
 	mu       sync.Mutex
 	free     int
@@ -70,9 +69,7 @@ type attempt struct {
 
 // New returns idle slots.
 func New(site *work.Site, cores int, notify func()) *Slots {
-	s := &Slots{site: site, notify: notify, free: cores, jobs: map[uint64]*job{}, running: map[messages.AttemptID]*attempt{}}
-	s.workers = workers{work: s.work, idle: make(chan *attempt)}
-	return s
+	return &Slots{site: site, notify: notify, free: cores, jobs: map[uint64]*job{}, running: map[messages.AttemptID]*attempt{}}
 }
 
 // Introduce makes a job known.
@@ -149,7 +146,7 @@ func (s *Slots) Launch(tasks []messages.TaskLaunch) {
 // dispatch gives a worker to each attempt that can start.
 func (s *Slots) dispatch() {
 	for a := s.next(); a != nil; a = s.next() {
-		s.workers.run(a)
+		go s.work(a)
 	}
 	if len(s.queue) > 0 {
 		s.armSweep()
@@ -304,7 +301,6 @@ func (s *Slots) StopAll(force bool) {
 // Close stops all attempts and waits for the commands among them.
 func (s *Slots) Close() {
 	s.StopAll(false)
-	close(s.workers.idle) // no attempt starts after a drain
 	s.commands.Wait()
 }
 
