@@ -352,7 +352,7 @@ func (m *Heartbeat) XXX_DiscardUnknown() {
 
 var xxx_messageInfo_Heartbeat proto.InternalMessageInfo
 
-// HeartbeatAck answers a Heartbeat, and is also sent when results reach the disk.
+// HeartbeatAck answers a Heartbeat, and is also sent when results reach the disk, unless that can wait.
 type HeartbeatAck struct {
 	Link Link `protobuf:"bytes,1,opt,name=link,proto3" json:"link"`
 	// The executor may forget the results in status updates up to this number.

@@ -123,7 +123,7 @@ type Config struct {
 	CheckInterval time.Duration
 	// ReserveAfter is how long a set starves before room is held for it.
 	ReserveAfter time.Duration
-	// QueuedWork is how much work may be queued behind each core.
+	// QueuedWork is the most work that may be queued behind each core.
 	QueuedWork time.Duration
 	// RoundBudget bounds the placements that one round tries; 0 is no limit.
 	RoundBudget int

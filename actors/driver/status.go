@@ -218,12 +218,12 @@ const (
 )
 
 // synced lets executors forget the results that have reached the disk. One that holds little, and
-// does not wait to leave, hears of it in answer to its next heartbeat.
+// has work that keeps it from leaving anyway, hears of it in answer to its next heartbeat.
 func (d *DriverActor) synced(serial uint64) {
 	behind := d.results.Behind()
 	for _, update := range slices.Backward(d.results.Synced(serial)) {
 		if e := d.fleet.BySession(update.Session); e != nil && update.Seq > e.Synced {
-			if e.Synced = update.Seq; e.Draining || e.Held >= worthFreeing {
+			if e.Synced = update.Seq; e.Draining || e.Held >= worthFreeing || d.attempts.NoneOn(e.Handle) {
 				d.acknowledge(e)
 			}
 		}

@@ -171,6 +171,9 @@ func (f *folder) recoverJob(t *trace) error {
 	if size < e.slot.length {
 		return log.damaged(fmt.Sprintf("is cut short: it has %d of its %d bytes", size, e.slot.length))
 	}
+	if size <= spareBytes && e.position == 0 && !t.hasBlobs {
+		return log.unlink() // unlike a discard, this needs no room
+	}
 	if size == e.slot.length && e.slot.endOffset != 0 {
 		f.used.Add(int64(size + e.slot.blobBytes))
 		f.store.add(e)
@@ -220,9 +223,6 @@ func (f *folder) replay(job *Job, size uint64, hasBlobs bool) error {
 	if broken != nil {
 		if length < job.entry.slot.length || !errors.Is(broken, ErrDamaged) {
 			return broken
-		}
-		if length == 0 {
-			return nil // never a job, or a spare
 		}
 		f.store.options.Log.Info().Uint64("job", job.id).Uint64("bytes", size-length).Msg("dropping the torn end of a log, which was never synced")
 		if err := os.Truncate(log.path(), int64(length)); err != nil {

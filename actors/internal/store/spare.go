@@ -2,8 +2,12 @@ package store
 
 import "os"
 
-// maxSpareLogs bounds the blank logs that wait for the next jobs.
-const maxSpareLogs = 16
+const (
+	// maxSpareLogs bounds the blank logs that wait for the next jobs.
+	maxSpareLogs = 16
+	// spareBytes are written to each, since the first write to a file is the slow one.
+	spareBytes = 1
+)
 
 // spares is the range of ids whose logs were made ahead. Store.creating guards it.
 type spares struct {
@@ -43,7 +47,7 @@ func (f *folder) addSpare(end uint64) (added bool) {
 		return false
 	}
 	defer f.handles.release(file)
-	_ = f.disk.WriteAt(file.File, []byte{0}, 0) // the first write to a file is the slow one; the spec will cover it
+	_ = f.disk.WriteAt(file.File, make([]byte, spareBytes), 0) // the job's spec will cover them
 	s.spares.end = log.id + 1
 	return true
 }

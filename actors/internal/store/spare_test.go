@@ -3,7 +3,11 @@ package store_test
 import (
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
+
+	"github.com/muster/muster/actors/internal/store"
+	"github.com/muster/muster/actors/internal/store/storetest"
 )
 
 func logsIn(t *testing.T, dir string) (names []string) {
@@ -35,6 +39,19 @@ func TestSpareLogsFollowDemandAndAreNeverJobs(t *testing.T) {
 		equal(t, "results in a log that was a spare", indexesOf(readAll(t, s.Job(2), false)), []uint64{1})
 		equal(t, "the next id", newJob(t, s, 1).ID(), 3)
 	}
+}
+
+func TestSpareLogsDoNotKeepADriverFromStartingOnAFullDisk(t *testing.T) {
+	dir, killed := t.TempDir(), t.TempDir()
+	s := open(t, dir)
+	newJob(t, s, 1)
+	check(t, s.Sync())
+	s.Prepare()
+	check(t, os.CopyFS(killed, os.DirFS(dir)))
+	disk := storetest.NewDisk(t, killed)
+	disk.Intercept(func(storetest.Call, string) error { return syscall.ENOSPC })
+	openWith(t, killed, store.Options{Disk: disk})
+	equal(t, "logs", logsIn(t, killed), []string{"1.log"})
 }
 
 func TestSpareLogsAreBoundedAndGoWithTheStore(t *testing.T) {

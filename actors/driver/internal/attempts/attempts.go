@@ -87,6 +87,11 @@ func (t *Table) Remove(on scheduler.ExecutorID, a *Attempt) {
 	spare.Put(a)
 }
 
+// NoneOn reports whether an executor has no attempt.
+func (t *Table) NoneOn(on scheduler.ExecutorID) bool {
+	return int(on) >= len(t.held) || len(t.held[on]) == 0
+}
+
 // On lists an executor's attempts, oldest first.
 func (t *Table) On(on scheduler.ExecutorID) []*Attempt {
 	if int(on) >= len(t.held) {
