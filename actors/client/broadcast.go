@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"encoding/hex"
 	"fmt"
@@ -26,8 +25,8 @@ func (b Broadcast[T]) file() string { return "value-" + hex.EncodeToString([]byt
 // Of gives the broadcast a value, which is encoded when a job starts.
 func (b Broadcast[T]) Of(value T) BroadcastValue {
 	return BroadcastValue{b.file(), func() ([]byte, error) {
-		data, err := encode(&value)
-		if err = cmp.Or(err, sendable[T]()); err != nil {
+		data, err := newCodec[T]().encode(&value)
+		if err != nil {
 			return nil, fmt.Errorf("the broadcast value %q cannot be encoded: %w", string(b), err)
 		}
 		return data, nil

@@ -57,8 +57,7 @@ type Client struct {
 	link      string
 	closing   context.Context
 	close     func() error
-	// attached has as its keys the jobs that end with their caller's loop.
-	attached sync.Map
+	attached  attachments
 }
 
 // Open connects to the driver that cfg or MUSTER_DRIVER names; with none, work runs in this process.
@@ -124,18 +123,9 @@ func Local(cfg Config) (*Client, error) {
 func newClient(conn rpc.Conn, log zerolog.Logger, release func() error) *Client {
 	closing, cancel := context.WithCancel(context.Background())
 	c := &Client{conn: conn, runs: rpc.NewLines(conn, api.Run), log: log, closing: closing}
+	c.attached.live = map[*attachment]struct{}{}
 	c.close = sync.OnceValue(func() error {
-		// The jobs are listed first, since their loops let go of them once they see the client closing.
-		var attached []*Job
-		for job := range c.attached.Range {
-			attached = append(attached, job.(*Job))
-		}
-		cancel()
-		var cancelling sync.WaitGroup
-		for _, job := range attached {
-			cancelling.Go(job.abandon)
-		}
-		cancelling.Wait()
+		c.attached.close(cancel)
 		return release()
 	})
 	return c

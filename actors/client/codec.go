@@ -2,6 +2,7 @@ package client
 
 import (
 	"math"
+	"reflect"
 	"sync"
 
 	"github.com/fxamacker/cbor/v2"
@@ -27,6 +28,19 @@ func valid[Mode any](mode Mode, err error) Mode {
 	return mode
 }
 
-func encode[T any](value *T) ([]byte, error) { return encoder().Marshal(value) }
+// codec encodes values of one type, and refuses those that would not arrive as they were sent.
+type codec[T any] struct{ survey }
+
+func newCodec[T any]() codec[T] { return codec[T]{surveyType(reflect.TypeFor[T]())} }
+
+func (c codec[T]) encode(value *T) ([]byte, error) {
+	switch {
+	case c.refusal != nil:
+		return nil, c.refusal
+	case c.mayCycle:
+		return encodeAcyclic(reflect.ValueOf(value))
+	}
+	return encoder().Marshal(value)
+}
 
 func decode[T any](data []byte, value *T) error { return decoder().Unmarshal(data, value) }

@@ -89,7 +89,7 @@ func (c *Client) Submit(ctx context.Context, command Command, tasks iter.Seq2[Ta
 	if err != nil {
 		return nil, err
 	}
-	return c.submit(ctx, spec, false, func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
+	return c.submit(ctx, spec, submitOptions{keyed: o.Key != ""}, func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
 		if err := uploadFiles(ctx, s, work.BaseFiles); err != nil {
 			return err
 		}

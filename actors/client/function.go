@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,14 +19,14 @@ type Func[In, Out any] struct {
 	options    JobOptions
 	prefer     func(In) []string
 	broadcasts []BroadcastValue
-	// unsendable is why In or Out cannot travel.
-	unsendable error
+	in         codec[In]
+	out        codec[Out]
 }
 
 // Define names a function. Executors offer it under that name, so the name should not change.
 // The context is cancelled when the task is, or times out; the task holds its core until fn returns.
 func Define[In, Out any](name string, fn func(context.Context, In) (Out, error)) Func[In, Out] {
-	return Func[In, Out]{id: messages.Function{Name: name}, fn: fn, unsendable: cmp.Or(sendable[In](), sendable[Out]())}
+	return Func[In, Out]{id: messages.Function{Name: name}, fn: fn, in: newCodec[In](), out: newCodec[Out]()}
 }
 
 // Version restricts the function's tasks to executors that define it with the same version.
@@ -60,17 +59,17 @@ type Function interface {
 }
 
 func (f Func[In, Out]) definition() (messages.Function, call.Handler) {
-	fn := f.fn
+	fn, results := f.fn, f.out
 	return f.id, func(ctx context.Context, argument []byte) ([]byte, error) {
 		var in In
 		if err := decode(argument, &in); err != nil {
-			return nil, fmt.Errorf("the argument does not suit this executor's function; give the function a new Version when its types change: %w", err)
+			return nil, fmt.Errorf("the argument does not suit this executor's function (if its types have changed, give it a new Version): %w", err)
 		}
 		out, err := fn(ctx, in)
 		if err != nil {
 			return encodeError(err), err
 		}
-		reply, err := encode(&out)
+		reply, err := results.encode(&out)
 		if err != nil {
 			return nil, fmt.Errorf("the result cannot be encoded: %w", err)
 		}

@@ -8,16 +8,12 @@ import (
 	"iter"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/muster/muster/messages"
 )
 
 // ErrIncomplete means that a job ended with tasks undone: it was cancelled or halted, or could not go on.
 var ErrIncomplete = errors.New("the job ended early")
-
-// cancelPatience bounds the attempt to cancel a job whose caller has gone.
-const cancelPatience = 2 * time.Second
 
 // Value is what one call of a function gave.
 type Value[Out any] struct {
@@ -106,54 +102,48 @@ func paced[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs 
 // attached runs a job that ends with the caller's loop. small, if not nil, is all of the inputs.
 func attached[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In], small *messages.TaskChunk, o ResultOptions) iter.Seq2[Value[Out], error] {
 	return func(yield func(Value[Out], error) bool) {
-		if ctx.Err() != nil {
-			yield(Value[Out]{}, context.Cause(ctx))
-			return
-		}
-		plan, err := f.plan(ctx, c)
-		if err != nil {
+		if err := runAttached(ctx, c, f, inputs, small, o, func(value Value[Out]) bool { return yield(value, nil) }); err != nil {
 			yield(Value[Out]{}, cmp.Or(context.Cause(ctx), err))
-			return
 		}
-		handle := &Job{client: c, ref: messages.JobRef{Key: plan.spec.Key}}
-		c.attached.Store(handle, nil)
-		defer c.attached.Delete(handle)
-		// Tasks can start before the driver answers, so the wait for that outlives ctx for a
-		// moment: only then is there sure to be a job to cancel.
-		submitting, stop := context.WithCancel(context.WithoutCancel(ctx))
-		defer stop()
-		detach := context.AfterFunc(ctx, func() { time.AfterFunc(cancelPatience, stop) })
-		var job *Job
-		if small != nil {
-			job = c.runSmall(submitting, plan.spec, small)
-		}
-		if job == nil {
-			job, err = plan.start(submitting, inputs, true)
-		}
-		if detach(); err != nil {
-			yield(Value[Out]{}, cmp.Or(context.Cause(ctx), err))
-			return
-		}
-		whole := job.whole != nil
-		defer func() {
-			if !whole {
-				job.abandon()
-			}
-		}()
-		for value, err := range Values(ctx, job, f, o) {
-			if !yield(value, err) || err != nil {
-				return
-			}
-		}
-		whole = true
 	}
 }
 
-// abandon cancels a job whose results nobody will read.
-func (j *Job) abandon() {
-	limited, cancel := context.WithTimeout(context.Background(), cancelPatience)
-	defer cancel()
-	_, _ = j.Cancel(limited, CancelOptions{}) // the caller has what it came for, or a better error
+func runAttached[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In], small *messages.TaskChunk, o ResultOptions,
+	take func(Value[Out]) bool,
+) error {
+	plan, err := f.plan(ctx, c)
+	if err = cmp.Or(ctx.Err(), err); err != nil {
+		return err
+	}
+	tie, err := c.attach(ctx, plan.spec.Key)
+	if err != nil {
+		return err
+	}
+	defer c.detach(tie)
+	defer context.AfterFunc(ctx, tie.cancel)()
+	var job *Job
+	if small != nil {
+		job = c.runSmall(tie.submitting, plan.spec, small)
+	}
+	if job == nil {
+		job, err = plan.start(tie.submitting, inputs, true)
+	}
+	close(tie.started)
+	if refused := err != nil && tie.submitting.Err() == nil; refused || job != nil && job.whole != nil {
+		tie.release()
+	}
+	if err != nil {
+		return err
+	}
+	for value, err := range Values(ctx, job, f, o) {
+		if errors.Is(err, ErrIncomplete) && f.options.Key != "" && !c.IsLocal() {
+			return fmt.Errorf("%w; the key %q stays with job %d, so retry or remove that job, or choose another key", err, f.options.Key, job.ID())
+		} else if err != nil || !take(value) {
+			return err
+		}
+	}
+	tie.release()
+	return nil
 }
 
 // Values reads the results of a job of f, which [Start] returned or [Client.Job] found. Leaving
@@ -166,13 +156,22 @@ func Values[In, Out any](ctx context.Context, job *Job, _ Func[In, Out], o Resul
 			failure = value.fill(ctx, job, m)
 			return failure == nil && yield(value, nil)
 		})
-		if err == nil && end != nil && end.Reason != "" {
-			err = fmt.Errorf("%w: %s", ErrIncomplete, end.Reason)
+		if err == nil && end != nil && job.leftUndone(ctx, end) {
+			err = job.client.explain(fmt.Errorf("%w: %s", ErrIncomplete, end.Reason))
 		}
 		if err = cmp.Or(failure, err); err != nil {
 			yield(Value[Out]{}, cmp.Or(context.Cause(ctx), err))
 		}
 	}
+}
+
+// leftUndone is false for a job whose halt rule was met only by its last task.
+func (j *Job) leftUndone(ctx context.Context, end *messages.JobEnd) bool {
+	if !end.Halted {
+		return end.Reason != ""
+	}
+	status, err := j.Status(ctx)
+	return err != nil || !status.Sealed || status.Broken || status.Cancelled > 0
 }
 
 func (v *Value[Out]) fill(ctx context.Context, job *Job, m *messages.TaskResult) error {

@@ -31,6 +31,8 @@ type outbox struct {
 	filling *messages.TaskChunk
 	closed  bool
 	broken  error
+	// sealTaken is set once the last request has been handed out.
+	sealTaken bool
 	// changed, if not nil, is closed at the next change. Tasks that join a chunk which is
 	// not yet full are a change only if eager is set.
 	changed chan struct{}
@@ -108,6 +110,13 @@ func (o *outbox) inputError() error {
 	return o.broken
 }
 
+// sentWhole reports whether the driver may have all of an input that did not break off.
+func (o *outbox) sentWhole() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.sealTaken && o.broken == nil
+}
+
 // forget drops the chunks that lie wholly below index synced.
 func (o *outbox) forget(synced uint64) {
 	o.mu.Lock()
@@ -157,7 +166,7 @@ func (o *outbox) take(next uint64, partial bool) (*messages.SubmitRequest, <-cha
 		request.Tasks = o.chunks[i]
 	}
 	request.Seal = o.closed && (request.Tasks == nil || request.Tasks.Next() == o.filling.First)
-	if request.Seal && o.broken != nil {
+	if o.sealTaken = o.sealTaken || request.Seal; request.Seal && o.broken != nil {
 		request.Broken = o.broken.Error()
 	}
 	if request.Tasks == nil && !request.Seal {

@@ -43,7 +43,7 @@ func typeName(t reflect.Type) string {
 
 func encodeError(err error) []byte {
 	room := maxErrors
-	data, _ := encode(describeError(err, &room)) // it holds only text and bytes
+	data, _ := encoder().Marshal(describeError(err, &room)) // it holds only text and bytes
 	return data
 }
 
@@ -88,13 +88,13 @@ func (e *remoteError) keepValue(value reflect.Value) {
 		value = reflect.ValueOf(value.Uint())
 	}
 	if value.Kind() != reflect.Struct {
-		e.Value, _ = encoder().Marshal(value.Interface())
+		e.Value, _ = encodeAcyclic(value)
 		return
 	}
 	e.Fields = map[string][]byte{}
 	for field, content := range value.Fields() {
 		if field.IsExported() && field.Type != errorType {
-			e.Fields[field.Name], _ = encoder().Marshal(content.Interface())
+			e.Fields[field.Name], _ = encodeAcyclic(content)
 		}
 	}
 }

@@ -18,8 +18,8 @@ type Result struct {
 	// Number is the task's, from 1.
 	Number uint64
 	Args   []string
-	// Err is nil if the task succeeded.
-	Err *TaskError
+	// Failure is nil if the task succeeded. Err gives it as an error.
+	Failure *TaskError
 	// ExitCode is as a shell reports it: 128+n after signal n, which Signal names.
 	ExitCode int
 	Signal   string
@@ -39,6 +39,14 @@ type Result struct {
 	files          []messages.File
 }
 
+// Err is the task's Failure, or nil.
+func (r *Result) Err() error {
+	if r.Failure == nil {
+		return nil
+	}
+	return r.Failure
+}
+
 func newResult(job *Job, m *messages.TaskResult) Result {
 	var input messages.TaskInput
 	_ = input.Unmarshal(m.Input) // if it is garbled, the task has failed and says so
@@ -50,7 +58,7 @@ func newResult(job *Job, m *messages.TaskResult) Result {
 		Stdout: Output{job: job, data: o.Stdout}, Stderr: Output{job: job, data: o.Stderr}, files: o.Files,
 	}
 	if o.Cause != messages.Succeeded {
-		r.Err = newTaskError(r.Number, m)
+		r.Failure = newTaskError(r.Number, m)
 	}
 	return r
 }

@@ -61,8 +61,8 @@ func (j *Job) Results(ctx context.Context, o ResultOptions) iter.Seq2[Result, er
 func (j *Job) readResults(ctx context.Context, o ResultOptions, take func(*messages.TaskResult, *liveAttempt) bool) (*messages.JobEnd, error) {
 	r := &resultReader{job: j, options: o, take: take, live: map[uint64]*liveAttempt{}}
 	if j.whole != nil {
-		if !r.deliver(j.whole) {
-			return nil, nil
+		if !r.deliver(ctx, j.whole) {
+			return nil, r.interruption
 		}
 		return j.whole.End, nil
 	}
@@ -93,6 +93,8 @@ type resultReader struct {
 	request messages.ResultsRequest
 	take    func(*messages.TaskResult, *liveAttempt) bool
 	end     *messages.JobEnd
+	// interruption is why a batch was left, unless take did not want the rest.
+	interruption error
 	// seen drops the results that a driver repeats after a restart.
 	seen  taskSet
 	count uint64
@@ -127,8 +129,8 @@ func (r *resultReader) read(ctx context.Context, reached func()) error {
 			return err
 		}
 		reached()
-		if !r.deliver(reply) {
-			return nil
+		if !r.deliver(ctx, reply) {
+			return r.interruption
 		}
 		if r.end = reply.End; r.end != nil {
 			return nil
@@ -137,11 +139,14 @@ func (r *resultReader) read(ctx context.Context, reached func()) error {
 	}
 }
 
-func (r *resultReader) deliver(reply *messages.ResultsReply) bool {
+func (r *resultReader) deliver(ctx context.Context, reply *messages.ResultsReply) bool {
 	for i := range reply.Live {
 		r.deliverLive(&reply.Live[i])
 	}
 	for i := range reply.Results {
+		if r.interruption = ctx.Err(); r.interruption != nil {
+			return false
+		}
 		m := &reply.Results[i]
 		if !r.seen.add(m.Index) {
 			continue

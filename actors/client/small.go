@@ -14,7 +14,7 @@ func (f Func[In, Out]) smallJob(inputs []In) *messages.TaskChunk {
 	}
 	chunk := new(messages.TaskChunk)
 	for i := range inputs {
-		argument, err := encode(&inputs[i])
+		argument, err := f.in.encode(&inputs[i])
 		if err != nil || len(argument) > messages.InlineBytes || len(chunk.Inputs) > chunkBytes {
 			return nil
 		}
@@ -23,12 +23,12 @@ func (f Func[In, Out]) smallJob(inputs []In) *messages.TaskChunk {
 	return chunk
 }
 
-// runSmall returns a job that has ended and holds its results. After anything else, be it a job
+// runSmall returns a job that has run to its end, with its results. After anything else, be it a job
 // that takes longer or any error, it returns nil: a submission with the same spec then takes the
 // job up, or meets the error again.
 func (c *Client) runSmall(ctx context.Context, spec *messages.JobSpec, tasks *messages.TaskChunk) *Job {
 	reply, err := c.runs.Call(ctx, &messages.RunRequest{Spec: *spec, Tasks: *tasks})
-	if err != nil || reply.End == nil || c.closing.Err() != nil {
+	if err != nil || reply.End == nil || reply.End.Reason != "" {
 		return nil
 	}
 	return &Job{client: c, ref: messages.JobRef{Key: spec.Key}, whole: reply}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -16,7 +17,8 @@ import (
 
 // Start starts a job that calls f for each of inputs, and returns as soon as the job exists. The
 // inputs are read on another goroutine, for as long as ctx lasts; once Job.Accepted has returned,
-// a job on a cluster needs this program no longer. [Values] reads its results.
+// a job on a cluster needs this program no longer. If ctx ends with input unsent, the job is
+// cancelled, unless it has a Key under which to go on. [Values] reads its results.
 func Start[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs iter.Seq[In]) (*Job, error) {
 	plan, err := f.plan(ctx, c)
 	if err != nil {
@@ -39,8 +41,8 @@ func (f Func[In, Out]) plan(ctx context.Context, c *Client) (*plan[In, Out], err
 	if function.Name == "" || f.fn == nil {
 		return nil, errors.New("a Func must come from Define, with a name and a function")
 	}
-	if f.unsendable != nil {
-		return nil, fmt.Errorf("%s cannot run: %w", function.Label(), f.unsendable)
+	if err := cmp.Or(f.in.refusal, f.out.refusal); err != nil {
+		return nil, fmt.Errorf("%s cannot run: %w", function.Label(), err)
 	}
 	contents, err := encodeBroadcasts(&function, f.broadcasts)
 	if err != nil {
@@ -59,8 +61,9 @@ func (f Func[In, Out]) plan(ctx context.Context, c *Client) (*plan[In, Out], err
 func (p *plan[In, Out]) start(ctx context.Context, inputs iter.Seq[In], attached bool) (*Job, error) {
 	c, function := p.client, p.spec.Work.Function
 	_, handler := p.f.definition()
+	o := submitOptions{attached: attached && !c.IsLocal(), keyed: p.f.options.Key != ""}
 	withdraw := c.serveHere(*function, handler)
-	job, err := c.submit(ctx, p.spec, attached && !c.IsLocal(), func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
+	job, err := c.submit(ctx, p.spec, o, func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
 		for i := range p.contents {
 			if err := s.upload(ctx, &function.Broadcasts[i].Data, bytes.NewReader(p.contents[i])); err != nil {
 				return err
@@ -135,7 +138,7 @@ func (f Func[In, Out]) produce(ctx context.Context, s *submission, inputs iter.S
 	var number uint64
 	for in = range inputs {
 		number++
-		argument, err := encode(&in)
+		argument, err := f.in.encode(&in)
 		if err != nil {
 			return fmt.Errorf("input %d cannot be encoded: %w", number, err)
 		}

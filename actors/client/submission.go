@@ -18,8 +18,7 @@ type submission struct {
 	client *Client
 	spec   *messages.JobSpec
 	outbox *outbox
-	// attached is set if nobody will wait for Job.Accepted.
-	attached bool
+	submitOptions
 
 	id      atomic.Uint64
 	durable atomic.Bool
@@ -36,11 +35,21 @@ type submission struct {
 // producer gives a job's tasks to add, and stops when that returns an error.
 type producer func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error
 
-// submit returns once the job exists; its input goes on flowing until ctx ends.
-func (c *Client) submit(ctx context.Context, spec *messages.JobSpec, attached bool, produce producer) (*Job, error) {
+// submitOptions says what becomes of a job apart from its submission.
+type submitOptions struct {
+	// attached is set if nobody will wait for Job.Accepted.
+	attached bool
+	// keyed is set if the caller knows the job's key, and so can supply the rest of its input later.
+	keyed bool
+}
+
+// submit returns once the job exists; its input goes on flowing until caller ends.
+func (c *Client) submit(caller context.Context, spec *messages.JobSpec, o submitOptions, produce producer) (*Job, error) {
+	job := &Job{client: c, ref: messages.JobRef{Key: spec.Key}}
 	failed, fail := context.WithCancelCause(context.Background())
-	s := &submission{client: c, spec: spec, outbox: newOutbox(), attached: attached, opened: make(chan struct{}), done: make(chan struct{}), failed: failed}
-	ctx, cancel := c.bound(ctx)
+	s := &submission{client: c, spec: spec, outbox: newOutbox(), submitOptions: o, opened: make(chan struct{}), done: make(chan struct{}), failed: failed}
+	job.submission = s
+	ctx, cancel := c.bound(caller)
 	go func() {
 		defer close(s.done)
 		defer cancel()
@@ -48,6 +57,9 @@ func (c *Client) submit(ctx context.Context, spec *messages.JobSpec, attached bo
 			fail(s.err)
 		} else if s.broken != "" {
 			s.err = cmp.Or(s.outbox.inputError(), errors.New(s.broken))
+		}
+		if s.err != nil && caller.Err() != nil && !o.keyed && !o.attached && !s.outbox.sentWhole() {
+			job.abandon()
 		}
 	}()
 	// Started last, this tends to run first, so that a small job travels whole in the first request.
@@ -59,7 +71,6 @@ func (c *Client) submit(ctx context.Context, spec *messages.JobSpec, attached bo
 	case <-failed.Done():
 		return nil, context.Cause(failed)
 	}
-	job := &Job{client: c, ref: messages.JobRef{Key: spec.Key}, submission: s}
 	if c.IsLocal() && spec.After != 0 {
 		go job.failWith(&Job{client: c, ref: messages.JobRef{ID: spec.After}}, fail)
 	}

@@ -4,12 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math/big"
-	"net/netip"
-	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/muster/muster/actors/client"
@@ -60,44 +56,6 @@ func TestAKeyBelongsToOneCommand(t *testing.T) {
 			}
 		}
 	})
-}
-
-// roundTrip sends a value to a function that returns it.
-func roundTrip[T any](t *testing.T, c *client.Client, value T) error {
-	got, err := client.Map(t.Context(), c, client.Define("same", func(_ context.Context, v T) (T, error) { return v, nil }), []T{value})
-	if err == nil && !reflect.DeepEqual(got[0], value) {
-		t.Errorf("%v came back as %v", value, got[0])
-	}
-	return err
-}
-
-func TestATypeThatWouldArriveEmptyIsRefused(t *testing.T) {
-	type point struct{ x, y int }
-	type inner struct{ Depth int }
-	type tree struct {
-		inner
-		sync.Mutex
-		Skipped point `json:"-"`
-		Kids    []*tree
-		Size    *big.Int
-		Address netip.Addr
-		Nothing struct{}
-	}
-	c, err := client.Local(client.Config{})
-	check(t, err)
-	defer c.Close()
-	check(t, roundTrip(t, c, &tree{inner: inner{1}, Kids: []*tree{{}}, Size: big.NewInt(7), Address: netip.IPv6Loopback()}))
-
-	_, asResult := client.Map(t.Context(), c, client.Define("f", func(context.Context, int) (point, error) { return point{1, 2}, nil }), []int{0})
-	_, asBroadcast := client.Map(t.Context(), c, double.Given(client.Broadcast[point]("b").Of(point{1, 2})), []int{0})
-	for i, err := range []error{
-		roundTrip(t, c, point{1, 2}), roundTrip(t, c, map[string][]*point{"a": {{1, 2}}}), roundTrip(t, c, struct{ Corner point }{point{1, 2}}),
-		roundTrip(t, c, struct{ point }{point{1, 2}}), roundTrip(t, c, big.NewFloat(0.5)), asResult, asBroadcast,
-	} {
-		if err == nil || !strings.Contains(err.Error(), "has no exported field") {
-			t.Errorf("case %d gave %v", i, err)
-		}
-	}
 }
 
 func TestAClosedClientSaysSo(t *testing.T) {

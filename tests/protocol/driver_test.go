@@ -62,8 +62,8 @@ func (s *stage) results(job *client.Job, want ...string) {
 		check(s.t, err)
 		out, err := r.Stdout.Bytes(s.t.Context())
 		check(s.t, err)
-		if r.Err != nil {
-			out = []byte(r.Err.Reason)
+		if r.Failure != nil {
+			out = []byte(r.Failure.Reason)
 		}
 		got = append(got, fmt.Sprintf("%d.%d %s", r.Number, r.Attempt, out))
 	}
@@ -235,49 +235,64 @@ func TestDriverNoticesALostLastUpdateFromTheHeartbeat(t *testing.T) {
 
 func TestDriverAcknowledgesResultsOnceTheyAreOnDisk(t *testing.T) {
 	for name, c := range map[string]struct {
-		output          string
-		draining, asked bool
+		results  int
+		output   string
+		draining bool
 	}{
-		"a few wait for a heartbeat": {output: "a", asked: true},
-		"many do not":                {output: strings.Repeat("a", messages.InlineBytes)},
-		"nor do those of a leaver":   {output: "a", draining: true},
+		"to an idle executor":    {results: 9, output: "a"},
+		"to one that holds much": {results: 8, output: strings.Repeat("a", messages.InlineBytes)},
+		"to one that is leaving": {results: 8, output: "a", draining: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
-			job := s.submit(echo, client.JobOptions{}, strings.Split("123456789", "")...)
+			job := s.submit(echo, client.JobOptions{}, strings.Split("0123456789", "")...)
+			other := s.executor("other", 1).join()
+			other.launched("LaunchTask #1 template 1.1")
 			e := s.executor("e", 9).join()
 			update := e.update()
-			for _, ref := range e.launched("LaunchTask #1 template 1.1 2.1 3.1 4.1 5.1 6.1 7.1 8.1 9.1")[:8] {
+			for _, ref := range e.launched("LaunchTask #1 template 2.1 3.1 4.1 5.1 6.1 7.1 8.1 9.1 10.1")[:c.results] {
 				update.Tasks, update.Draining = append(update.Tasks, printed(ref, c.output)), c.draining
 			}
 			e.send(update)
-			e.routine = func(messages.Message) bool { return false }
-			harness.Eventually(t, "the results are acknowledged", func() bool {
-				if c.asked {
-					e.send(&messages.Heartbeat{Link: update.Link})
-				}
-				return e.expect("HeartbeatAck")[0].(*messages.HeartbeatAck).Synced == update.Link.Seq
-			})
-			if status, err := job.Status(t.Context()); err != nil || status.Succeeded != 8 || status.Running != 1 {
+			e.awaitSynced(update)
+			if status, err := job.Status(t.Context()); err != nil || status.Succeeded != uint64(c.results) {
 				t.Fatalf("status %v, %v", status, err)
 			}
 		})
 	}
 }
 
-func TestTheEndOfAFunctionsJobWaitsForTheNextAcknowledgement(t *testing.T) {
+func (e *fakeExecutor) awaitSynced(update *messages.StatusUpdate) {
+	e.t.Helper()
+	e.routine = func(m messages.Message) bool {
+		ack, ok := m.(*messages.HeartbeatAck)
+		return ok && ack.Synced < update.Link.Seq
+	}
+	e.expect("HeartbeatAck")
+}
+
+func TestABusyExecutorHearsOfSmallThingsWithItsHeartbeat(t *testing.T) {
 	s := newStage(t)
+	s.submit(echo, client.JobOptions{}, "keeps it busy")
+	e := s.executor("e", 2)
+	e.spec.Functions = []messages.Function{{Name: "f"}}
+	e.join().launched("LaunchTask #1 template 1.1")
 	job, err := client.Start(t.Context(), s.client, client.Define("f", func(context.Context, int) (int, error) { return 0, nil }), slices.Values([]int{0}))
 	check(t, err)
-	e := s.executor("e", 1)
-	e.spec.Functions = []messages.Function{{Name: "f"}}
-	update := e.join().update(printed(e.launched("LaunchTask #1 template 1.1")[0], "a"))
+	update := e.update(printed(e.launched("LaunchTask #2 template 1.1")[0], "a"))
 	e.send(update)
 	_, err = job.Wait(t.Context())
 	check(t, err)
+
+	// An idle executor is told of a sync at once, and its update comes later than the result.
+	witness := s.executor("witness", 1).join()
+	witness.awaitSynced(&messages.StatusUpdate{Link: messages.Link{Seq: witness.sequence}})
+	e.routine = func(messages.Message) bool { return false }
 	e.quiet()
 	e.send(&messages.Heartbeat{Link: update.Link})
-	e.expect("UpdateJob #2 ended")
+	if ack := e.expect("UpdateJob #3 ended", "HeartbeatAck")[1].(*messages.HeartbeatAck); ack.Synced != update.Link.Seq {
+		t.Errorf("updates up to %d are acknowledged, want %d", ack.Synced, update.Link.Seq)
+	}
 }
 
 func TestDriverLaunchesAgainWhatNeverArrived(t *testing.T) {

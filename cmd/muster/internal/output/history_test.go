@@ -17,7 +17,7 @@ func echo(args []string, _ uint64, _ int) string { return "echo " + strings.Join
 func ended(number uint64, exit int, args ...string) *client.Result {
 	r := &client.Result{Number: number, ExitCode: exit, Args: args}
 	if exit != 0 {
-		r.Err = &client.TaskError{Kind: client.Exited}
+		r.Failure = &client.TaskError{Kind: client.Exited}
 	}
 	return r
 }
@@ -51,7 +51,7 @@ func take(h *History, values ...string) (pasts []Past) {
 func TestHistoryCountsDuplicatesAndForgetsMendedFailures(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "log")
 	late := ended(5, 0, "late")
-	late.Err = &client.TaskError{Kind: client.TimedOut}
+	late.Failure = &client.TaskError{Kind: client.TimedOut}
 	extendLog(t, path, ended(1, 0, "a"), ended(2, 1, "a"), ended(3, 1, "b"), ended(4, 1, "c"), late)
 	history := extendLog(t, path, ended(3, 0, "b"), ended(4, 2, "c"))
 	got := take(history, "a", "a", "a", "b", "b", "c", "c", "late")

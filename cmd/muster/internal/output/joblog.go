@@ -116,7 +116,7 @@ func (l *Joblog) Add(r *client.Result) {
 		host = ":"
 	}
 	exit := r.ExitCode
-	if r.Err != nil && r.Err.Kind != client.Exited && r.Err.Kind != client.Signalled {
+	if r.Failure != nil && r.Failure.Kind != client.Exited && r.Failure.Kind != client.Signalled {
 		exit = -1
 	}
 	l.pending = fmt.Appendf(l.pending, "%d\t%s\t%.3f\t%10.3f\t%d\t%d\t%d\t%d\t%s\t%s\n",

@@ -36,12 +36,12 @@ type record struct {
 
 func writeRecord(ctx context.Context, w io.Writer, r *client.Result) error {
 	head := record{
-		Task: r.Number, Args: append([]string{}, r.Args...), Succeeded: r.Err == nil, Exit: r.ExitCode, Signal: r.Signal,
+		Task: r.Number, Args: append([]string{}, r.Args...), Succeeded: r.Failure == nil, Exit: r.ExitCode, Signal: r.Signal,
 		Host: r.Host, Executor: r.Executor, Attempt: r.Attempt, Locality: r.Locality, PeakMemory: r.PeakMemory,
 		Started: r.Started.UTC(), Ended: r.Started.Add(r.Duration).UTC(), Seconds: r.Duration.Seconds(),
 	}
-	if r.Err != nil {
-		head.Error = r.Err.Reason
+	if r.Failure != nil {
+		head.Error = r.Failure.Reason
 	}
 	if slices.ContainsFunc(r.Args, func(arg string) bool { return !utf8.ValidString(arg) }) {
 		for _, arg := range r.Args {

@@ -148,8 +148,8 @@ func (a *attached) printResults(ctx context.Context) error {
 
 // print logs a task last, so that a logged task has left everything behind that it should.
 func (a *attached) print(ctx context.Context, r *client.Result) error {
-	if err := r.SaveFiles(ctx, "."); err != nil && r.Err == nil {
-		r.Err = &client.TaskError{Task: r.Number, Host: r.Host, Kind: client.Other, Reason: err.Error()}
+	if err := r.SaveFiles(ctx, "."); err != nil && r.Failure == nil {
+		r.Failure = &client.TaskError{Task: r.Number, Host: r.Host, Kind: client.Other, Reason: err.Error()}
 	}
 	if a.output.trace {
 		fmt.Fprintln(a.screen.Stderr(), a.line(r.Args, r.Number, r.Slot))

@@ -21,10 +21,10 @@ type tally struct {
 }
 
 func (t *tally) add(r *client.Result) {
-	if t.ended++; r.Err == nil {
+	if t.ended++; r.Failure == nil {
 		return
 	}
-	t.failures.Add(r.Err.Reason, r.Number, r.Args)
+	t.failures.Add(r.Failure.Reason, r.Number, r.Args)
 	t.kept += 64 // what a task costs beside its values
 	for _, arg := range r.Args {
 		t.kept += len(arg)
