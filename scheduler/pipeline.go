@@ -14,7 +14,7 @@ const (
 	ampleDepth = 16
 	// clusterQueue is shared evenly among all cores, which bounds the driver's memory and keeps a
 	// few executors from taking all the tasks in sight. Each core may still have ampleDepth.
-	clusterQueue = 1 << 17
+	clusterQueue = 90_000
 )
 
 // queueDepth returns how many of the set's tasks may wait behind one core.

@@ -105,7 +105,7 @@ func (l *Log) Synced(serial uint64) (updates []messages.Link) {
 func (l *Log) Behind() bool { return l.unsynced > maxUnsyncedBytes }
 
 // Results are large and short-lived, so their slices go round between the driver and the journal.
-var spareResults = make(chan []messages.TaskResult, 32)
+var spareResults = make(chan []messages.TaskResult, 16)
 
 // entryResults bounds an entry, so that any slice is worth keeping for the next.
 const entryResults = 1024

@@ -104,7 +104,7 @@ const (
 	sharedBytes = 128 << 20
 	// A job looks this far ahead for a task that suits a free slot. It is twice what the scheduler
 	// queues on executors, so that one that comes back for more always finds a whole batch.
-	maxLookahead = 1 << 18
+	maxLookahead = 180_000
 	minLookahead = 32
 )
 
