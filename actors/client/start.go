@@ -108,9 +108,11 @@ func (c *Client) serveHere(function messages.Function, handler call.Handler) (un
 	return func(job *Job) {
 		go func() {
 			if job != nil {
-				_, _ = job.Wait(c.closing) // however the wait ends, no more tasks follow
+				_, _ = job.Wait(c.closing) // unless the client is closing, no more tasks follow
 			}
-			c.functions.Remove(function)
+			if c.closing.Err() == nil {
+				c.functions.Remove(function)
+			}
 		}()
 	}
 }
