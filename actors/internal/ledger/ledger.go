@@ -43,6 +43,8 @@ type Ledger struct {
 	heartbeat   time.Duration
 	outputLimit uint64
 	silence     int
+	// latestSession is the id of the session that was opened last, even once it is abandoned.
+	latestSession uint64
 	// unsynced holds the status updates that have results, until the driver has those on disk.
 	unsynced []*messages.StatusUpdate
 
@@ -123,7 +125,8 @@ func (l *Ledger) Handle(message messages.Message) {
 			l.slots.Update(m)
 		}
 	case *messages.DrainExecutor:
-		if l.accept(m.Link) {
+		// The news of a dropped connection may overtake it, and a new driver would not repeat it.
+		if l.accept(m.Link) || m.Link.Session == l.latestSession && l.latestSession != 0 {
 			l.Drain()
 		}
 	case *messages.HeartbeatAck:
@@ -169,7 +172,7 @@ func (l *Ledger) acknowledged(m *messages.HeartbeatAck) {
 
 // open starts a session by naming every attempt that this executor holds, ended or not.
 func (l *Ledger) open(m *messages.RegisteredExecutor) {
-	l.session, l.silence = session.Session{ID: m.Session}, 0
+	l.session, l.latestSession, l.silence = session.Session{ID: m.Session}, m.Session, 0
 	l.heartbeat, l.outputLimit = max(m.HeartbeatInterval, time.Millisecond), m.OutputLimit
 	l.slots.ForgetJobs()
 	var held []messages.TaskStatus
