@@ -80,11 +80,10 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport, err := node.Dial(address, secret)
+	conn, err := api.Dial(address, secret)
 	if err != nil {
 		return nil, err
 	}
-	conn := rpc.Remote(transport, address)
 	if _, err := rpc.Call(ctx, conn, api.Hello, &messages.HelloRequest{}); err != nil {
 		_ = conn.Close()
 		return nil, err

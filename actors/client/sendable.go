@@ -90,7 +90,7 @@ func (tally *fieldTally) add(t reflect.Type, added map[reflect.Type]bool) {
 		inner := pointee(field.Type)
 		switch {
 		case tagOf(field) == "-", field.Name == "_", holdsNoData(inner):
-		case field.Anonymous && tagOf(field) == "" && encodesItself(inner), field.Anonymous && encodesItself(t) && encodesItself(inner):
+		case field.Anonymous && encodesItself(inner) && (tagOf(field) == "" || encodesItself(t)):
 			tally.sent, tally.selfEncoding = append(tally.sent, inner), inner
 		case field.Anonymous && tagOf(field) == "" && inner.Kind() == reflect.Struct:
 			if !added[inner] {

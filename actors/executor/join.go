@@ -50,7 +50,7 @@ func tryJoin(ctx context.Context, cfg Config) (*node.Node, rpc.Conn, error) {
 	if err := cfg.Locate(); err != nil {
 		return nil, nil, err
 	}
-	conn, err := dial(cfg)
+	conn, err := api.Dial(cfg.Driver, cfg.Secret)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -65,22 +65,13 @@ func tryJoin(ctx context.Context, cfg Config) (*node.Node, rpc.Conn, error) {
 	// Many executors never send bulk, so they cost the driver no connection for it until they do.
 	var bulk rpc.Conn
 	if err = hello(ctx, conn, member.Address()); err == nil {
-		bulk, err = dial(cfg)
+		bulk, err = api.Dial(cfg.Driver, cfg.Secret)
 	}
 	if err != nil {
 		member.Close()
 		return nil, nil, err
 	}
 	return member, bulk, nil
-}
-
-// dial connects on first use.
-func dial(cfg Config) (rpc.Conn, error) {
-	transport, err := node.Dial(cfg.Driver, cfg.Secret)
-	if err != nil {
-		return nil, err
-	}
-	return rpc.Remote(transport, cfg.Driver), nil
 }
 
 func hello(ctx context.Context, conn rpc.Conn, dialBack string) error {

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
 )
 
@@ -30,6 +31,15 @@ const (
 	Remove    rpc.Method[messages.ChangeRequest, messages.Empty]         = "Remove"
 	Drain     rpc.Method[messages.DrainRequest, messages.ExecutorsReply] = "Drain"
 )
+
+// Dial returns the way to the driver at address. It connects on first use.
+func Dial(address string, secret node.Secret) (rpc.Conn, error) {
+	transport, err := node.Dial(address, secret)
+	if err != nil {
+		return nil, err
+	}
+	return rpc.Remote(transport, address), nil
+}
 
 // Local is the way to a driver in this process.
 type Local struct {

@@ -52,19 +52,19 @@ type flight struct {
 }
 
 func (l *Log) entry(run uint64) *Entry {
-	if n := len(l.entries); n == 0 || l.entries[n-1].Run != run || l.entries[n-1].End != nil {
+	if n := len(l.entries); n == 0 || !l.entries[n-1].takes(run) {
 		l.entries = append(l.entries, Entry{Run: run})
 	}
 	return &l.entries[len(l.entries)-1]
 }
 
+func (e *Entry) takes(run uint64) bool {
+	return e.Run == run && e.End == nil && len(e.Results) < entryResults
+}
+
 // Add records an attempt.
 func (l *Log) Add(run uint64, result *messages.TaskResult) {
 	e := l.entry(run)
-	if len(e.Results) == entryResults {
-		l.entries = append(l.entries, Entry{Run: run})
-		e = &l.entries[len(l.entries)-1]
-	}
 	if e.Results == nil {
 		e.Results = newResults()
 	}
