@@ -140,7 +140,8 @@ func (s *submission) upload(ctx context.Context, data *messages.Data, content io
 	}
 	return api.Persist(ctx, func() error {
 		durable := s.durable.Load()
-		err := api.Upload(ctx, s.client.conn, messages.JobRef{Key: s.spec.Key}, data.Blob, content, int64(data.BlobSize))
+		header := messages.BlobChunk{Job: messages.JobRef{Key: s.spec.Key}, Name: data.Blob, Length: data.BlobSize}
+		err := api.Upload(ctx, s.client.conn, header, content, func(error) {})
 		return retryIfLost(err, durable)
 	})
 }

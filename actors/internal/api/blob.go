@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/muster/muster/actors/internal/retry"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/messages"
 )
@@ -13,26 +14,25 @@ import (
 // ChunkBytes is the size of the pieces in which blobs travel.
 const ChunkBytes = 256 << 10
 
-const retryPause = 100 * time.Millisecond
+var driverPauses = retry.Pauses{First: 20 * time.Millisecond, Longest: 200 * time.Millisecond}
 
 // Persist repeats a call for as long as the driver is out of reach or cannot serve it yet.
 func Persist(ctx context.Context, call func() error) error {
-	for {
-		err := call()
-		if !errors.Is(err, rpc.ErrUnreachable) && !errors.Is(err, rpc.ErrUnavailable) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(retryPause):
-		}
-	}
+	return driverPauses.While(ctx, func(err error) bool {
+		return errors.Is(err, rpc.ErrUnreachable) || errors.Is(err, rpc.ErrUnavailable)
+	}, call)
 }
 
-// Upload stores a blob with a job, unless the driver has it already.
-func Upload(ctx context.Context, conn rpc.Conn, job messages.JobRef, name string, content io.ReaderAt, length int64) error {
-	return Persist(ctx, func() error {
+// Upload stores the blob that header describes, unless the driver has it already. Each time that
+// the driver cannot take it yet, as when it has no room, Upload calls waiting with the reason.
+func Upload(ctx context.Context, conn rpc.Conn, header messages.BlobChunk, content io.ReaderAt, waiting func(reason error)) error {
+	length := int64(header.Length)
+	return Persist(ctx, func() (err error) {
+		defer func() {
+			if errors.Is(err, rpc.ErrUnavailable) {
+				waiting(err)
+			}
+		}()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		stream, err := rpc.Open(ctx, conn, PutBlob)
@@ -40,7 +40,7 @@ func Upload(ctx context.Context, conn rpc.Conn, job messages.JobRef, name string
 			return err
 		}
 		// A failed Send is explained by the Recv that follows it.
-		_ = stream.Send(&messages.BlobChunk{Job: job, Name: name, Length: uint64(length)})
+		_ = stream.Send(&header)
 		if reply, err := stream.Recv(); err != nil || reply.Stored {
 			return err
 		}

@@ -121,7 +121,8 @@ func blobName(a *Attempt, part string) string {
 
 // deliver stores content with the driver before the result that names it is sent.
 func (j *Job) deliver(ctx context.Context, name string, content io.ReaderAt, size int64) (*messages.Data, error) {
-	return &messages.Data{Blob: name, BlobSize: uint64(size)}, api.Upload(ctx, j.site.Driver.Conn, j.ref(), name, content, size)
+	header := messages.BlobChunk{Job: j.ref(), Name: name, Length: uint64(size)}
+	return &messages.Data{Blob: name, BlobSize: uint64(size)}, api.Upload(ctx, j.site.Driver.Conn, header, content, func(error) {})
 }
 
 // deliverSpool is deliver for a file that nothing else needs. It closes the file.
