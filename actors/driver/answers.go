@@ -8,7 +8,7 @@ import (
 
 	"github.com/muster/muster/actors/driver/internal/fleet"
 	"github.com/muster/muster/actors/driver/internal/jobs"
-	"github.com/muster/muster/actors/internal/service"
+	"github.com/muster/muster/actors/driver/internal/service"
 	"github.com/muster/muster/messages"
 )
 

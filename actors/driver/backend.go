@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/muster/muster/actors/driver/internal/jobs"
-	"github.com/muster/muster/actors/internal/service"
-	"github.com/muster/muster/actors/internal/store"
+	"github.com/muster/muster/actors/driver/internal/service"
+	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/messages"
 )
 

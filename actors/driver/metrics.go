@@ -8,7 +8,7 @@ import (
 
 	"github.com/muster/muster/actors/driver/internal/attempts"
 	"github.com/muster/muster/actors/driver/internal/jobs"
-	"github.com/muster/muster/actors/internal/web"
+	"github.com/muster/muster/actors/driver/internal/web"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/scheduler"
 )

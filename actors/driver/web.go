@@ -5,7 +5,7 @@ import (
 	"crypto/rand"
 	"slices"
 
-	"github.com/muster/muster/actors/internal/web"
+	"github.com/muster/muster/actors/driver/internal/web"
 	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
 )

@@ -7,7 +7,7 @@ import (
 	"maps"
 
 	"github.com/muster/muster/actors/driver/internal/jobs"
-	"github.com/muster/muster/actors/internal/store"
+	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/messages"
 )
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/commit"
-	"github.com/muster/muster/actors/internal/store"
+	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/messages"
 )
 

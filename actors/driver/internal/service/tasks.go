@@ -1,0 +1,101 @@
+package service
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/messages"
+)
+
+// maxPageBytes ends a page early whose tasks have long arguments.
+const maxPageBytes = 4 << 20
+
+var taskFilters = map[string]store.Filter{
+	"": store.Any, messages.StateSucceeded: store.Succeeded, messages.StateFailed: store.Failed,
+	messages.StateWaiting: store.NoResult, messages.StateRunning: store.NoResult, messages.StateCancelled: store.NoResult,
+}
+
+// Tasks lists a page of a job's tasks. Only an empty page means that there are no more.
+func (s *Service) Tasks(ctx context.Context, request *messages.TasksRequest) (*messages.TasksReply, error) {
+	filter, known := taskFilters[request.State]
+	if !known {
+		return nil, invalid("there is no state %q; use waiting, running, succeeded, failed or cancelled", request.State)
+	}
+	job, err := s.Find(&request.Job)
+	if err != nil {
+		return nil, err
+	}
+	page := taskPage{request: request, ended: hasEnded(job.Summary()), running: map[uint64]RunningTask{}}
+	if !page.ended {
+		attempts, err := s.Backend.RunningTasks(ctx, job.Run())
+		if err != nil {
+			return nil, err
+		}
+		for _, attempt := range attempts {
+			page.running[attempt.Index] = attempt
+		}
+	}
+	switch {
+	case request.State == messages.StateRunning:
+		for _, index := range slices.Sorted(maps.Keys(page.running)) {
+			if index >= request.After {
+				page.add(store.Task{Index: index, Input: page.running[index].Input})
+			}
+		}
+	case filter != store.NoResult || page.ended == (request.State == messages.StateCancelled):
+		err = page.fill(job, filter)
+	}
+	return &messages.TasksReply{Tasks: page.tasks}, coded(err)
+}
+
+type taskPage struct {
+	request *messages.TasksRequest
+	ended   bool
+	running map[uint64]RunningTask
+	tasks   []messages.TaskInfo
+	bytes   int
+}
+
+func (p *taskPage) full() bool {
+	return len(p.tasks) >= pageSize(p.request.Limit) || p.bytes >= maxPageBytes
+}
+
+func (p *taskPage) fill(job *store.Job, filter store.Filter) error {
+	for after := p.request.After; !p.full(); {
+		tasks, err := job.Tasks(filter, after, pageSize(p.request.Limit))
+		if err != nil || len(tasks) == 0 {
+			return err
+		}
+		for _, task := range tasks {
+			p.add(task)
+		}
+		after = tasks[len(tasks)-1].Index + 1
+	}
+	return nil
+}
+
+func (p *taskPage) add(task store.Task) {
+	if p.full() {
+		return
+	}
+	var input messages.TaskInput
+	_ = input.Unmarshal(task.Input) // a garbled task is listed without arguments
+	info := messages.TaskInfo{Task: task.Index + 1, State: messages.StateWaiting, Args: input.Args}
+	attempt, running := p.running[task.Index]
+	switch r := task.Result; {
+	case r != nil:
+		info.State, info.Attempt, info.Host, info.Executor, info.Seconds = messages.StateSucceeded, r.Attempt, r.Host, r.Executor, r.Outcome.Duration.Seconds()
+		if r.Outcome.Cause != messages.Succeeded {
+			info.State, info.Cause = messages.StateFailed, r.Outcome.Describe()
+		}
+	case running:
+		info.State, info.Attempt, info.Host, info.Executor, info.Seconds = messages.StateRunning, attempt.Attempt, attempt.Host, attempt.Executor, attempt.Elapsed.Seconds()
+	case p.ended:
+		info.State = messages.StateCancelled
+	}
+	if p.request.State == "" || p.request.State == info.State {
+		p.tasks, p.bytes = append(p.tasks, info), p.bytes+info.Size()
+	}
+}

@@ -1,0 +1,189 @@
+package store_test
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/messages"
+)
+
+// An event is the smallest step of a job. It has one member set.
+type event struct {
+	input  []byte
+	result *messages.TaskResult
+	seal   bool
+	end    bool
+	reopen bool
+}
+
+// A modelJob is a job's history, of which the first synced events must survive anything.
+type modelJob struct {
+	key    string
+	events []event
+	// synced is -1 while the job itself may be lost.
+	synced int
+	blobs  map[string]string
+}
+
+// A modelState is what a history adds up to.
+type modelState struct {
+	inputs        [][]byte
+	attempts      []messages.TaskResult
+	current       map[uint64]int // a task's result among the attempts
+	runStart      int
+	runs          int32
+	sealed, ended bool
+}
+
+func stateOf(events []event) modelState {
+	s := modelState{current: map[uint64]int{}}
+	for _, e := range events {
+		switch {
+		case e.result != nil:
+			if !e.result.Superseded {
+				s.current[e.result.Index] = len(s.attempts)
+			}
+			s.attempts = append(s.attempts, *e.result)
+		case e.reopen:
+			for index, at := range s.current {
+				if s.attempts[at].Outcome.Cause != messages.Succeeded {
+					s.attempts[at].Superseded = true
+					delete(s.current, index)
+				}
+			}
+			s.ended, s.runs, s.runStart = false, s.runs+1, len(s.attempts)
+		case e.seal:
+			s.sealed = true
+		case e.end:
+			s.ended = true
+		default:
+			s.inputs = append(s.inputs, e.input)
+		}
+	}
+	return s
+}
+
+func (s modelState) filterOf(index uint64) store.Filter {
+	switch at, done := s.current[index]; {
+	case !done:
+		return store.NoResult
+	case s.attempts[at].Outcome.Cause == messages.Succeeded:
+		return store.Succeeded
+	default:
+		return store.Failed
+	}
+}
+
+func (s modelState) tasks(filter store.Filter) (tasks []store.Task) {
+	for i, input := range s.inputs {
+		task := store.Task{Index: uint64(i), Input: input}
+		if at, done := s.current[task.Index]; done {
+			task.Result = &s.attempts[at]
+		}
+		if filter&s.filterOf(task.Index) != 0 {
+			tasks = append(tasks, task)
+		}
+	}
+	return tasks
+}
+
+func allAttempts(t *testing.T, job *store.Job) (all []messages.TaskResult) {
+	for cursor := uint64(0); ; {
+		attempts, next, err := job.Attempts(cursor)
+		check(t, err)
+		if len(attempts) == 0 {
+			return all
+		}
+		all, cursor = append(all, attempts...), next
+	}
+}
+
+// eventsIn counts the events that a job holds. Its priority counts its retries.
+func eventsIn(t *testing.T, job *store.Job) int {
+	summary := job.Summary()
+	events := int(summary.Tasks) + len(allAttempts(t, job)) + 2*int(job.Spec().Scheduling.Priority)
+	for _, happened := range []bool{summary.Sealed, summary.End != nil} {
+		if happened {
+			events++
+		}
+	}
+	return events
+}
+
+// compare checks every way of reading a job against the model.
+func (m *modelJob) compare(t *testing.T, job *store.Job) {
+	s, summary := stateOf(m.events), job.Summary()
+	equal(t, "counts", []int{int(summary.Tasks), int(summary.Succeeded), int(summary.Failed)},
+		[]int{len(s.inputs), len(s.tasks(store.Succeeded)), len(s.tasks(store.Failed))})
+	equal(t, "sealed and ended", []bool{summary.Sealed, summary.End != nil}, []bool{s.sealed, s.ended})
+	var grouped uint64
+	for _, group := range summary.Failures {
+		grouped += group.Count
+	}
+	equal(t, "failures in groups", grouped, summary.Failed)
+	equal(t, "attempts", allAttempts(t, job), s.attempts)
+
+	var recorded, ordered []messages.TaskResult
+	for _, at := range slices.Sorted(maps.Values(s.current)) {
+		recorded = append(recorded, s.attempts[at])
+	}
+	for _, index := range slices.Sorted(maps.Keys(s.current)) {
+		ordered = append(ordered, s.attempts[s.current[index]])
+	}
+	equal(t, "results as recorded", readAll(t, job, false), recorded)
+	equal(t, "results by index", readAll(t, job, true), ordered)
+
+	for _, filter := range []store.Filter{store.Succeeded, store.Failed, store.NoResult} {
+		var tasks []store.Task
+		for after := uint64(0); ; after = tasks[len(tasks)-1].Index + 1 {
+			page, err := job.Tasks(filter, after, 700)
+			check(t, err)
+			if tasks = append(tasks, page...); len(page) == 0 {
+				break
+			}
+		}
+		equal(t, "tasks", tasks, s.tasks(filter))
+	}
+	for _, attempt := range s.attempts {
+		if name := attempt.Outcome.Stdout; name != nil && name.Blob != "" {
+			content, err := readBlob(job, name.Blob)
+			check(t, err)
+			equal(t, "blob", content, m.blobs[name.Blob])
+		}
+	}
+	if !s.ended {
+		s.compareFeed(t, job)
+	}
+}
+
+func (s modelState) compareFeed(t *testing.T, job *store.Job) {
+	var fed []store.Task
+	earlier, wantEarlier := map[uint64]int{}, map[uint64]int{}
+	// A feed looks at its context only when it would wait.
+	ctx := cancelled(t)
+	for feed, last := job.Feed(), false; !last; {
+		pending, err := feed.Next(ctx)
+		if err != nil && !s.sealed {
+			refused(t, err, context.Canceled)
+			break
+		}
+		check(t, err)
+		for i, index := range pending.Indexes {
+			fed = append(fed, store.Task{Index: index, Input: pending.Inputs[i]})
+		}
+		for index, attempts := range pending.Earlier {
+			earlier[index] = len(attempts)
+		}
+		last = pending.Last
+	}
+	for _, attempt := range s.attempts[s.runStart:] {
+		if s.filterOf(attempt.Index) == store.NoResult {
+			wantEarlier[attempt.Index]++
+		}
+	}
+	equal(t, "fed tasks", fed, s.tasks(store.NoResult))
+	equal(t, "earlier attempts", earlier, wantEarlier)
+}

@@ -1,0 +1,89 @@
+package web
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+
+	"github.com/muster/muster/actors/driver/internal/web/digest"
+	"github.com/muster/muster/messages"
+)
+
+const (
+	executorsPerPage = 60
+	// StateLost is the state of an executor that vanished.
+	StateLost = "lost"
+)
+
+func executorStates() []string {
+	return []string{"active", "joining", "draining", "excluded", "unreachable", StateLost}
+}
+
+// fleet is a page of executors, with sums over them all.
+type fleet struct {
+	States map[string]int `json:"states"`
+	Racks  []rack         `json:"racks"`
+	// Total counts the executors that match, on all pages.
+	Total     int                       `json:"total"`
+	PerPage   int                       `json:"per_page"`
+	Executors []messages.ExecutorStatus `json:"executors"`
+}
+
+type rack struct {
+	Name      string `json:"name"`
+	Executors int    `json:"executors"`
+	// Troubled counts those that are excluded, unreachable or lost.
+	Troubled int   `json:"troubled"`
+	CPUs     int64 `json:"cpus"`
+	CPUsUsed int64 `json:"cpus_used"`
+}
+
+func (s *Server) fleet(r *http.Request) (*fleet, error) {
+	members, err := s.Service.Backend.Executors(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	lost, err := s.Source.Lost(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	q := queryOf(r)
+	return pageOfFleet(append(members, lost...), q), q.err
+}
+
+func pageOfFleet(all []messages.ExecutorStatus, q *query) *fleet {
+	state, order, offset := q.choice("state", executorStates()...), q.choice("order", digest.ByHost, digest.ByFailures, digest.BySlowness), int(q.count("offset"))
+	slices.SortStableFunc(all, func(a, b messages.ExecutorStatus) int {
+		return cmp.Or(cmp.Compare(a.Rack, b.Rack), cmp.Compare(a.Host, b.Host))
+	})
+	f := &fleet{States: map[string]int{}, Racks: []rack{}, PerPage: executorsPerPage}
+	for i := range all {
+		f.count(&all[i])
+	}
+	matching := slices.DeleteFunc(all, func(e messages.ExecutorStatus) bool {
+		return state != "" && e.State != state || q.Has("rack") && e.Rack != q.Get("rack") || !digest.Matches(q.Get("match"), e.Host, e.ID, e.Rack)
+	})
+	switch order {
+	case digest.ByFailures:
+		slices.SortStableFunc(matching, func(a, b messages.ExecutorStatus) int { return cmp.Compare(b.Failed, a.Failed) })
+	case digest.BySlowness:
+		slices.SortStableFunc(matching, func(a, b messages.ExecutorStatus) int { return cmp.Compare(a.Speed, b.Speed) })
+	}
+	f.Total, f.Executors = len(matching), list(matching[min(offset, len(matching)):min(offset+executorsPerPage, len(matching))])
+	return f
+}
+
+// count takes the executors in the order of their racks.
+func (f *fleet) count(e *messages.ExecutorStatus) {
+	f.States[e.State]++
+	if len(f.Racks) == 0 || f.Racks[len(f.Racks)-1].Name != e.Rack {
+		f.Racks = append(f.Racks, rack{Name: e.Rack})
+	}
+	r := &f.Racks[len(f.Racks)-1]
+	if e.State == "excluded" || e.State == "unreachable" || e.State == StateLost {
+		r.Troubled++
+	}
+	if r.Executors++; e.State != StateLost {
+		r.CPUs, r.CPUsUsed = r.CPUs+int64(e.CPUs), r.CPUsUsed+int64(e.CPUsUsed)
+	}
+}
