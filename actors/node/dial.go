@@ -2,11 +2,7 @@ package node
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
-	"fmt"
 	"net"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -16,6 +12,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/mem"
 
+	"github.com/muster/muster/actors/internal/preauth"
 	"github.com/muster/muster/actors/internal/rpc"
 )
 
@@ -69,9 +66,22 @@ func dialOptions(keys *identity, want role, route func(target string) string) []
 	}
 }
 
-func serverOptions(life context.Context, keys *identity) []grpc.ServerOption {
+// driverLimits leave room for thousands of executors that dial at once, if the driver has the
+// descriptors to serve that many.
+func driverLimits() preauth.Limits {
+	return preauth.Limits{Conns: preauth.DescriptorShare(8, 4096), Timeout: connectTimeout}
+}
+
+// executorLimits are small. Only the driver dials an executor, which gives all but a few dozen of
+// its descriptors to tasks.
+func executorLimits() preauth.Limits {
+	return preauth.Limits{Conns: preauth.DescriptorShare(16, 16), Timeout: connectTimeout}
+}
+
+// serverOptions configures a server whose connections all close when lifetime ends.
+func serverOptions(lifetime context.Context, keys *identity, limits preauth.Limits) []grpc.ServerOption {
 	return []grpc.ServerOption{
-		grpc.Creds(serverCredentials{credentials.NewTLS(keys.serverConfig()), life}),
+		grpc.Creds(serverCredentials{credentials.NewTLS(keys.serverConfig()), lifetime, preauth.NewLimiter(limits)}),
 		grpc.ConnectionTimeout(connectTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2, PermitWithoutStream: true}),
@@ -80,34 +90,4 @@ func serverOptions(life context.Context, keys *identity) []grpc.ServerOption {
 		grpc.StaticConnWindowSize(connectionWindow),
 		grpc.ReadBufferSize(readBuffer),
 	}
-}
-
-// Reach checks that an executor of this cluster answers at address. It blocks for up to ten
-// seconds, so keep it off an actor's goroutine. Its error is written for the executor's user.
-func (n *Node) Reach(ctx context.Context, address string) error {
-	if n.cluster == nil {
-		return nil
-	}
-	if _, err := parseDialable("executor", address); err != nil {
-		return err
-	}
-	if strings.Contains(address, "%") { // gRPC cannot parse it, and it means nothing on another host
-		return fmt.Errorf("the executor's address %s has an IPv6 zone; give --advertise an address without one", address)
-	}
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: connectTimeout}, Config: n.keys.clientConfig(executorRole)}
-	conn, err := dialer.DialContext(ctx, "tcp", address)
-	if err != nil {
-		return fmt.Errorf("the driver cannot dial the executor back at %s: %w; give --advertise an address that the driver can reach",
-			address, innermost(executorRole.explainHandshake(err)))
-	}
-	_ = conn.Close() // the handshake was the whole question
-	return nil
-}
-
-// innermost strips the layers that package net wraps around a cause, which repeat the address.
-func innermost(err error) error {
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
-	}
-	return err
 }

@@ -32,10 +32,10 @@ type Node struct {
 	membership *actor.PID
 
 	// Nil on a local node.
-	cluster *cluster.Cluster
-	links   *links
-	keys    *identity
-	hangUp  func() // closes the connections that peers made
+	cluster      *cluster.Cluster
+	links        *links
+	keys         *identity
+	closeInbound func() // closes the connections that peers made
 
 	closing     sync.Once
 	closed      chan struct{}
@@ -114,7 +114,7 @@ func (n *Node) Close() {
 		if n.cluster != nil {
 			// Cluster.Shutdown would sleep for seconds, or else leak goroutines.
 			n.links.close()
-			n.hangUp()
+			n.closeInbound()
 			n.cluster.Gossip.Shutdown()
 			n.cluster.Remote.Shutdown(false)
 		}

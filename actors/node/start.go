@@ -14,6 +14,8 @@ import (
 	"github.com/asynkron/protoactor-go/remote"
 	"github.com/rs/zerolog"
 	"google.golang.org/grpc"
+
+	"github.com/muster/muster/actors/internal/preauth"
 )
 
 // Config describes a cluster member.
@@ -53,7 +55,7 @@ func StartDriver(config Config) (*Node, error) {
 		return nil, err
 	}
 	config.Driver = ""
-	return start(config, driverRole, binding{listen: listen})
+	return start(config, driverRole, binding{listen: listen}, driverLimits())
 }
 
 // StartExecutor starts a member that will dial the driver on the first message to it, so the driver
@@ -63,10 +65,10 @@ func StartExecutor(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return start(config, executorRole, b)
+	return start(config, executorRole, b, executorLimits())
 }
 
-func start(config Config, own role, wanted binding) (*Node, error) {
+func start(config Config, own role, wanted binding, limits preauth.Limits) (*Node, error) {
 	keys, err := newIdentity(config.Secret, own)
 	if err != nil {
 		return nil, err
@@ -82,7 +84,7 @@ func start(config Config, own role, wanted binding) (*Node, error) {
 		}
 		n := newNode(config.Log)
 		n.keys = keys
-		if err = n.join(config, b); err == nil {
+		if err = n.join(config, b, limits); err == nil {
 			return n, nil
 		}
 		// Proto.Actor keeps only the text of a failed bind, so find the cause again.
@@ -94,7 +96,7 @@ func start(config Config, own role, wanted binding) (*Node, error) {
 }
 
 // join makes the node a cluster member that knows only itself.
-func (n *Node) join(config Config, b binding) error {
+func (n *Node) join(config Config, b binding, limits preauth.Limits) error {
 	peer, route := executorRole, func(target string) string { return target }
 	if config.Driver != "" {
 		peer, route = driverRole, func(string) string { return config.Driver }
@@ -113,9 +115,9 @@ func (n *Node) join(config Config, b binding) error {
 	remoting.EndpointWriterBatchSize = 256
 	remoting.MaxRetryCount = 1
 	remoting.DialOptions = append(dialOptions(n.keys, peer, route), grpc.WithStreamInterceptor(n.links.open))
-	life, hangUp := context.WithCancel(context.Background())
-	n.hangUp = hangUp
-	remoting.ServerOptions = append(serverOptions(life, n.keys), grpc.UnaryInterceptor(refuseUnary), grpc.StreamInterceptor(gate.intercept))
+	lifetime, closeInbound := context.WithCancel(context.Background())
+	n.closeInbound = closeInbound
+	remoting.ServerOptions = append(serverOptions(lifetime, n.keys, limits), grpc.UnaryInterceptor(refuseUnary), grpc.StreamInterceptor(gate.intercept))
 	if config.Services != nil {
 		remoting.ServerOptions = append(remoting.ServerOptions, grpc.UnknownServiceHandler(config.Services))
 	}

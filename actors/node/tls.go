@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/grpc/credentials"
 
+	"github.com/muster/muster/actors/internal/preauth"
 	"github.com/muster/muster/actors/internal/rpc"
 )
 
@@ -119,33 +120,42 @@ func (c clientCredentials) Clone() credentials.TransportCredentials {
 	return clientCredentials{c.TransportCredentials.Clone(), c.want}
 }
 
-// serverCredentials is TLS for gRPC that hangs up on every peer when life ends. Stopping a gRPC
-// server would otherwise wait for peers that are stuck in a handshake or have stopped reading.
+// serverCredentials is TLS for gRPC, and the first place where muster sees a connection, since
+// Proto.Actor owns the listener. It keeps each connection under the limiter until the handshake has
+// shown that the peer holds the secret.
+//
+// It also closes every connection when lifetime ends. Stopping a gRPC server would otherwise wait
+// for peers that are stuck in a handshake or have stopped reading.
 type serverCredentials struct {
 	credentials.TransportCredentials
-	life context.Context
+	lifetime context.Context
+	limiter  *preauth.Limiter
 }
 
 func (c serverCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	unhook := context.AfterFunc(c.life, func() { _ = raw.Close() })
-	conn, info, err := c.TransportCredentials.ServerHandshake(raw)
+	limited := c.limiter.Add(raw)
+	stopAfterFunc := context.AfterFunc(c.lifetime, func() { _ = limited.Close() })
+	conn, info, err := c.TransportCredentials.ServerHandshake(limited)
 	if err != nil {
-		unhook()
+		stopAfterFunc()
+		_ = limited.Close() // gRPC closes only raw, which would not free its place
 		return nil, nil, err
 	}
-	return hookedConn{conn, unhook}, info, nil
+	limited.Authenticated()
+	return serverConn{conn, stopAfterFunc}, info, nil
 }
 
 func (c serverCredentials) Clone() credentials.TransportCredentials {
-	return serverCredentials{c.TransportCredentials.Clone(), c.life}
+	return serverCredentials{c.TransportCredentials.Clone(), c.lifetime, c.limiter}
 }
 
-type hookedConn struct {
+// serverConn is an authenticated connection. Once it is closed, the lifetime no longer refers to it.
+type serverConn struct {
 	net.Conn
-	unhook func() bool
+	stopAfterFunc func() bool
 }
 
-func (c hookedConn) Close() error {
-	defer c.unhook()
+func (c serverConn) Close() error {
+	defer c.stopAfterFunc()
 	return c.Conn.Close()
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/muster/muster/actors/driver/internal/service"
+	"github.com/muster/muster/actors/internal/preauth"
 	"github.com/muster/muster/messages"
 )
 
@@ -31,6 +32,9 @@ const DefaultAddress = "127.0.0.1:7080"
 const (
 	headerTimeout = 10 * time.Second
 	idleTimeout   = 2 * time.Minute
+	// tokenTimeout is how long a connection has to send a request with the token. There is no limit
+	// on a whole request or answer, which would cut a long download.
+	tokenTimeout = 10 * time.Second
 )
 
 //go:embed static
@@ -76,37 +80,50 @@ type Server struct {
 
 // Start listens and serves.
 func Start(cfg Config) (*Server, error) {
+	most := 256
+	if cfg.Local {
+		most = 16 // this process also runs the tasks, which take all but a few dozen descriptors
+	}
 	s := &Server{Config: cfg}
-	g := &guard{token: cfg.Token, names: cfg.Names}
-	secure, err := cfg.tlsConfig()
-	if err != nil {
+	if err := s.serve(preauth.Limits{Conns: preauth.DescriptorShare(16, most), Timeout: tokenTimeout}, s.routes()); err != nil {
 		return nil, err
 	}
-	listener, err := cfg.listen()
+	return s, nil
+}
+
+// serve listens, and passes the requests that the guard lets through to routes.
+func (s *Server) serve(limits preauth.Limits, routes http.Handler) error {
+	g := &guard{token: s.Token, names: s.Names}
+	secure, err := s.tlsConfig()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	host, port := cfg.hostName(), strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	listener, err := s.listen()
+	if err != nil {
+		return err
+	}
+	listener = preauth.Listen(listener, limits)
+	host, port := s.hostName(), strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 	scheme := "http"
 	if secure != nil {
 		scheme, listener, g.certificate = "https", tls.NewListener(listener, secure), secure.Certificates[0].Leaf
 	}
-	g.names, g.cookie, g.next = append([]string{host}, g.names...), "muster-"+port, s.routes()
-	s.link = scheme + "://" + net.JoinHostPort(linkHost(host, g.certificate), port) + "/?token=" + cfg.Token
+	g.names, g.cookie, g.next = append([]string{host}, g.names...), "muster-"+port, routes
+	s.link = scheme + "://" + net.JoinHostPort(linkHost(host, g.certificate), port) + "/?token=" + s.Token
 
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	s.http = &http.Server{
-		Handler: g, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
-		ErrorLog: log.New(debugWriter{cfg.Log}, "", 0),
+		Handler: g, ConnContext: withConn, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
+		ErrorLog: log.New(debugWriter{s.Log}, "", 0),
 	}
 	s.workers.Go(func() {
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			cfg.Log.Error().Err(err).Msg("the web page is no longer served")
+			s.Log.Error().Err(err).Msg("the web page is no longer served")
 		}
 	})
 	s.workers.Go(func() { s.sample(ctx) })
-	return s, nil
+	return nil
 }
 
 // Link opens the page. It holds the token.
