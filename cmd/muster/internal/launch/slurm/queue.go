@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/muster/muster/cmd/muster/internal/launch/sizing"
 )
 
@@ -49,12 +51,15 @@ func (q *queue) claim() (err error) {
 	if err != nil {
 		return fmt.Errorf("%w; give --log-dir a folder that you and the nodes can write to", err)
 	}
-	// Any other error is from a file system without locks, which many clusters have.
-	for end := time.Now().Add(lockPatience); errors.Is(syscall.Flock(int(q.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK); time.Sleep(lockPoll) {
-		if time.Now().After(end) {
-			_ = q.lock.Close()
-			return errors.New("another launcher is running for this driver; to run both, give each a --name")
+	_, err = backoff.Retry(context.Background(), func() (struct{}, error) {
+		if err := syscall.Flock(int(q.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+			return struct{}{}, err
 		}
+		return struct{}{}, nil // any other error is from a file system without locks, which many clusters have
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(lockPoll)), backoff.WithMaxElapsedTime(lockPatience))
+	if err != nil {
+		_ = q.lock.Close()
+		return errors.New("another launcher is running for this driver; to run both, give each a --name")
 	}
 	return nil
 }
