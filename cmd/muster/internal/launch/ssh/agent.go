@@ -146,8 +146,9 @@ func (a *agent) runTunnelled(ctx context.Context, cfg executor.Config) error {
 	}
 	cfg.Driver, cfg.Listen, cfg.Advertise = toDriver.Addr().String(), own.Addr().String(), a.orders.Advertise
 	cfg.OnJoin = func(id string) { go a.report(joined{ID: id}) }
-	go relay(toDriver, a.tunnel.Open)
-	go relay(a.tunnel, dialer(cfg.Listen))
+	relay := newRelay(1)
+	go relay.serve(toDriver, a.tunnel.Open)
+	go relay.serve(a.tunnel, dialer(cfg.Listen))
 	_ = own.Close()
 	return executor.Run(ctx, cfg)
 }

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/hashicorp/yamux"
 
 	"github.com/muster/muster/cmd/muster/internal/launch"
@@ -23,7 +24,8 @@ const (
 	// startsAtOnce bounds the hosts that are being logged in to or copied to.
 	startsAtOnce = 64
 	// The pause before a host is tried again doubles from firstPause. It grows further for a host that
-	// has never worked, whose server may ban those who keep failing.
+	// has never worked, whose server may ban those who keep failing. Each pause is partly random, so that
+	// hosts that failed together, as behind one gateway, do not all log in again together.
 	firstPause        = 500 * time.Millisecond
 	longestPause      = 30 * time.Second
 	longestFirstPause = 5 * time.Minute
@@ -50,6 +52,7 @@ type Config struct {
 type Fleet struct {
 	Config
 	binary *binary
+	relay  *relay
 	starts chan struct{}
 	stop   context.CancelFunc
 
@@ -68,6 +71,7 @@ func Start(ctx context.Context, cfg Config) (*Fleet, error) {
 	if f.binary, err = openBinary(); err != nil {
 		return nil, fmt.Errorf("cannot read muster's own binary: %w", err)
 	}
+	f.relay = newRelay(len(cfg.Logins))
 	f.noteJoin = sync.OnceFunc(func() { close(f.firstJoin) })
 	ctx, f.stop = context.WithCancel(ctx)
 	var trying, running sync.WaitGroup
@@ -157,13 +161,16 @@ func (h *host) keep(ctx context.Context, near string) {
 		return
 	}
 	defer h.door.Close()
-	go relay(h.door, func() (net.Conn, error) {
+	go h.fleet.relay.serve(h.door, func() (net.Conn, error) {
 		if tunnel := h.tunnel.Load(); tunnel != nil {
 			return tunnel.Open()
 		}
 		return nil, net.ErrClosed
 	})
-	for pause := firstPause; ; pause *= 2 {
+	pauses := &backoff.ExponentialBackOff{
+		InitialInterval: firstPause, MaxInterval: longestFirstPause, Multiplier: 2, RandomizationFactor: backoff.DefaultRandomizationFactor,
+	}
+	for {
 		began := time.Now()
 		h.fleet.starts <- struct{}{}
 		err := h.try(ctx)
@@ -178,15 +185,17 @@ func (h *host) keep(ctx context.Context, near string) {
 			h.say("%v", err)
 		}
 		h.noteTried()
-		if pause = min(pause, longestFirstPause); h.joinedAt.After(began) && time.Since(h.joinedAt) > longestPause {
-			pause = firstPause
-		} else if !h.joinedAt.IsZero() {
-			pause = min(pause, longestPause)
+		if h.joinedAt.After(began) {
+			// A host that worked for the first time, or for a good while, starts again from the shortest pause.
+			if pauses.MaxInterval != longestPause || time.Since(h.joinedAt) > longestPause {
+				pauses.Reset()
+			}
+			pauses.MaxInterval = longestPause
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-time.After(pauses.NextBackOff()):
 		}
 	}
 }

@@ -121,7 +121,7 @@ func (h *host) supervise(ctx context.Context, from io.Reader, to io.Writer) erro
 		_ = control.Close()
 	})()
 	h.tunnel.Store(tunnel)
-	go relay(tunnel, dialer(h.fleet.Cluster.Driver))
+	go h.fleet.relay.serve(tunnel, dialer(h.fleet.Cluster.Driver))
 
 	reports := json.NewDecoder(control)
 	var arrived arrival

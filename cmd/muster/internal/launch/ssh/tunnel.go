@@ -1,7 +1,6 @@
 package ssh
 
 import (
-	"context"
 	"io"
 	"net"
 	"time"
@@ -14,7 +13,6 @@ const (
 	pingInterval = 10 * time.Second
 	silence      = time.Minute
 	window       = 2 << 20
-	dialTimeout  = 10 * time.Second
 )
 
 // The first stream of a tunnel carries these messages, in this order, as JSON. The launcher closes
@@ -53,33 +51,4 @@ func openTunnel(side func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, er
 	config.KeepAliveInterval, config.ConnectionWriteTimeout, config.MaxStreamWindowSize = pingInterval, silence, window
 	config.LogOutput = io.Discard
 	return side(near, config)
-}
-
-// relay joins each connection that arrives to one that it makes, until the listener is closed.
-// What crosses is under the cluster's TLS, so a relay's port gives a stranger nothing.
-func relay(from net.Listener, dial func() (net.Conn, error)) {
-	for {
-		arrived, err := from.Accept()
-		if err != nil {
-			return
-		}
-		go func() {
-			defer arrived.Close()
-			onward, err := dial()
-			if err != nil {
-				return // the peer sees its connection closed, and tries again
-			}
-			defer onward.Close()
-			ended := make(chan struct{}, 2)
-			go func() { _, _ = io.Copy(arrived, onward); ended <- struct{}{} }()
-			go func() { _, _ = io.Copy(onward, arrived); ended <- struct{}{} }()
-			<-ended
-		}()
-	}
-}
-
-func dialer(address string) func() (net.Conn, error) {
-	return func() (net.Conn, error) {
-		return (&net.Dialer{Timeout: dialTimeout}).DialContext(context.Background(), "tcp", address)
-	}
 }
