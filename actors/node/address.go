@@ -102,7 +102,7 @@ func parseAdvertised(address string) (hostPort, error) {
 func routeTo(driver string) (string, error) {
 	conn, err := net.Dial("udp", driver)
 	if err != nil {
-		return "", rpc.Errorf(rpc.ErrUnreachable, "cannot reach the driver at %s: %v; check that --driver is right", driver, innermost(err))
+		return "", rpc.Errorf(rpc.ErrUnreachable, "cannot reach the driver at %s: %v; check that --driver is right", driver, rootCause(err))
 	}
 	defer conn.Close()
 	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap().String(), nil
@@ -112,7 +112,7 @@ func routeTo(driver string) (string, error) {
 func tryListen(address hostPort) (int, error) {
 	listener, err := net.Listen("tcp", address.String())
 	if err != nil {
-		return 0, fmt.Errorf("cannot listen on %s: %w; choose another with --listen", address, innermost(err))
+		return 0, fmt.Errorf("cannot listen on %s: %w; choose another with --listen", address, rootCause(err))
 	}
 	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
 }

@@ -3,27 +3,27 @@ package node
 // throughput is how many messages an actor handles before it lets other goroutines run.
 const throughput = 300
 
-// resident runs one mailbox on a goroutine of its own. Proto.Actor's dispatcher starts a new one
+// dedicatedDispatcher runs one mailbox on a goroutine of its own. Proto.Actor's dispatcher starts a new one
 // for each burst, and growing its stack again costs more than handling a message does.
-type resident chan func()
+type dedicatedDispatcher chan func()
 
-// newResident serves until done is closed.
-func newResident(done <-chan struct{}) resident {
-	turns := make(resident, 1)
+// newDedicatedDispatcher serves until done is closed.
+func newDedicatedDispatcher(done <-chan struct{}) dedicatedDispatcher {
+	runs := make(dedicatedDispatcher, 1)
 	go func() {
 		for {
 			select {
-			case turn := <-turns:
-				turn()
+			case run := <-runs:
+				run()
 			case <-done:
 				return
 			}
 		}
 	}()
-	return turns
+	return runs
 }
 
-// Schedule never blocks, since a mailbox asks for no second turn before the first has begun.
-func (r resident) Schedule(turn func()) { r <- turn }
+// Schedule never blocks, since a mailbox does not ask to be run again before its last run has begun.
+func (d dedicatedDispatcher) Schedule(run func()) { d <- run }
 
-func (resident) Throughput() int { return throughput }
+func (dedicatedDispatcher) Throughput() int { return throughput }

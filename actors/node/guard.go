@@ -73,7 +73,7 @@ func (s *guardedStream) RecvMsg(into any) error {
 		s.guard.log.Warn().Err(err).Msg("refused a peer's messages; is it another version of muster?")
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
-	s.guard.readdress(batch)
+	s.guard.rewriteAddresses(batch)
 	return nil
 }
 
@@ -96,18 +96,18 @@ func checkBatch(batch *remote.MessageBatch) error {
 			return fmt.Errorf("serializer %d is not allowed", envelope.SerializerId)
 		}
 		// Senders count from 1, and 0 is none.
-		if !below(envelope.TypeId, len(batch.TypeNames)) || !below(envelope.Target, len(batch.Targets)) || !below(envelope.Sender, len(batch.Senders)+1) {
+		if !inRange(envelope.TypeId, len(batch.TypeNames)) || !inRange(envelope.Target, len(batch.Targets)) || !inRange(envelope.Sender, len(batch.Senders)+1) {
 			return errors.New("an index is out of range")
 		}
 	}
 	return nil
 }
 
-func below(index int32, limit int) bool { return index >= 0 && int(index) < limit }
+func inRange(index int32, limit int) bool { return index >= 0 && int(index) < limit }
 
-// readdress puts addresses in this node's terms. A target in another spelling would be forwarded
+// rewriteAddresses puts addresses in this node's terms. A target in another spelling would be forwarded
 // to this node for ever, and the driver's name for itself may mean nothing to an executor.
-func (g *guard) readdress(batch *remote.MessageBatch) {
+func (g *guard) rewriteAddresses(batch *remote.MessageBatch) {
 	for _, target := range batch.Targets {
 		target.Address = g.system.Address()
 	}

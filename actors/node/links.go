@@ -24,25 +24,27 @@ const (
 
 var errClosed = errors.New("the node is closed")
 
-// links owns the streams that Proto.Actor's endpoint writers open. Left alone, a writer sleeps for
-// two seconds after a failed dial, and reports its own closing as a failure, which ends its
-// successor. Here each failure is reported once, at once.
+// links owns the outgoing gRPC streams. Proto.Actor sends to each peer through an actor, the endpoint
+// writer, which opens one stream; a link wraps that stream.
+//
+// Left alone, a writer sleeps for two seconds after a failed dial. It also reports its own closing
+// as a failure, which ends the writer that replaced it. Here each failure is reported once, at once.
 type links struct {
 	events *eventstream.EventStream
 	report func(address string, cause error)
 
-	mu      sync.Mutex
-	live    map[string][]*link // more than one only while a writer is being replaced
-	resting map[string]chan struct{}
-	closed  bool
+	mu          sync.Mutex
+	live        map[string][]*link       // more than one only while a writer is being replaced
+	redialAfter map[string]chan struct{} // closed when an address that failed may be dialled again
+	closed      bool
 }
 
 // newLinks must be called before remoting starts, so that it hears of an endpoint's end first.
 func newLinks(events *eventstream.EventStream, report func(address string, cause error)) *links {
-	ls := &links{events: events, report: report, live: map[string][]*link{}, resting: map[string]chan struct{}{}}
+	ls := &links{events: events, report: report, live: map[string][]*link{}, redialAfter: map[string]chan struct{}{}}
 	events.Subscribe(func(event any) {
 		if ended, ok := event.(*remote.EndpointTerminatedEvent); ok {
-			ls.retireAll(ended.Address)
+			ls.removeAll(ended.Address)
 		}
 	})
 	return ls
@@ -54,28 +56,28 @@ func (ls *links) open(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.Cli
 ) (grpc.ClientStream, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	l := &link{links: ls, address: conn.Target(), cancel: cancel}
-	rest, err := ls.add(l)
+	pause, err := ls.add(l)
 	if err != nil {
 		cancel()
 		ls.terminate(l.address)
-		abandon(err)
+		stopWriter(err)
 	}
-	if rest != nil {
+	if pause != nil {
 		select {
-		case <-rest:
+		case <-pause:
 		case <-ctx.Done():
 		}
 	}
 	if l.ClientStream, err = streamer(ctx, desc, conn, method, options...); err != nil {
 		l.fail(err)
-		abandon(err)
+		stopWriter(err)
 	}
 	return l, nil
 }
 
-// abandon stops an endpoint writer that has not connected. Given an error it would sleep, whereas
+// stopWriter stops an endpoint writer that has not connected. Given an error it would sleep, whereas
 // after a panic its supervisor stops it at once, which closes its connection.
-func abandon(cause error) { panic(cause) }
+func stopWriter(cause error) { panic(cause) }
 
 // add records a link, and returns a channel to wait on if its address failed a moment ago.
 func (ls *links) add(l *link) (<-chan struct{}, error) {
@@ -85,11 +87,11 @@ func (ls *links) add(l *link) (<-chan struct{}, error) {
 		return nil, errClosed
 	}
 	ls.live[l.address] = append(ls.live[l.address], l)
-	return ls.resting[l.address], nil
+	return ls.redialAfter[l.address], nil
 }
 
-// retire forgets a link, and reports whether it was still live.
-func (ls *links) retire(l *link) bool {
+// remove forgets a link, and reports whether it was still live.
+func (ls *links) remove(l *link) bool {
 	defer l.cancel()
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
@@ -106,7 +108,7 @@ func (ls *links) retire(l *link) bool {
 	return true
 }
 
-func (ls *links) retireAll(address string) {
+func (ls *links) removeAll(address string) {
 	ls.mu.Lock()
 	all := ls.live[address]
 	delete(ls.live, address)
@@ -116,15 +118,16 @@ func (ls *links) retireAll(address string) {
 	}
 }
 
-func (ls *links) rest(address string) {
+// delayRedial makes new links to an address wait until redialPause has passed.
+func (ls *links) delayRedial(address string) {
 	over := make(chan struct{})
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	ls.resting[address] = over
+	ls.redialAfter[address] = over
 	time.AfterFunc(redialPause, func() {
 		ls.mu.Lock()
 		defer ls.mu.Unlock()
-		delete(ls.resting, address)
+		delete(ls.redialAfter, address)
 		close(over)
 	})
 }
@@ -153,9 +156,10 @@ type link struct {
 	connected bool // the peer has answered the handshake
 }
 
+// fail ends a broken link and reports it, unless it has ended already.
 func (l *link) fail(cause error) {
-	if l.links.retire(l) {
-		l.links.rest(l.address)
+	if l.links.remove(l) {
+		l.links.delayRedial(l.address)
 		l.links.terminate(l.address)
 		l.links.report(l.address, cause) // last, so that a resend finds a new endpoint
 	}
@@ -168,7 +172,7 @@ func (l *link) SendMsg(message any) error {
 		return nil
 	}
 	for rest := batch.Envelopes; len(rest) > 0; {
-		count := fitting(rest)
+		count := countFitting(rest)
 		part := &remote.MessageBatch{TypeNames: batch.TypeNames, Targets: batch.Targets, Senders: batch.Senders, Envelopes: rest[:count]}
 		if err := l.ClientStream.SendMsg(&remote.RemoteMessage{MessageType: &remote.RemoteMessage_MessageBatch{MessageBatch: part}}); err != nil {
 			l.fail(err)
@@ -179,8 +183,8 @@ func (l *link) SendMsg(message any) error {
 	return nil
 }
 
-// fitting counts the leading envelopes that fit in one batch, which is at least one.
-func fitting(envelopes []*remote.MessageEnvelope) int {
+// countFitting counts the leading envelopes that fit in one batch, which is at least one.
+func countFitting(envelopes []*remote.MessageEnvelope) int {
 	size := 0
 	for i, envelope := range envelopes {
 		if size += len(envelope.MessageData); size > batchBytes && i > 0 {
@@ -198,13 +202,13 @@ func (l *link) RecvMsg(message any) error {
 	}
 	l.fail(err)
 	if !l.connected {
-		abandon(err)
+		stopWriter(err)
 	}
 	return io.EOF // the one error that the writer does not report
 }
 
 // CloseSend is how a writer that is stopping ends its stream.
 func (l *link) CloseSend() error {
-	l.links.retire(l)
+	l.links.remove(l)
 	return nil
 }

@@ -71,26 +71,26 @@ type (
 // membership is the actor that owns the member list. An update takes tens of milliseconds at a
 // thousand members, so changes that arrive meanwhile share the next one.
 type membership struct {
-	view      view
+	topology  topology
 	addressOf map[string]string
 	idAt      map[string]string
 
-	changed   map[string]bool // ids that joined or left since the last update
-	answers   []admit
-	scheduled bool
+	changed    map[string]bool // ids that joined or left since the last update
+	unanswered []admit
+	scheduled  bool
 }
 
-func (n *Node) startMembership(v view, options ...actor.PropsOption) {
-	m := &membership{view: v, addressOf: map[string]string{}, idAt: map[string]string{}, changed: map[string]bool{}}
+func (n *Node) startMembership(t topology, options ...actor.PropsOption) {
+	m := &membership{topology: t, addressOf: map[string]string{}, idAt: map[string]string{}, changed: map[string]bool{}}
 	n.membership = n.system.Root.SpawnPrefix(n.props(m, options...), "membership")
 }
 
 func (m *membership) Receive(ctx actor.Context) {
 	switch message := ctx.Message().(type) {
 	case admit:
-		m.add(ctx, message.member.ID, m.view.address(message.member))
+		m.add(ctx, message.member.ID, m.topology.address(message.member))
 		if message.notify != nil {
-			m.answers = append(m.answers, message)
+			m.unanswered = append(m.unanswered, message)
 		}
 		m.schedule(ctx)
 	case evict:
@@ -111,7 +111,7 @@ func (m *membership) add(ctx actor.Context, id, address string) {
 		m.remove(ctx, holder)
 	}
 	m.remove(ctx, id)
-	m.touch(ctx, id)
+	m.markChanged(ctx, id)
 	m.addressOf[id], m.idAt[address] = address, id
 }
 
@@ -120,14 +120,14 @@ func (m *membership) remove(ctx actor.Context, id string) {
 	if !known {
 		return
 	}
-	m.touch(ctx, id)
+	m.markChanged(ctx, id)
 	delete(m.addressOf, id)
 	delete(m.idAt, address)
 }
 
-// touch notes a coming change. Two changes of one id would cancel out within an update, so the
+// markChanged notes a coming change. Two changes of one id would cancel out within an update, so the
 // earlier one is published first.
-func (m *membership) touch(ctx actor.Context, id string) {
+func (m *membership) markChanged(ctx actor.Context, id string) {
 	if m.changed[id] {
 		m.publish(ctx)
 	}
@@ -144,11 +144,11 @@ func (m *membership) schedule(ctx actor.Context) {
 
 func (m *membership) publish(ctx actor.Context) {
 	if len(m.changed) > 0 {
-		m.view.update(m.addressOf)
+		m.topology.update(m.addressOf)
 		clear(m.changed)
 	}
-	for _, answer := range m.answers {
+	for _, answer := range m.unanswered {
 		ctx.Send(answer.notify, Admitted{ID: answer.member.ID})
 	}
-	m.answers = nil
+	m.unanswered = nil
 }

@@ -53,7 +53,7 @@ func init() { cmap.SHARD_COUNT = 1 }
 func Local(log zerolog.Logger) *Node {
 	n := newNode(log)
 	// Run on the caller's goroutine, so that Admit is confirmed before it returns.
-	n.startMembership(&localView{node: n}, actor.WithDispatcher(actor.NewSynchronizedDispatcher(throughput)))
+	n.startMembership(&localTopology{node: n}, actor.WithDispatcher(actor.NewSynchronizedDispatcher(throughput)))
 	return n
 }
 
@@ -75,7 +75,7 @@ func (n *Node) Address() string { return n.system.Address() }
 // Spawn starts an actor, which Close stops. If it or a child of it panics, the panic is logged
 // and the process exits with status 255.
 func (n *Node) Spawn(name string, a actor.Actor) (*actor.PID, error) {
-	pid, err := n.system.Root.SpawnNamed(n.props(a, actor.WithDispatcher(newResident(n.closed))), name)
+	pid, err := n.system.Root.SpawnNamed(n.props(a, actor.WithDispatcher(newDedicatedDispatcher(n.closed))), name)
 	if err != nil {
 		return nil, fmt.Errorf("start actor %q: %w", name, err)
 	}

@@ -53,10 +53,10 @@ func (n *Node) Reach(ctx context.Context, address string) error {
 		err = lastFailure // it says more than that the time is up
 	}
 	if isShortage(err) {
-		return rpc.Errorf(rpc.ErrUnavailable, "the driver cannot dial the executor back just now: %v", innermost(err))
+		return rpc.Errorf(rpc.ErrUnavailable, "the driver cannot dial the executor back just now: %v", rootCause(err))
 	}
 	return fmt.Errorf("the driver cannot dial the executor back at %s: %w; give --advertise an address that the driver can reach",
-		address, innermost(executorRole.explainHandshake(err)))
+		address, rootCause(executorRole.explainHandshake(err)))
 }
 
 // isDrop reports whether the peer accepted a connection and then closed it without giving a reason.
@@ -73,8 +73,8 @@ func isAny(err error, targets ...error) bool {
 	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
-// innermost strips the layers that package net wraps around a cause, which repeat the address.
-func innermost(err error) error {
+// rootCause strips the layers that package net wraps around a cause, which repeat the address.
+func rootCause(err error) error {
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}

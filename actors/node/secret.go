@@ -56,7 +56,7 @@ func ParseSecret(text string) (Secret, error) {
 
 // LoadSecret reads a secret from a file. If there is none, the error matches fs.ErrNotExist.
 func LoadSecret(path string) (Secret, error) {
-	text, err := readStart(path)
+	text, err := readPrefix(path)
 	if err != nil {
 		return Secret{}, fmt.Errorf("cannot read the secret: %w; %s", err, whereIsSecret)
 	}
@@ -67,7 +67,7 @@ func LoadSecret(path string) (Secret, error) {
 	return secret, nil
 }
 
-func readStart(path string) ([]byte, error) {
+func readPrefix(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -83,14 +83,14 @@ func EnsureSecret(path string) (Secret, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return secret, err
 	}
-	if err := createWhole(path, NewSecret().Text()+"\n"); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := createAtomically(path, NewSecret().Text()+"\n"); err != nil && !errors.Is(err, fs.ErrExist) {
 		return Secret{}, fmt.Errorf("cannot create the secret %s: %w; choose a folder that you can write to", path, err)
 	}
 	return LoadSecret(path)
 }
 
-// createWhole makes a private file appear with all of its text, durably, unless it exists.
-func createWhole(path, text string) error {
+// createAtomically makes a private file appear with all of its text, durably, unless it exists.
+func createAtomically(path, text string) error {
 	folder := filepath.Dir(path)
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err

@@ -105,7 +105,7 @@ func (n *Node) join(config Config, b binding, limits preauth.Limits) error {
 		n.log.Debug().Str("address", route(target)).Err(cause).Msg("connection dropped")
 		n.broadcast(Dropped{Address: route(target)})
 	})
-	gate := &guard{system: n.system, log: n.log, onExecutor: peer == driverRole}
+	streamGuard := &guard{system: n.system, log: n.log, onExecutor: peer == driverRole}
 
 	remoting := remote.Configure(b.listen.libraryHost(), b.listen.port)
 	if b.advertise.host != "" {
@@ -117,12 +117,12 @@ func (n *Node) join(config Config, b binding, limits preauth.Limits) error {
 	remoting.DialOptions = append(dialOptions(n.keys, peer, route), grpc.WithStreamInterceptor(n.links.open))
 	lifetime, closeInbound := context.WithCancel(context.Background())
 	n.closeInbound = closeInbound
-	remoting.ServerOptions = append(serverOptions(lifetime, n.keys, limits), grpc.UnaryInterceptor(refuseUnary), grpc.StreamInterceptor(gate.intercept))
+	remoting.ServerOptions = append(serverOptions(lifetime, n.keys, limits), grpc.UnaryInterceptor(refuseUnary), grpc.StreamInterceptor(streamGuard.intercept))
 	if config.Services != nil {
 		remoting.ServerOptions = append(remoting.ServerOptions, grpc.UnknownServiceHandler(config.Services))
 	}
 
-	settings := cluster.Configure("muster", seedProvider{}, &driverLookup{onExecutor: gate.onExecutor}, remoting)
+	settings := cluster.Configure("muster", seedProvider{}, &driverLookup{onExecutor: streamGuard.onExecutor}, remoting)
 	settings.GossipInterval = 100 * 365 * 24 * time.Hour // off: it would connect everybody to everybody
 	n.cluster = cluster.New(n.system, settings)
 	if err := startMember(n.cluster); err != nil {
@@ -133,7 +133,7 @@ func (n *Node) join(config Config, b binding, limits preauth.Limits) error {
 	} else if b.listen.port != 0 {
 		awaitServing(b.listen.String())
 	}
-	n.startMembership(newClusterView(n, config.Driver))
+	n.startMembership(newClusterTopology(n, config.Driver))
 	return nil
 }
 
@@ -168,7 +168,8 @@ func awaitServing(address string) {
 // driver, and the membership actor feeds the member list.
 type seedProvider struct{}
 
-// StartMember is the last thing that Cluster.StartMember does before it sleeps for a second.
+// StartMember ends the goroutine that calls it. Cluster.StartMember has finished its work by then,
+// and would only go on to sleep for a second.
 func (seedProvider) StartMember(*cluster.Cluster) error {
 	runtime.Goexit()
 	return nil

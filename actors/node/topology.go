@@ -8,11 +8,16 @@ import (
 	"github.com/asynkron/protoactor-go/remote"
 )
 
-// view is where the membership actor publishes the member list.
-type view interface {
-	// address is the address under which a member is listed. It holds one member at a time.
+// topology is where the membership actor publishes the member list: Proto.Actor's MemberList on a
+// cluster, or a stand-in on a local node. Only that actor calls it, so calls never overlap.
+type topology interface {
+	// address returns the address under which a member is listed, and changes nothing. Only one
+	// member can have an address, so the caller removes the earlier of two that get the same one.
 	address(Member) string
-	// update replaces the list, and returns once the change has been announced.
+	// update replaces the list with addressOf, which maps each member's id to its address and leaves
+	// out this node. It cannot fail. When it returns, the connections to members that left have been
+	// told to close, and TopologyChanged is in the subscribers' mailboxes. The caller goes on
+	// changing the map, so update must not keep it.
 	update(addressOf map[string]string)
 }
 
@@ -21,48 +26,48 @@ func (n *Node) announce(change TopologyChanged, members int) {
 	n.broadcast(change)
 }
 
-// clusterView publishes to the cluster's MemberList, and announces the events that come of it.
-type clusterView struct {
+// clusterTopology publishes to the cluster's MemberList, and announces the events that come of it.
+type clusterTopology struct {
 	node *Node
 	self *cluster.Member
 	seed string // the driver's address, on an executor
 }
 
-func newClusterView(n *Node, seed string) *clusterView {
-	v := &clusterView{node: n, self: clusterMember(n.system.ID, n.Address()), seed: seed}
+func newClusterTopology(n *Node, seed string) *clusterTopology {
+	t := &clusterTopology{node: n, self: clusterMember(n.system.ID, n.Address()), seed: seed}
 	n.system.EventStream.Subscribe(func(event any) {
-		if topology, ok := event.(*cluster.ClusterTopology); ok {
-			n.announce(TopologyChanged{Joined: ids(topology.Joined), Left: ids(topology.Left)}, len(topology.Members))
+		if changed, ok := event.(*cluster.ClusterTopology); ok {
+			n.announce(TopologyChanged{Joined: ids(changed.Joined), Left: ids(changed.Left)}, len(changed.Members))
 		}
 	})
-	v.publish(nil)
-	return v
+	t.publish(nil)
+	return t
 }
 
-func (v *clusterView) address(member Member) string {
-	if v.seed != "" {
-		return v.seed
+func (t *clusterTopology) address(member Member) string {
+	if t.seed != "" {
+		return t.seed
 	}
 	return member.Address
 }
 
-func (v *clusterView) update(addressOf map[string]string) {
-	if v.seed != "" && len(addressOf) == 0 {
+func (t *clusterTopology) update(addressOf map[string]string) {
+	if t.seed != "" && len(addressOf) == 0 {
 		// The driver was given up, so do not trust the connection to it either.
-		v.node.system.EventStream.Publish(&remote.EndpointTerminatedEvent{Address: driverRoute})
+		t.node.system.EventStream.Publish(&remote.EndpointTerminatedEvent{Address: driverRoute})
 	}
-	v.publish(addressOf)
+	t.publish(addressOf)
 }
 
-func (v *clusterView) publish(addressOf map[string]string) {
-	members := append(make(cluster.Members, 0, len(addressOf)+1), v.self)
+func (t *clusterTopology) publish(addressOf map[string]string) {
+	members := append(make(cluster.Members, 0, len(addressOf)+1), t.self)
 	for id, address := range addressOf {
 		members = append(members, clusterMember(id, address))
 	}
-	v.node.cluster.MemberList.UpdateClusterTopology(members)
+	t.node.cluster.MemberList.UpdateClusterTopology(members)
 	// Proto.Actor blocks each id that leaves, for good, and copies that list on every change. Nothing
 	// else reads it, as gossip is off and the guard answers handshakes, so empty it.
-	*v.node.cluster.Remote.BlockList() = *remote.NewBlockList()
+	*t.node.cluster.Remote.BlockList() = *remote.NewBlockList()
 }
 
 // clusterMember lists no kinds, which would make each join rebuild a hash ring.
@@ -79,18 +84,18 @@ func ids(members []*cluster.Member) []string {
 	return result
 }
 
-// localView stands in for the member list on a node that has no cluster.
-type localView struct {
+// localTopology stands in for the member list on a node that has no cluster.
+type localTopology struct {
 	node *Node
 	last map[string]string
 }
 
-func (*localView) address(member Member) string { return member.Address }
+func (*localTopology) address(member Member) string { return member.Address }
 
-func (v *localView) update(addressOf map[string]string) {
-	change := TopologyChanged{Joined: missingFrom(v.last, addressOf), Left: missingFrom(addressOf, v.last)}
-	v.last = maps.Clone(addressOf)
-	v.node.announce(change, len(addressOf))
+func (t *localTopology) update(addressOf map[string]string) {
+	change := TopologyChanged{Joined: missingFrom(t.last, addressOf), Left: missingFrom(addressOf, t.last)}
+	t.last = maps.Clone(addressOf)
+	t.node.announce(change, len(addressOf))
 }
 
 func missingFrom(list, candidates map[string]string) []string {

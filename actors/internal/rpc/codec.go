@@ -15,8 +15,12 @@ type gogoCodec struct{}
 
 func init() { encoding.RegisterCodecV2(gogoCodec{}) }
 
+// gogoMessage is what the generator gives each type of package messages.
 type gogoMessage interface {
+	// Marshal encodes the message into a new slice, which belongs to the caller.
 	Marshal() ([]byte, error)
+	// Unmarshal decodes into the message, which should be empty. It copies what it keeps, so the
+	// caller may reuse the bytes.
 	Unmarshal([]byte) error
 }
 

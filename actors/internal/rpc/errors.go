@@ -75,8 +75,8 @@ func classify(err error) (codes.Code, error) {
 	return codes.DataLoss, ErrFailed
 }
 
-// flatten reduces a handler's error to what would survive the wire.
-func flatten(err error) error {
+// asRemoteError reduces a handler's error to what would survive the wire.
+func asRemoteError(err error) error {
 	_, code := classify(err)
 	return Errorf(code, "%v", err)
 }

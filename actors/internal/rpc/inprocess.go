@@ -11,36 +11,36 @@ const streamBuffer = 8
 
 // InProcess connects to a Mux in this process. Nothing is encoded or copied.
 func InProcess(mux *Mux) Conn {
-	life, end := context.WithCancel(context.Background())
-	return &inProcess{mux: mux, life: life, end: end}
+	lifetime, cancel := context.WithCancel(context.Background())
+	return &inProcess{mux: mux, lifetime: lifetime, cancel: cancel}
 }
 
 type inProcess struct {
-	mux  *Mux
-	life context.Context
-	end  context.CancelFunc
+	mux      *Mux
+	lifetime context.Context
+	cancel   context.CancelFunc
 }
 
 func (c *inProcess) Close() error {
-	c.end()
+	c.cancel()
 	return nil
 }
 
-// bind returns a context that also ends with the connection.
-func (c *inProcess) bind(ctx context.Context) (context.Context, context.CancelFunc) {
+// callContext returns a context that also ends with the connection.
+func (c *inProcess) callContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
-	if c.life.Err() != nil {
+	if c.lifetime.Err() != nil {
 		cancel()
 	}
-	unhook := context.AfterFunc(c.life, cancel)
+	stopAfterFunc := context.AfterFunc(c.lifetime, cancel)
 	return ctx, func() {
-		unhook()
+		stopAfterFunc()
 		cancel()
 	}
 }
 
 func (c *inProcess) call(ctx context.Context, method string, req any, _ func() any) (any, error) {
-	ctx, release := c.bind(ctx)
+	ctx, release := c.callContext(ctx)
 	defer release()
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -53,11 +53,11 @@ func (c *inProcess) call(ctx context.Context, method string, req any, _ func() a
 		resp, err = h.call(ctx, req)
 		return err
 	})
-	return resp, outcome(ctx, err)
+	return resp, callerError(ctx, err)
 }
 
-func (c *inProcess) open(ctx context.Context, method string) (clientPipe, error) {
-	ctx, release := c.bind(ctx)
+func (c *inProcess) open(ctx context.Context, method string) (clientMessageStream, error) {
+	ctx, release := c.callContext(ctx)
 	if err := ctx.Err(); err != nil {
 		release()
 		return nil, err
@@ -65,24 +65,24 @@ func (c *inProcess) open(ctx context.Context, method string) (clientPipe, error)
 	ch := &channels{ctx: ctx, requests: make(chan any, streamBuffer), responses: make(chan any, streamBuffer), done: make(chan struct{})}
 	go func() {
 		defer release()
-		ch.result = outcome(ctx, c.mux.run(method, func(h handler) error { return h.serve(ctx, handlerEnd{ch}) }))
+		ch.result = callerError(ctx, c.mux.run(method, func(h handler) error { return h.serve(ctx, inProcessServerStream{ch}) }))
 		if ch.result == nil {
 			ch.result = ctx.Err() // a handler that was told to stop has not finished
 		}
 		close(ch.done)
 	}()
-	return &callerEnd{channels: ch}, nil
+	return &inProcessClientStream{channels: ch}, nil
 }
 
-// outcome is what the caller sees of a handler's result.
-func outcome(ctx context.Context, err error) error {
+// callerError is what the caller sees of a handler's result.
+func callerError(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
 	}
-	return flatten(err)
+	return asRemoteError(err)
 }
 
 // channels joins the two ends of a stream.
@@ -105,11 +105,11 @@ func (c *channels) put(queue chan<- any, message any) error {
 	}
 }
 
-type handlerEnd struct{ *channels }
+type inProcessServerStream struct{ *channels }
 
-func (h handlerEnd) send(message any) error { return h.put(h.responses, message) }
+func (h inProcessServerStream) send(message any) error { return h.put(h.responses, message) }
 
-func (h handlerEnd) recv(func() any) (any, error) {
+func (h inProcessServerStream) recv(func() any) (any, error) {
 	select {
 	case message, ok := <-h.requests:
 		if !ok {
@@ -121,12 +121,12 @@ func (h handlerEnd) recv(func() any) (any, error) {
 	}
 }
 
-type callerEnd struct {
+type inProcessClientStream struct {
 	*channels
 	closed bool
 }
 
-func (c *callerEnd) send(message any) error {
+func (c *inProcessClientStream) send(message any) error {
 	if c.closed {
 		return errors.New("rpc: Send after CloseSend")
 	}
@@ -136,7 +136,7 @@ func (c *callerEnd) send(message any) error {
 	return nil
 }
 
-func (c *callerEnd) closeSend() error {
+func (c *inProcessClientStream) closeSend() error {
 	if !c.closed {
 		c.closed = true
 		close(c.requests)
@@ -144,7 +144,7 @@ func (c *callerEnd) closeSend() error {
 	return nil
 }
 
-func (c *callerEnd) recv(func() any) (any, error) {
+func (c *inProcessClientStream) recv(func() any) (any, error) {
 	select {
 	case message := <-c.responses:
 		return message, nil

@@ -2,10 +2,11 @@ package rpc
 
 import "context"
 
-// idleLines is how many streams stay open between calls.
-const idleLines = 8
+// maxIdleStreams is how many streams stay open between calls.
+const maxIdleStreams = 8
 
-// HandleLine registers a handler for the calls of a Lines. An error also ends the stream.
+// HandleLine registers a handler for calls that are made through Lines, where one stream carries
+// many requests, each followed by its answer. An error also ends the stream.
 func HandleLine[Req, Resp any](mux *Mux, method Method[Req, Resp], fn func(context.Context, *Req) (*Resp, error)) {
 	HandleStream(mux, method, func(ctx context.Context, stream ServerStream[Req, Resp]) error {
 		for {
@@ -24,42 +25,42 @@ func HandleLine[Req, Resp any](mux *Mux, method Method[Req, Resp], fn func(conte
 	})
 }
 
-// Lines makes calls of one method on streams that stay open, since opening one costs both ends
-// more than a short call does. The streams end with the connection. It is safe for concurrent use.
+// Lines is a pool of open streams for the calls of one method, since opening a stream costs both
+// ends more than a short call does. The streams end with the connection. It is safe for concurrent use.
 type Lines[Req, Resp any] struct {
 	conn   Conn
 	method Method[Req, Resp]
-	idle   chan line[Req, Resp]
+	idle   chan pooledStream[Req, Resp]
 }
 
-type line[Req, Resp any] struct {
+type pooledStream[Req, Resp any] struct {
 	stream *ClientStream[Req, Resp]
 	close  context.CancelFunc
 }
 
 // NewLines opens nothing yet.
 func NewLines[Req, Resp any](conn Conn, method Method[Req, Resp]) *Lines[Req, Resp] {
-	return &Lines[Req, Resp]{conn: conn, method: method, idle: make(chan line[Req, Resp], idleLines)}
+	return &Lines[Req, Resp]{conn: conn, method: method, idle: make(chan pooledStream[Req, Resp], maxIdleStreams)}
 }
 
 // Call is like the function Call, but may fail on a stream that was lost while it was idle.
 func (l *Lines[Req, Resp]) Call(ctx context.Context, req *Req) (resp *Resp, err error) {
-	var used line[Req, Resp]
-	var life context.Context
+	var used pooledStream[Req, Resp]
+	var lifetime context.Context
 	select {
 	case used = <-l.idle:
 	default:
-		life, used.close = context.WithCancel(context.Background())
+		lifetime, used.close = context.WithCancel(context.Background())
 	}
-	unhook := context.AfterFunc(ctx, used.close)
-	if life != nil {
-		used.stream, err = Open(life, l.conn, l.method)
+	stopAfterFunc := context.AfterFunc(ctx, used.close)
+	if lifetime != nil {
+		used.stream, err = Open(lifetime, l.conn, l.method)
 	}
 	if err == nil {
 		_ = used.stream.Send(req) // a failure is explained by Recv
 		resp, err = used.stream.Recv()
 	}
-	if unhook() && err == nil {
+	if stopAfterFunc() && err == nil {
 		select {
 		case l.idle <- used:
 			return resp, nil

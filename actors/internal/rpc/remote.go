@@ -17,8 +17,8 @@ import (
 const MaxMessageBytes = 16 << 20
 
 var (
-	bothWays    = &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
-	callOptions = []grpc.CallOption{
+	bidirectional = &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
+	callOptions   = []grpc.CallOption{
 		grpc.CallContentSubtype(gogoCodec{}.Name()),
 		grpc.MaxCallSendMsgSize(MaxMessageBytes),
 		grpc.MaxCallRecvMsgSize(MaxMessageBytes),
@@ -39,42 +39,42 @@ type remote struct {
 
 func (r *remote) Close() error { return r.conn.Close() }
 
-func (r *remote) stamp(ctx context.Context) context.Context {
+func (r *remote) withVersion(ctx context.Context) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, versionKey, r.version)
 }
 
-func (r *remote) call(ctx context.Context, method string, req any, blank func() any) (any, error) {
-	resp := blank()
-	return resp, r.explain(ctx, r.conn.Invoke(r.stamp(ctx), methodPrefix+method, req, resp, callOptions...))
+func (r *remote) call(ctx context.Context, method string, req any, newMessage func() any) (any, error) {
+	resp := newMessage()
+	return resp, r.translateError(ctx, r.conn.Invoke(r.withVersion(ctx), methodPrefix+method, req, resp, callOptions...))
 }
 
-func (r *remote) open(ctx context.Context, method string) (clientPipe, error) {
-	stream, err := r.conn.NewStream(r.stamp(ctx), bothWays, methodPrefix+method, callOptions...)
+func (r *remote) open(ctx context.Context, method string) (clientMessageStream, error) {
+	stream, err := r.conn.NewStream(r.withVersion(ctx), bidirectional, methodPrefix+method, callOptions...)
 	if err != nil {
-		return nil, r.explain(ctx, err)
+		return nil, r.translateError(ctx, err)
 	}
-	return &remoteEnd{ctx: ctx, remote: r, stream: stream}, nil
+	return &remoteClientStream{ctx: ctx, remote: r, stream: stream}, nil
 }
 
-type remoteEnd struct {
+type remoteClientStream struct {
 	ctx    context.Context
 	remote *remote
 	stream grpc.ClientStream
 }
 
-func (e *remoteEnd) send(message any) error {
-	return e.remote.explain(e.ctx, e.stream.SendMsg(message))
+func (e *remoteClientStream) send(message any) error {
+	return e.remote.translateError(e.ctx, e.stream.SendMsg(message))
 }
 
-func (e *remoteEnd) recv(blank func() any) (any, error) {
-	message, err := grpcPipe{e.stream}.recv(blank)
-	return message, e.remote.explain(e.ctx, err)
+func (e *remoteClientStream) recv(newMessage func() any) (any, error) {
+	message, err := grpcStream{e.stream}.recv(newMessage)
+	return message, e.remote.translateError(e.ctx, err)
 }
 
-func (e *remoteEnd) closeSend() error { return e.stream.CloseSend() }
+func (e *remoteClientStream) closeSend() error { return e.stream.CloseSend() }
 
-// explain turns an error of gRPC into one of this package.
-func (r *remote) explain(ctx context.Context, err error) error {
+// translateError turns an error of gRPC into one of this package.
+func (r *remote) translateError(ctx context.Context, err error) error {
 	if err == nil || errors.Is(err, io.EOF) {
 		return err
 	}
@@ -96,7 +96,7 @@ func (r *remote) explain(ctx context.Context, err error) error {
 	case code == codes.DeadlineExceeded, ctx.Err() != nil:
 		return context.DeadlineExceeded
 	case code == codes.Unavailable, code == codes.Canceled:
-		return r.explainConnection(text)
+		return r.translateConnectionError(text)
 	case code == codes.ResourceExhausted:
 		return Errorf(ErrInvalid, "a message is over the limit of %d MiB; send it in smaller parts", MaxMessageBytes>>20)
 	case code == codes.Unimplemented:
@@ -105,8 +105,8 @@ func (r *remote) explain(ctx context.Context, err error) error {
 	return Errorf(ErrFailed, "a call to the driver at %s failed: %s", r.address, text)
 }
 
-// explainConnection reads text, because gRPC keeps nothing else of a failed handshake.
-func (r *remote) explainConnection(text string) error {
+// translateConnectionError reads text, because gRPC keeps nothing else of a failed handshake.
+func (r *remote) translateConnectionError(text string) error {
 	switch {
 	case strings.Contains(text, ErrWrongSecret.Error()):
 		return Errorf(ErrWrongSecret, "wrong secret for the driver at %s; pass a copy of the file \"secret\" in its state folder with --secret-file", r.address)

@@ -29,7 +29,7 @@ type Mux struct {
 // handler serves one method. Only unary methods have call, which spares a caller in the same
 // process a goroutine.
 type handler struct {
-	serve func(context.Context, pipe) error
+	serve func(context.Context, messageStream) error
 	call  func(context.Context, any) (any, error)
 }
 
@@ -44,7 +44,7 @@ func HandleUnary[Req, Resp any](mux *Mux, method Method[Req, Resp], fn func(cont
 	}
 	mux.register(string(method), handler{
 		call: func(ctx context.Context, req any) (any, error) { return answer(ctx, req.(*Req)) },
-		serve: func(ctx context.Context, p pipe) error {
+		serve: func(ctx context.Context, p messageStream) error {
 			req, err := receive[Req](p)
 			if err != nil {
 				return err
@@ -62,7 +62,7 @@ func HandleUnary[Req, Resp any](mux *Mux, method Method[Req, Resp], fn func(cont
 // handler's context with it, when the handler returns or the caller leaves.
 func HandleStream[Req, Resp any](mux *Mux, method Method[Req, Resp], fn func(context.Context, ServerStream[Req, Resp]) error) {
 	mux.register(string(method), handler{
-		serve: func(ctx context.Context, p pipe) error { return fn(ctx, ServerStream[Req, Resp]{p}) },
+		serve: func(ctx context.Context, p messageStream) error { return fn(ctx, ServerStream[Req, Resp]{p}) },
 	})
 }
 
@@ -92,13 +92,20 @@ func (m *Mux) run(method string, use func(handler) error) (err error) {
 	return use(h)
 }
 
-// Conn leads to a Mux. Remote and InProcess make one. It is safe for concurrent use.
+// Conn is a client's connection to a Mux. Remote and InProcess make one. It is safe for concurrent use.
 type Conn interface {
-	// Close ends the connection and the streams on it.
+	// Close ends the connection. Calls and streams that are under way, and any later ones, fail with
+	// context.Canceled. Their handlers' contexts end, but Close does not wait for the handlers.
 	Close() error
 
-	call(ctx context.Context, method string, req any, blank func() any) (any, error)
-	open(ctx context.Context, method string) (clientPipe, error)
+	// call sends req to a unary method and waits for the answer, or until ctx ends. A transport that
+	// decodes calls newMessage for an empty answer to fill. An error matches ctx's error or one of this
+	// package's, and the answer is then meaningless. A request that the handler may have seen is
+	// never sent again, so after ErrUnreachable it has taken effect once or not at all.
+	call(ctx context.Context, method string, req any, newMessage func() any) (any, error)
+	// open starts a stream, and does not wait for the handler: a refusal or an unknown method comes
+	// from recv. The caller must end ctx once it is done, which frees the stream at both ends.
+	open(ctx context.Context, method string) (clientMessageStream, error)
 }
 
 // Call sends one request to a unary method and waits for the answer. It does not retry.
@@ -106,7 +113,7 @@ func Call[Req, Resp any](ctx context.Context, conn Conn, method Method[Req, Resp
 	if req == nil {
 		req = new(Req)
 	}
-	resp, err := conn.call(ctx, string(method), req, blank[Resp])
+	resp, err := conn.call(ctx, string(method), req, newMessage[Resp])
 	if err != nil {
 		return nil, err
 	}
@@ -122,5 +129,5 @@ func Open[Req, Resp any](ctx context.Context, conn Conn, method Method[Req, Resp
 		cancel()
 		return nil, err
 	}
-	return &ClientStream[Req, Resp]{pipe: p, cancel: cancel}, nil
+	return &ClientStream[Req, Resp]{messageStream: p, cancel: cancel}, nil
 }

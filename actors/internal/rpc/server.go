@@ -24,7 +24,7 @@ func (m *Mux) ServeGRPC(_ any, stream grpc.ServerStream) error {
 	path, _ := grpc.MethodFromServerStream(stream)
 	err := checkVersion(metadata.ValueFromIncomingContext(ctx, versionKey))
 	if err == nil {
-		err = m.run(strings.TrimPrefix(path, methodPrefix), func(h handler) error { return h.serve(ctx, grpcPipe{stream}) })
+		err = m.run(strings.TrimPrefix(path, methodPrefix), func(h handler) error { return h.serve(ctx, grpcStream{stream}) })
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -48,17 +48,17 @@ func checkVersion(sent []string) error {
 		protocolVersion, theirs)
 }
 
-// grpcPipe is either end of a gRPC stream.
-type grpcPipe struct {
+// grpcStream is either end of a gRPC stream.
+type grpcStream struct {
 	stream interface {
 		SendMsg(any) error
 		RecvMsg(any) error
 	}
 }
 
-func (p grpcPipe) send(message any) error { return p.stream.SendMsg(message) }
+func (p grpcStream) send(message any) error { return p.stream.SendMsg(message) }
 
-func (p grpcPipe) recv(blank func() any) (any, error) {
-	message := blank()
+func (p grpcStream) recv(newMessage func() any) (any, error) {
+	message := newMessage()
 	return message, p.stream.RecvMsg(message)
 }
