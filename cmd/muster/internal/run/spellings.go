@@ -52,6 +52,21 @@ var lacking = []struct{ names, nearest string }{
 	{"debug D", "use --dry-run, -v or `muster why`"},
 }
 
+// released lists the long spellings that each release added, oldest first. An abbreviation that a
+// release accepted keeps its meaning: --pre stays --prefer however many later options begin that way.
+// A new option needs no entry. Add one when a release is made, and never change the earlier ones.
+var released = []string{
+	`arg-file null delimiter no-run-if-empty max-args max-replace-args link xapply shuf colsep csv header
+	skip-first-line trim eof replace plus quote shell pipefail workdir wd env pipe spreadstdin block block-size
+	max-lines recstart recend remove-rec-sep rrs keep-order tag tagstring line-buffer lb line-buffered ungroup
+	stdout stderr json print-command bar eta progress dry-run dr jobs retries retry-delay timeout delay halt
+	halt-on-error ok-exit http joblog jl resume resume-failed cpus mem gpus resource have gpu-ids prefer require
+	locality-wait speculate gang estimate pool priority name after sshlogin sshloginfile slf ssh basefile bf
+	transferfile tf transfer-files return http-cert http-key http-insecure http-name max-procs xargs-replace
+	xargs-eof xargs-lines verbose arg-sep arg-file-sep pipe-part group no-keep-order no-k silent controlmaster
+	transfer trc will-cite nn no-notice gnu plain cleanup filter-hosts help`,
+}
+
 // spellings maps each way to write an option, bare, to its name.
 type spellings map[string]string
 
@@ -88,6 +103,29 @@ func (s spellings) matches(typed string) []string {
 	return slices.Compact(found)
 }
 
+// sole returns the option of muster's that a spelling matches, if it matches nothing else.
+func (s spellings) sole(typed string) (name string, ok bool) {
+	if found := s.matches(typed); len(found) == 1 && s[bare(found[0])] != "" {
+		return found[0], true
+	}
+	return "", false
+}
+
+// expand returns the option that an abbreviation means. It asks each release in turn, with the
+// spellings that it had, and the first to accept the abbreviation decides. Today's options come last.
+func (s spellings) expand(typed string, releases []string) (name string, ok bool) {
+	older := spellings{}
+	for _, added := range releases {
+		for spelling := range strings.FieldsSeq(added) {
+			older[bare(spelling)] = s[bare(spelling)]
+		}
+		if name, ok := older.sole(typed); ok {
+			return name, true
+		}
+	}
+	return s.sole(typed)
+}
+
 // resolve leaves alone a spelling that is not exactly one of muster's options.
 // Every start of muster asks it about every flag, so the usual answers come first.
 func (s spellings) resolve(_ *pflag.FlagSet, typed string) pflag.NormalizedName {
@@ -97,8 +135,8 @@ func (s spellings) resolve(_ *pflag.FlagSet, typed string) pflag.NormalizedName 
 	} else if s.startingWith(key) == nil {
 		return pflag.NormalizedName(typed)
 	}
-	if found := s.matches(typed); len(found) == 1 && s[bare(found[0])] != "" {
-		return pflag.NormalizedName(found[0])
+	if name, ok := s.expand(typed, released); ok {
+		return pflag.NormalizedName(name)
 	}
 	return pflag.NormalizedName(typed)
 }
