@@ -21,6 +21,8 @@ type attempt struct {
 	queued   bool
 	// pipelined says that it was launched into a queue, whether or not it has started.
 	pipelined bool
+	// vacated says that it has given back its room, though its end has not been reported.
+	vacated bool
 }
 
 func (a *attempt) kill(out *Decisions) {
@@ -135,6 +137,7 @@ func (m *TaskSetManager) begin(now time.Duration, p *placement) (id AttemptID, e
 	a.since, a.set, a.on, a.index, a.sibling = now, m, p.on, p.index, t.first
 	a.setPos, a.onPos = int32(len(m.attempts)), int32(len(p.on.attempts))
 	a.locality, a.queued, a.pipelined = p.locality, p.queued, p.queued
+	a.vacated = false
 	if len(m.attempts) == cap(m.attempts) {
 		m.attempts = slices.Grow(m.attempts, len(m.attempts))
 	}
@@ -207,10 +210,26 @@ func (m *TaskSetManager) end(slot int32, a *attempt) *task {
 	a.on.attempts[a.onPos], table.at(moved).onPos = moved, a.onPos
 	a.on.attempts = a.on.attempts[:len(a.on.attempts)-1]
 
+	if a.vacated {
+		m.vacated--
+	} else {
+		m.giveBackRoom(slot, a)
+	}
+	if a.locality >= RackLocal {
+		m.locality.remote--
+	}
+	table.remove(slot)
+	return t
+}
+
+// giveBackRoom returns what an attempt holds to its executor's offer, and takes
+// it out of the executor's queue and the set's share.
+func (m *TaskSetManager) giveBackRoom(slot int32, a *attempt) {
+	s := m.s
 	var devices []Device
 	if len(m.need.devices) > 0 {
-		devices = table.devices[slot]
-		delete(table.devices, slot)
+		devices = s.attempts.devices[slot]
+		delete(s.attempts.devices, slot)
 	}
 	a.on.offer.add(m.need, devices, 1)
 	s.cluster.markChanged(a.on)
@@ -218,13 +237,29 @@ func (m *TaskSetManager) end(slot int32, a *attempt) *task {
 		m.queued--
 		a.on.queued--
 	}
-	if a.locality >= RackLocal {
-		m.locality.remote--
-	}
 	m.addLoad(-m.weightOfAttempt())
-	table.remove(slot)
-	return t
 }
+
+// Vacate gives back the room of an attempt whose work is over but whose end
+// cannot be reported yet. The attempt stays, and ends as any other does, but
+// holds no cores, memory or devices and adds nothing to its set's share; it is
+// no straggler. It still counts toward MaxRunning. Repeating it does nothing.
+func (s *TaskScheduler) Vacate(id AttemptID) {
+	slot := s.attempts.find(id)
+	if slot == 0 || s.attempts.at(slot).vacated {
+		return
+	}
+	a := s.attempts.at(slot)
+	m := a.set
+	m.giveBackRoom(slot, a)
+	a.vacated, a.queued, a.on.stalled = true, false, false
+	m.vacated++
+	m.unmark(m.tasks.at(a.index))
+	m.refresh()
+}
+
+// occupying counts the set's attempts that have started and still hold their room.
+func (m *TaskSetManager) occupying() int { return len(m.attempts) - m.queued - m.vacated }
 
 // Started says that a queued attempt has begun to run.
 func (s *TaskScheduler) Started(now time.Duration, id AttemptID) {
@@ -263,4 +298,11 @@ func (s *TaskScheduler) Adopt(now time.Duration, id SetID, index int, on Executo
 	attempt, _ = m.begin(now, &p)
 	m.refresh()
 	return attempt, true
+}
+
+// Backdate says that an adopted attempt really started at since (which may be negative).
+func (s *TaskScheduler) Backdate(id AttemptID, since time.Duration) {
+	if slot := s.attempts.find(id); slot != 0 {
+		s.attempts.at(slot).since = since
+	}
 }

@@ -31,11 +31,11 @@ type Loss uint8
 // The kinds of loss.
 const (
 	// LossCrashed costs no attempt, but counts toward Config.MaxExecutorLosses for
-	// the attempts that had started, unless the executor was draining.
+	// the attempts that had started and were not vacated, unless the executor was draining.
 	LossCrashed Loss = iota
 	// LossClean counts toward nothing.
 	LossClean
-	// LossCausedByTask is a counted failure of each started attempt.
+	// LossCausedByTask is a counted failure of each started attempt that was not vacated.
 	LossCausedByTask
 )
 
@@ -194,13 +194,13 @@ func (s *TaskScheduler) ExecutorLost(now time.Duration, id ExecutorID, loss Loss
 		a := s.attempts.at(slot)
 		failure := FailKilled
 		switch {
-		case a.queued || loss == LossClean:
+		case a.queued || a.vacated || loss == LossClean:
 		case loss == LossCrashed:
 			failure = failCrashed
 		default:
 			failure = FailError
 		}
-		if t := a.set.tasks.at(a.index); loss != LossClean {
+		if t := a.set.tasks.at(a.index); loss != LossClean && !a.vacated {
 			t.flags |= taskUnpipelined
 		}
 		a.set.fail(now, slot, failure, out)

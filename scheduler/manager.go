@@ -47,11 +47,12 @@ type TaskSetManager struct {
 	exclusions setExclusions
 	pending    pendingTasks
 
-	queued, delayed, timers int
-	gapEnds                 time.Duration
-	choices                 choices
-	livePos                 int // in TaskScheduler.live
-	poolPos                 int // in Pool.members
+	queued, vacated int // attempts
+	delayed, timers int
+	gapEnds         time.Duration
+	choices         choices
+	livePos         int // in TaskScheduler.live
+	poolPos         int // in Pool.members
 }
 
 func newTaskSetManager(s *TaskScheduler, now time.Duration, set TaskSet, n *need) *TaskSetManager {

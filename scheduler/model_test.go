@@ -36,7 +36,8 @@ type modelSet struct {
 	length       time.Duration
 	prefers      bool
 	horizon      int
-	ended        map[int]bool
+	ended        map[int]bool // withdrawn ones too
+	withdrawn    int
 	failures     map[int]int
 	notBefore    map[int]time.Duration
 	lastLaunch   time.Duration
@@ -45,7 +46,7 @@ type modelSet struct {
 
 type modelAttempt struct {
 	TaskDescription
-	killed bool
+	killed, vacated bool
 }
 
 const modelHosts = 4
@@ -161,7 +162,22 @@ func (m *model) touchSet(set *modelSet) {
 		m.s.FailTask(m.now, set.ID, m.random.IntN(set.Tasks+2)-1, &m.out)
 	case n < 17:
 		m.adopt(set, m.random.IntN(set.Tasks+1))
+	case n == 17:
+		for index := m.random.IntN(set.Tasks + 1); index <= set.Tasks; index++ {
+			m.withdraw(set, index)
+		}
 	}
+}
+
+func (m *model) withdraw(set *modelSet, index int) {
+	if !m.s.Withdraw(set.ID, index) {
+		return
+	}
+	m.require(!set.over && !set.Gang && index < set.Tasks && !set.ended[index] && !m.runs(set.ID, index) && set.failures[index] == 0,
+		"task %d of set %d was withdrawn", index, set.ID)
+	set.ended[index], set.sealed = true, false
+	set.withdrawn++
+	m.seen["withdrawn"]++
 }
 
 // adopt plays an executor that comes back with a late success.
@@ -234,6 +250,9 @@ func (m *model) randomEvent() {
 		m.touchSet(m.sets[set])
 	case n < 30:
 		m.s.Started(m.now, attempt)
+	case n < 34 && haveAttempt:
+		m.attempts[attempt].vacated = true
+		m.s.Vacate(attempt)
 	case haveAttempt:
 		m.end(attempt, true)
 	}
@@ -327,7 +346,7 @@ func (m *model) checkLaunch(l TaskDescription) {
 func (m *model) used(on ExecutorID) map[string]float64 {
 	used := map[string]float64{}
 	for _, a := range m.attempts {
-		if r := m.sets[a.Set].Request; a.Executor == on {
+		if r := m.sets[a.Set].Request; a.Executor == on && !a.vacated {
 			used["cores"] += float64(max(r.CPUs, 1))
 			used["memory"] += float64(r.Memory)
 			used["licence"] += float64(r.Counted["licence"])
@@ -372,7 +391,7 @@ func (m *model) checkAtRest() {
 	for _, id := range slices.Sorted(maps.Keys(m.sets)) {
 		set := m.sets[id]
 		status, _ := m.s.Status(id)
-		m.require(status.Running+status.Queued == len(m.attemptsOf(id)), "set %d has %+v", id, status)
+		m.require(status.Running+status.Queued == len(m.attemptsOf(id)) && status.Tasks == set.Tasks-set.withdrawn, "set %d has %+v", id, status)
 		if set.over {
 			continue
 		}

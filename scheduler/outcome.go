@@ -183,6 +183,9 @@ func (m *TaskSetManager) letGo(index int32, t *task) {
 	}
 	if t.running == 0 && !m.spec.Gang {
 		m.pending.release(m.tasks.settle(index))
+		if m.tasks.withdrawn > 0 {
+			m.shrinkIfEmpty()
+		}
 	}
 }
 

@@ -223,6 +223,9 @@ func (m *TaskSetManager) takeFrom(now time.Duration, l *taskList, kind listKind,
 		index = e.index()
 		t := m.tasks.at(index)
 		usable := t != nil && !t.is(taskEnded|taskDelayed|taskTentative) && t.running <= uint8(kind)
+		if usable && t.running > 0 && m.s.attempts.at(t.first).vacated {
+			usable = false // its work is over, so a copy would gain nothing
+		}
 		if len(m.history) > 0 && (usable || !soft) && m.avoids(now, index, kind, on) {
 			kept = append(kept, e)
 		} else {

@@ -39,7 +39,7 @@ func TestRandomDriverKeepsEveryRule(t *testing.T) {
 		return
 	}
 	for _, kind := range []Rule{
-		"queued", "copy", "gang rerun", RuleHorizon, RuleRetryDelay, RuleMaxRunning, RuleLaunchGap, RuleGang, RuleTooLarge,
+		"queued", "copy", "gang rerun", "withdrawn", RuleHorizon, RuleRetryDelay, RuleMaxRunning, RuleLaunchGap, RuleGang, RuleTooLarge,
 		RuleShare, RulePriority, RuleDraining, RuleCapability, RuleEndsSoon, RuleExcluded, RuleReserved, RuleSlow,
 		RuleBusy, RuleLocality, RuleRequire, RuleRetryElsewhere,
 	} {

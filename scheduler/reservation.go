@@ -117,7 +117,9 @@ func (s *TaskScheduler) holdRoom(now time.Duration, m *TaskSetManager) bool {
 	m.starving.load = m.load
 	own := map[*executor]int{}
 	for _, slot := range m.attempts {
-		own[s.attempts.at(slot).on]++
+		if a := s.attempts.at(slot); !a.vacated {
+			own[a.on]++
+		}
 	}
 	var candidates []*executor
 	room, taken := 0, 0

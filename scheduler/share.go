@@ -12,11 +12,11 @@ type entitlement struct {
 }
 
 func (m *TaskSetManager) entitlement() entitlement {
-	tasks := len(m.attempts) - m.queued
+	tasks := m.occupying()
 	if m.live && !m.dry && m.runnable() {
 		tasks += m.queued + m.waiting
 		if m.spec.MaxRunning > 0 {
-			tasks = min(tasks, m.spec.MaxRunning)
+			tasks = min(tasks, max(m.spec.MaxRunning-m.vacated, 0))
 		}
 		tasks = min(tasks, m.alternatives().slots)
 	}

@@ -67,7 +67,7 @@ func (m *TaskSetManager) markStragglers(now time.Duration, out *Decisions) {
 	for _, slot := range m.s.attempts.inLaunchOrder(m.attempts) {
 		a := m.s.attempts.at(slot)
 		t := m.tasks.at(a.index)
-		if a.queued || inMillis(now-a.since) <= threshold || t.running != 1 || t.is(taskEnded|taskMarked) {
+		if a.queued || a.vacated || inMillis(now-a.since) <= threshold || t.running != 1 || t.is(taskEnded|taskMarked) {
 			continue
 		}
 		// With its last attempt spent on a copy, a task gets no more copies.

@@ -63,7 +63,7 @@ func (s *TaskScheduler) Pools() []PoolStatus {
 		status := PoolStatus{PoolConfig: p.config, Sets: len(p.members), Due: roundShare(due)}
 		for _, m := range p.members {
 			status.Running += len(m.attempts)
-			status.Cores += (len(m.attempts) - m.queued) * m.need.cpus
+			status.Cores += m.occupying() * m.need.cpus
 			if m.live {
 				status.Waiting += m.waiting
 			}

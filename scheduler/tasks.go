@@ -44,13 +44,14 @@ type page struct {
 type taskTable struct {
 	first, end int32
 	base       int32 // the index at which pages[0] starts
+	withdrawn  int32 // tasks that count as never added
 	pages      []*page
 	// Most sets have one page. Holding it here saves two cache misses per lookup.
 	firstPage      page
 	firstDirectory [1]*page
 }
 
-func (tt *taskTable) count() int { return int(tt.end - tt.first) }
+func (tt *taskTable) count() int { return int(tt.end - tt.first - tt.withdrawn) }
 
 func (tt *taskTable) locate(index int32) (*page, int) {
 	offset := int(index - tt.base)
@@ -100,7 +101,7 @@ func (tt *taskTable) add(count int) {
 
 // lastPage returns the page that the next task goes on.
 func (tt *taskTable) lastPage() *page {
-	if tt.end == tt.first {
+	if tt.pages == nil {
 		tt.firstDirectory[0] = &tt.firstPage
 		tt.pages = tt.firstDirectory[:]
 	}
@@ -156,4 +157,9 @@ func (tt *taskTable) settle(index int32) []placeID {
 	places := p.places
 	*p = page{}
 	return places
+}
+
+// dropPages forgets all tasks, which must be done with. The next one added starts a new page.
+func (tt *taskTable) dropPages() {
+	tt.base, tt.pages, tt.firstPage = tt.end, nil, page{}
 }
