@@ -161,7 +161,8 @@ func (m *TaskSetManager) begin(now time.Duration, p *placement) (id AttemptID, e
 	t.running++
 	t.attempts = uint16(min(earlier+1, math.MaxUint16))
 	m.addLoad(m.weightOfAttempt())
-	m.idleSince = now
+	m.idleSince, m.misses = now, 0
+	m.watch()
 	return a.id, earlier
 }
 
@@ -179,7 +180,7 @@ func (m *TaskSetManager) launch(now time.Duration, p *placement, out *Decisions)
 		m.unmark(m.tasks.at(p.index))
 	}
 	if m.spec.LaunchGap > 0 {
-		m.pause(after(now, m.spec.LaunchGap))
+		m.sleep(after(now, m.spec.LaunchGap))
 	}
 	if m.starving.held > 0 {
 		m.s.useHold(m, p.on)

@@ -62,7 +62,7 @@ func (m *TaskSetManager) avoids(now time.Duration, index int32, kind listKind, o
 	case m.s.policy.softExclusion:
 		until := m.retriesElsewhereUntil(index, h, on)
 		if now < until {
-			m.s.wake.retryBy(min(until, after(m.alternatives().until, 1)))
+			m.s.wake.retryBy(min(until, after(m.usable().until, 1)))
 		}
 		return now < until
 	}
@@ -105,7 +105,7 @@ func (m *TaskSetManager) retriesElsewhereUntil(index int32, h *taskHistory, on *
 func (m *TaskSetManager) hasOtherHost(index int32, test func(host string) bool) bool {
 	places := m.tasks.preferred(index)
 	if !m.spec.Require || len(places) == 0 {
-		return slices.ContainsFunc(m.alternatives().hosts, test)
+		return slices.ContainsFunc(m.usable().hosts, test)
 	}
 	return slices.ContainsFunc(places, func(id placeID) bool {
 		p := m.pending.places[id]
@@ -113,7 +113,7 @@ func (m *TaskSetManager) hasOtherHost(index int32, test func(host string) bool) 
 	})
 }
 
-func (c *choices) noteHost(host string) {
+func (c *usableExecutors) noteHost(host string) {
 	const enough = 16 // a task that has failed on so many hosts is not unlucky
 	if len(c.hosts) < enough && !slices.Contains(c.hosts, host) {
 		c.hosts = append(c.hosts, host)
@@ -271,6 +271,9 @@ func (m *TaskSetManager) testUnschedulable(now time.Duration, out *Decisions) {
 // CheckUnschedulable aborts the sets that exclusions have left nowhere to run
 // for too long, which happens only under PolicySpark. Tick calls it.
 func (s *TaskScheduler) CheckUnschedulable(now time.Duration, out *Decisions) {
+	if s.policy.softExclusion {
+		return
+	}
 	for i := len(s.live) - 1; i >= 0; i-- {
 		if m := s.live[i]; m.exclusions.deadline <= now && m.exclusions.deadlineEpoch == s.health.deadlineEpoch {
 			m.abort(AbortUnschedulable, out)

@@ -54,7 +54,8 @@ type executor struct {
 
 	Executor
 	queued      int
-	offeredIn   int64
+	offeredIn   int64 // the number of a round
+	openIn      int64 // the phase of a round in which it is in round.open
 	lastSuccess time.Duration
 	idle        WorkerOffer // what it offers when it runs nothing
 	pos         int         // in cluster.offers
@@ -158,6 +159,7 @@ func (s *TaskScheduler) AddExecutor(now time.Duration, spec Executor, out *Decis
 	c.epoch++
 	c.joined = true
 	e.excluded = s.health.excludedUntil(e) != notExcluded
+	s.reviveUnfit(e)
 	return &e.offer, nil
 }
 
@@ -171,6 +173,9 @@ func (s *TaskScheduler) SetDraining(id ExecutorID, draining bool) {
 	e.draining = draining
 	s.cluster.count(e, 1)
 	s.clusterChanged()
+	if !draining {
+		s.reviveUnfit(e)
+	}
 }
 
 // clusterChanged makes sets reconsider executors that they have refused.
@@ -243,4 +248,11 @@ func (s *TaskScheduler) rackOf(host string) string {
 
 func (e *executor) has(capability string) bool {
 	return capability == "" || slices.Contains(e.Capabilities, capability)
+}
+
+func (e *executor) endsWithin(now, span time.Duration) bool { return e.ends && e.EndsAt-now < span }
+
+// lacksOnlyCores says whether a task would fit once enough of the executor's cores had freed.
+func (e *executor) lacksOnlyCores(n *need) bool {
+	return e.Capacity.Cores >= n.cpus && e.offer.slotsBesideCores(n) > 0
 }

@@ -100,9 +100,9 @@ func (m *TaskSetManager) restartGang(now time.Duration) {
 		m.reopenMembers()
 	}
 	if m.gang.counted && m.spec.RetryDelay > 0 {
-		m.pause(after(now, m.spec.RetryDelay))
+		m.sleep(after(now, m.spec.RetryDelay))
 	}
-	m.gang.broken, m.gang.counted, m.dry = false, false, false
+	m.gang.broken, m.gang.counted, m.allHeld = false, false, false
 	m.idleSince, m.s.wake.roundDue = now, true
 	if m.s.policy.weighLocality {
 		m.locality.waitStart = never
@@ -127,18 +127,60 @@ func (m *TaskSetManager) reopenMembers() {
 // adoptionTime is how long a gang that is partly adopted waits for its other members to be reported.
 const adoptionTime = 10 * time.Second
 
+// partlyAdopted says whether some members of a gang run while others wait.
+func (m *TaskSetManager) partlyAdopted() bool {
+	return m.spec.Gang && len(m.attempts) > 0 && m.waiting > 0
+}
+
 // checkAdopted breaks a gang of which only some members came back after a restart.
 func (m *TaskSetManager) checkAdopted(now time.Duration, out *Decisions) {
-	partial := len(m.attempts) > 0 && m.waiting > 0 && m.sealed && m.horizon >= m.tasks.end
-	if partial && !m.gang.broken && now-m.idleSince >= adoptionTime {
+	if m.sealed && m.horizon >= m.tasks.end && !m.gang.broken && now-m.idleSince >= adoptionTime {
 		m.gang.broken = true
 		m.killAll(out)
 	}
 }
 
-// gangMayFit says whether a gang needs to see all the offers.
-func (s *TaskScheduler) gangMayFit() bool {
-	return slices.ContainsFunc(s.gangs, func(m *TaskSetManager) bool {
-		return m.ready() && s.cluster.freeCores/m.need.cpus >= m.tasks.count()
-	})
+// gangMayFit says whether the executors that have gained room may complete the
+// room for a gang, which must then see the offers of all executors.
+func (s *TaskScheduler) gangMayFit(now time.Duration) bool {
+	if !s.policy.rerank { // Spark's policy keeps no waitlists
+		return slices.ContainsFunc(s.live, func(m *TaskSetManager) bool {
+			return m.spec.Gang && m.ready() && s.cluster.freeCores/m.need.cpus >= m.tasks.count()
+		})
+	}
+	ws := &s.waitlists
+	if len(ws.byKey) == 0 {
+		return false
+	}
+	for _, e := range s.cluster.changed {
+		mayFit := func(l *waitlist) bool {
+			t := &l.pools.top().easiest
+			return l.key.gang && s.cluster.freeCores >= t.slots*t.need.cpus && t.hasRoomOn(now, e)
+		}
+		if slices.ContainsFunc(ws.anywhere, mayFit) || slices.ContainsFunc(ws.byHost[e.Host], mayFit) {
+			return true
+		}
+	}
+	return false
+}
+
+// hostsOfBlockedMember returns the hosts that some member requires, if none of
+// them has room for it. The gang cannot launch before one of them has.
+func (m *TaskSetManager) hostsOfBlockedMember() []string {
+	hasRoom := func(host string) bool {
+		return slices.ContainsFunc(m.s.cluster.hosts[host], func(e *executor) bool { return !e.draining && e.offer.fits(m.need) })
+	}
+	var hosts []string
+	for index := m.tasks.first; index < m.tasks.end; index++ {
+		hosts = hosts[:0]
+		for _, id := range m.tasks.preferred(index) {
+			if p := m.pending.places[id]; p.level == &m.pending.hosts {
+				hosts = append(hosts, p.name)
+			}
+		}
+		if len(hosts) > 0 && m.tasks.waits(index) && !slices.ContainsFunc(hosts, hasRoom) {
+			return hosts
+		}
+	}
+	return nil
 }

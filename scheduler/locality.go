@@ -91,7 +91,7 @@ func (m *TaskSetManager) recomputeLevels() {
 	old, oldPosition := loc.levels, loc.current
 	loc.levels, loc.epoch = m.validLevels(), m.s.cluster.epoch
 	if m.spec.Require {
-		m.choices.epoch = 0
+		m.ownUsable.epoch = 0
 	}
 	if loc.current = loc.levels.from(old.at[oldPosition]); loc.current > oldPosition {
 		loc.current = slices.IndexFunc(loc.levels.slice(), func(l TaskLocality) bool { return !slices.Contains(old.slice(), l) })

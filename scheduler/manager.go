@@ -1,29 +1,28 @@
 package scheduler
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // TaskSetManager follows one TaskSet from submission to removal. It delegates
 // to small types for its tasks, pending lists, locality, speculation and failures.
 type TaskSetManager struct {
 	// What every decision reads comes first: with thousands of sets, a decision
 	// costs about as much as the cache lines that it touches.
-	s     *TaskScheduler
-	need  *need
-	group *needGroup
-	node  rankNode[*TaskSetManager]
+	s    *TaskScheduler
+	need *need
+	pool *Pool
+	node rankNode[*TaskSetManager]
 
 	live, sealed bool
-	// dry says that each waiting task sits out a delay or is past the horizon.
-	dry bool
-	// gapped says that the gap since the last launch, or a gang's retry delay, has not passed.
-	gapped        bool
-	aside         bool // it has placed all that it can in this round
-	woken         bool // it is in wakeState.woken
-	hasPlainTasks bool // ones without preferences
+	// allHeld says that each waiting task sits out a delay or is past the horizon.
+	allHeld bool
+	// sleeping says that the gap since the last launch, or a gang's retry delay, has not passed.
+	sleeping      bool
+	skipped       bool // it has placed all that it can in this round
+	waitlisted    bool
+	listed        uint8 // a bit for each listName
+	hasPlainTasks bool  // ones without preferences
 	horizon       int32
+	misses        int32 // rounds that had no room for it since it last launched or left the waitlists
 
 	waiting, succeeded, failed int
 	attempts                   []int32 // slots in the attempt table
@@ -49,10 +48,13 @@ type TaskSetManager struct {
 
 	queued, vacated int // attempts
 	delayed, timers int
-	gapEnds         time.Duration
-	choices         choices
-	livePos         int // in TaskScheduler.live
-	poolPos         int // in Pool.members
+	wakesAt         time.Duration
+	shared          *sharedNeed
+	ownUsable       usableExecutors // if it has conditions beyond its need
+	listPos         [listNames]int32
+
+	waiters      []*waiter // its nodes in the waitlists
+	slotsLacking int       // while it is unfit
 }
 
 func newTaskSetManager(s *TaskScheduler, now time.Duration, set TaskSet, n *need) *TaskSetManager {
@@ -94,7 +96,7 @@ func (m *TaskSetManager) capped() bool {
 
 // ready says whether the set would take a slot that suits it.
 func (m *TaskSetManager) ready() bool {
-	if !m.live || m.dry || m.gapped || m.waiting+m.stragglers.marked == 0 {
+	if !m.live || m.allHeld || m.sleeping || m.horizon == 0 || m.waiting+m.stragglers.marked == 0 {
 		return false
 	}
 	if m.spec.Gang {
@@ -106,14 +108,14 @@ func (m *TaskSetManager) ready() bool {
 // gainedWork asks for a full round if tasks that are about to wait might run on
 // an executor that has not changed.
 func (m *TaskSetManager) gainedWork(now time.Duration) {
-	idle := m.dry || m.waiting == 0
+	idle := m.allHeld || m.waiting == 0
 	if idle {
 		m.idleSince = now
 	}
 	if idle || m.s.cluster.freeCores > 0 {
 		m.s.wake.roundDue = true
 	}
-	m.dry = false
+	m.allHeld = false
 }
 
 // weightOfAttempt is what one attempt adds to the load.
@@ -141,12 +143,8 @@ func (m *TaskSetManager) abort(reason AbortReason, out *Decisions) {
 func (m *TaskSetManager) retire() {
 	s := m.s
 	m.live = false
-	last := len(s.live) - 1
-	s.live[m.livePos], s.live[last].livePos = s.live[last], m.livePos
-	s.live = slices.Delete(s.live, last, last+1)
-	if m.spec.Gang {
-		s.gangs = slices.DeleteFunc(s.gangs, func(other *TaskSetManager) bool { return other == m })
-	}
+	s.live.remove(liveList, m)
+	s.watched.remove(watchedList, m)
 	s.releaseHolds(m)
 }
 
@@ -160,6 +158,7 @@ func (m *TaskSetManager) settle(now time.Duration, out *Decisions) {
 		m.s.noteCompleted(now, m)
 		out.Completed = append(out.Completed, m.spec.ID)
 	}
+	m.watch()
 	m.refresh()
 	if m.live || len(m.attempts) > 0 {
 		return
@@ -167,6 +166,7 @@ func (m *TaskSetManager) settle(now time.Duration, out *Decisions) {
 	s := m.s
 	delete(s.sets, m.spec.ID)
 	s.pools.remove(m)
+	s.releaseNeed(m)
 	s.wake.forget(m)
 	if m.succeeded == m.tasks.count() {
 		s.handOverFailures(now, m)

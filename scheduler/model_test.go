@@ -440,7 +440,8 @@ func (m *model) converge() {
 		}
 	}
 	s := m.s
-	left := len(s.sets) + len(s.live) + len(s.gangs) + len(s.pools.sorted) + len(s.pools.ready) + len(s.reserved) +
+	left := len(s.sets) + len(s.live) + len(s.watched) + len(s.unfit) + len(s.contenders.sets) + s.contenders.wide + len(s.needs) +
+		len(s.waitlists.byKey) + len(s.waitlists.anywhere) + len(s.waitlists.byHost) + s.waitlists.reranked.Len() + len(s.pools.all) + len(s.pools.ready) + len(s.reserved) +
 		len(s.wake.timers) + len(s.wake.woken) + s.attempts.count + len(s.attempts.older) + len(s.attempts.devices)
 	m.require(left == 0 && s.cluster.freeCores == s.cluster.cores, "the core holds on to %d things and %d cores", left, s.cluster.cores-s.cluster.freeCores)
 }

@@ -7,8 +7,12 @@ import (
 
 // round is the state of one call of ResourceOffers, and the buffers it reuses.
 type round struct {
-	number   int64
-	all      bool
+	number int64
+	all    bool
+	// A round has two phases: placing tasks on free cores, and queueing them behind
+	// busy ones. phase numbers the phases of all rounds.
+	phase    int64
+	queueing bool
 	anyOrder bool // see bestTakesAll
 	// open is the executors that had a free core when the round began, and
 	// unfilled the number of them that still have.
@@ -27,12 +31,11 @@ type round struct {
 
 	prefetched int
 
-	made       []*WorkerOffer
-	queue      []*TaskSetManager
-	asideSets  []*TaskSetManager
-	asideNeeds []*needGroup
-	kept       []entry
-	tentative  []placement
+	made      []*WorkerOffer
+	queue     []*TaskSetManager
+	skipped   []*TaskSetManager
+	kept      []entry
+	tentative []placement
 }
 
 // MakeOffers returns the offers for the next round: those of all executors when
@@ -57,7 +60,7 @@ func (s *TaskScheduler) ResourceOffers(now time.Duration, offers []*WorkerOffer,
 	r := &s.round
 	s.wake.latest = now
 	s.expireExclusions(now)
-	s.beginRound(offers, all)
+	s.beginRound(now, offers, all)
 	launched := s.attempts.next
 	if s.policy.rerank {
 		s.placeByRank(now, out)
@@ -79,7 +82,7 @@ func (s *TaskScheduler) ResourceOffers(now time.Duration, offers []*WorkerOffer,
 	s.wake.endRound(all)
 }
 
-func (s *TaskScheduler) beginRound(offers []*WorkerOffer, all bool) {
+func (s *TaskScheduler) beginRound(now time.Duration, offers []*WorkerOffer, all bool) {
 	r, c := &s.round, &s.cluster
 	r.number++
 	r.all, r.next, r.open = all, 0, r.open[:0]
@@ -100,6 +103,7 @@ func (s *TaskScheduler) beginRound(offers []*WorkerOffer, all bool) {
 		e.offeredIn = r.number
 	}
 	r.unfilled = len(r.open)
+	s.beginPhase(now, false)
 	r.anyOrder = len(r.open) > 1 && s.bestTakesAll()
 	if s.cfg.Shuffle && len(r.open) > 1 && !r.anyOrder {
 		s.random.Shuffle(len(r.open), func(i, j int) { r.open[i], r.open[j] = r.open[j], r.open[i] })
@@ -113,12 +117,34 @@ func (s *TaskScheduler) beginRound(offers []*WorkerOffer, all bool) {
 	c.changed = still
 }
 
+// beginPhase follows the choice of the executors in round.open.
+func (s *TaskScheduler) beginPhase(now time.Duration, queueing bool) {
+	r := &s.round
+	r.phase++
+	r.queueing = queueing
+	for _, e := range r.open {
+		e.openIn = r.phase
+	}
+	if len(s.waitlists.byKey) > 0 && len(r.open) > 0 {
+		s.findCandidates(now)
+	}
+}
+
+// nextSet returns the set with the best claim among those that are still in the phase, or nil.
+func (s *TaskScheduler) nextSet(now time.Duration) *TaskSetManager {
+	s.visits++
+	if len(s.waitlists.candidates) > 0 {
+		return s.bestWithWaitlisted(now, s.pools.best())
+	}
+	return s.pools.best()
+}
+
 // bestTakesAll says that the order of the offers does not matter, because one
 // set has tasks for them all. Filling them one by one, in their own order, is
 // easiest on the cache.
 func (s *TaskScheduler) bestTakesAll() bool {
 	m := s.pools.best()
-	return m != nil && s.pools.readySets == 1 && m.waiting >= s.cluster.freeCores &&
+	return m != nil && s.pools.readySets == 1 && len(s.waitlists.candidates) == 0 && m.waiting >= s.cluster.freeCores &&
 		m.horizon == MaxTasks && m.spec.MaxRunning == 0 && m.spec.LaunchGap == 0 && !m.spec.Gang
 }
 
@@ -138,7 +164,7 @@ func (s *TaskScheduler) placeInTurns(now time.Duration, out *Decisions) {
 			continue
 		}
 		var p placement
-		for !m.capped() && !m.gapped && m.placeOne(now, &p) {
+		for !m.capped() && !m.sleeping && m.placeOne(now, &p) {
 			m.launch(now, &p, out)
 		}
 		m.endTurn(now, out)
@@ -151,13 +177,13 @@ func (s *TaskScheduler) placeByRank(now time.Duration, out *Decisions) {
 	r := &s.round
 	var p placement
 	for r.unfilled > 0 && r.budget > 0 {
-		m := s.pools.best()
+		m := s.nextSet(now)
 		if m == nil {
 			break
 		}
 		if m.turn.round != r.number {
 			if r.all && m.turn.refusedIn == r.pass {
-				r.setAside(m)
+				r.skip(m)
 				continue
 			}
 			m.beginTurn()
@@ -169,51 +195,56 @@ func (s *TaskScheduler) placeByRank(now time.Duration, out *Decisions) {
 			m.launch(now, &p, out)
 			m.refresh()
 		default:
-			s.refused(m)
+			s.refused(now, m)
 		}
 	}
-	s.restoreAside()
+	s.endPhase()
 }
 
 // refused takes a set that can place no more out of the round.
-func (s *TaskScheduler) refused(m *TaskSetManager) {
+func (s *TaskScheduler) refused(now time.Duration, m *TaskSetManager) {
 	r := &s.round
 	if r.all {
 		m.turn.refusedIn = r.pass
 	}
-	if !slices.ContainsFunc(r.open, func(e *executor) bool { return e.offer.fits(m.need) && e.has(m.need.capability) }) {
-		m.group.aside = true
-		r.asideNeeds = append(r.asideNeeds, m.group)
-		s.pools.refresh(m.group)
+	if m.missesThreshold(now) {
+		if !m.waitForRoom() {
+			r.skip(m)
+		}
 		return
 	}
-	m.checkDry()
-	r.setAside(m)
+	// Which host a gang lacks must be noted now, before other sets fill the rest.
+	if m.spec.Gang && m.spec.Require && m.hostsOfBlockedMember() != nil {
+		m.joinWaitlists()
+		return
+	}
+	m.checkAllHeld()
+	r.skip(m)
 }
 
-// checkDry takes a set out of the ranking if it has nothing that could launch.
-func (m *TaskSetManager) checkDry() {
+// checkAllHeld takes a set out of the ranking if it has nothing that could launch.
+func (m *TaskSetManager) checkAllHeld() {
 	if m.stragglers.marked == 0 {
 		_, found := m.pending.all[regular].firstWaiting(&m.tasks, m.horizon)
-		m.dry = !found
+		m.allHeld = !found
 	}
 }
 
-func (r *round) setAside(m *TaskSetManager) {
-	m.aside = true
-	r.asideSets = append(r.asideSets, m)
+func (r *round) skip(m *TaskSetManager) {
+	m.skipped = true
+	r.skipped = append(r.skipped, m)
 	m.refresh()
 }
 
-func (s *TaskScheduler) restoreAside() {
-	r := &s.round
-	for i, g := range r.asideNeeds {
-		g.aside, r.asideNeeds[i] = false, nil
-		s.pools.refresh(g)
-	}
-	for i, m := range r.asideSets {
-		m.aside, r.asideSets[i] = false, nil
+// endPhase returns the skipped sets to the ranking.
+func (s *TaskScheduler) endPhase() {
+	r, ws := &s.round, &s.waitlists
+	for i, m := range r.skipped {
+		m.skipped, r.skipped[i] = false, nil
 		m.refresh()
 	}
-	r.asideNeeds, r.asideSets = r.asideNeeds[:0], r.asideSets[:0]
+	r.skipped = r.skipped[:0]
+	if len(ws.candidates) > 0 {
+		ws.candidates = slices.Delete(ws.candidates, 0, len(ws.candidates))
+	}
 }

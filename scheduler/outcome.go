@@ -75,7 +75,7 @@ func (s *TaskScheduler) Fail(now time.Duration, id AttemptID, failure Failure, o
 }
 
 func (m *TaskSetManager) fail(now time.Duration, slot int32, failure Failure, out *Decisions) {
-	hadWork := m.waiting > 0 && !m.dry
+	hadWork := m.waiting > 0 && !m.allHeld
 	var a attempt
 	t := m.end(slot, &a)
 	a.on.stalled = failure == FailReturned

@@ -114,7 +114,7 @@ func (m *TaskSetManager) resolve(ids []placeID, locations []Location) []placeID 
 		}
 		p, isNew := pt.place(&pt.hosts, l.Host)
 		if isNew {
-			m.locality.epoch = 0
+			m.locality.epoch, m.ownUsable.epoch = 0, 0
 			m.learnRack(l.Host, m.s.rackOf(l.Host))
 		}
 		p.refs++
@@ -176,7 +176,7 @@ func (m *TaskSetManager) addTasks(now time.Duration, count int, prefer [][]Locat
 
 func (m *TaskSetManager) addPlainTasks(count int) {
 	if count > 0 && !m.hasPlainTasks {
-		m.hasPlainTasks, m.locality.epoch = true, 0
+		m.hasPlainTasks, m.locality.epoch, m.ownUsable.epoch = true, 0, 0
 	}
 	first := m.tasks.end
 	m.tasks.add(count)

@@ -52,8 +52,9 @@ func (s *TaskScheduler) queueShortTasks(now time.Duration, offers []*WorkerOffer
 		return
 	}
 	r.next, r.run = 0, 0
+	s.beginPhase(now, true)
 	for len(r.open) > 0 && r.budget > 0 {
-		m := s.pools.best()
+		m := s.nextSet(now)
 		if m == nil {
 			break
 		}
@@ -61,7 +62,7 @@ func (s *TaskScheduler) queueShortTasks(now time.Duration, offers []*WorkerOffer
 			s.passOver(now, m)
 		}
 	}
-	s.restoreAside()
+	s.endPhase()
 }
 
 // nextToQueue returns the set's next task if that may be queued.
@@ -106,15 +107,32 @@ func (m *TaskSetManager) queueOne(now time.Duration, out *Decisions) bool {
 // executors that could give it one must drain, so weaker claims queue nothing there.
 func (s *TaskScheduler) passOver(now time.Duration, m *TaskSetManager) {
 	r := &s.round
-	if _, queues := m.nextToQueue(); !queues || m.queueDepth() == 0 {
-		if m.checkDry(); !m.dry && (!m.spec.Gang || m.runnable()) {
-			r.open = slices.DeleteFunc(r.open, func(e *executor) bool {
-				return e.Capacity.Cores >= m.need.cpus && e.offer.slotsBesideCores(m.need) > 0 && m.unsuitable(now, e) == "" && m.wantsHost(e)
-			})
+	if m.missesThreshold(now) {
+		if !m.waitForRoom() {
+			r.skip(m)
 		}
-	} else {
-		// Its own queues are full, so there is as much work queued as there should be.
-		r.open = slices.DeleteFunc(r.open, func(e *executor) bool { return m.refusal(now, e) == "" })
+		return
 	}
-	r.setAside(m)
+	if _, queues := m.nextToQueue(); queues && m.queueDepth() > 0 {
+		// Its own queues are full, so there is as much work queued as there should be.
+		r.closeExecutors(func(e *executor) bool { return m.refusal(now, e) == "" })
+	} else if m.checkAllHeld(); !m.allHeld && (!m.spec.Gang || m.runnable()) {
+		r.closeExecutors(func(e *executor) bool {
+			return e.lacksOnlyCores(m.need) && m.unsuitable(now, e) == "" && m.wantsHost(e)
+		})
+	}
+	// A waitlisted set that has closed all the executors it could use will not be found again.
+	if !m.waitlisted || m.allHeld || !m.thresholdIsCurrent() || !m.missesThreshold(now) {
+		r.skip(m)
+	}
+}
+
+// closeExecutors queues nothing more on some executors in this round.
+func (r *round) closeExecutors(which func(*executor) bool) {
+	r.open = slices.DeleteFunc(r.open, func(e *executor) bool {
+		if which(e) {
+			e.openIn = 0
+		}
+		return e.openIn == 0
+	})
 }

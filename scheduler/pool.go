@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"container/list"
 	"errors"
 	"fmt"
 	"math"
@@ -16,33 +17,29 @@ type Schedulable interface {
 
 // Pool is a Schedulable that orders task sets.
 type Pool struct {
-	config   PoolConfig
-	policy   *switches
-	node     rankNode[*Pool]
-	ready    rankHeap[*needGroup]
-	groups   map[needKey]*needGroup
-	load     int
-	servedAt int64
-	byName   int64 // its position among the pools
-	members  []*TaskSetManager
-}
+	config PoolConfig
+	policy *switches
+	node   rankNode[*Pool]
+	ready  rankHeap[*TaskSetManager]
+	best   *TaskSetManager // of the ready sets
+	// When an attempt ends, its set's rank improves; usually the set wins the slot
+	// back at once, and has its old rank again. To save moving it up the heap and
+	// down again, the heap keeps the old rank, and the new one is noted here. That
+	// is safe because best takes it into account, and it is written to the heap
+	// before any other set of the pool moves. In the same way, a set at its
+	// MaxRunning that would enter at the top for one launch stays outside the heap.
+	improved     *TaskSetManager
+	improvedRank rank
 
-// needGroup is the sets of a pool whose tasks need the same. When offers have
-// no room for that, a round passes over all of them at once.
-type needGroup struct {
-	pool  *Pool
-	node  rankNode[*needGroup]
-	ready rankHeap[*TaskSetManager]
-	// A set whose attempt ends mostly wins the slot back and so regains its rank.
-	// Until another set changes, it is the climber: the heap keeps its old rank.
-	climber   *TaskSetManager
-	climbedTo rank
-	best      *TaskSetManager
-	need      *need
-	aside     bool
-	choices   choices // of its sets that have no conditions of their own
-	key       needKey
-	sets      int
+	load     int
+	servedAt int64 // the turn of its last launch, or at which its load fell to 0
+
+	waitlisted int           // sets
+	reranked   *list.Element // in waitlists.reranked, while it has such sets
+	rerankedAt int64         // a turn
+
+	members setList
+	pos     int // in poolTree.all
 }
 
 // SchedulableBuilder says in which pool a task set hangs.
@@ -78,7 +75,8 @@ type poolTree struct {
 	policy     switches
 	builder    SchedulableBuilder
 	configured map[string]PoolConfig
-	sorted     []*Pool // by name
+	byName     map[string]*Pool
+	all        []*Pool // in no particular order
 	ready      rankHeap[*Pool]
 	turns      int64 // a clock that orders submissions, launches and ends
 	// readySets counts the sets in the heaps. While there is only one, its rank
@@ -88,7 +86,7 @@ type poolTree struct {
 }
 
 func newPoolTree(mode SchedulingMode, policy switches) poolTree {
-	return poolTree{mode: mode, policy: policy, builder: fifoBuilder{}}
+	return poolTree{mode: mode, policy: policy, builder: fifoBuilder{}, byName: map[string]*Pool{}}
 }
 
 // SetPools replaces the configured pools. On error nothing has changed.
@@ -117,8 +115,11 @@ func (s *TaskScheduler) SetPools(pools []PoolConfig) error {
 		builder.defaultMode = FAIR
 	}
 	tree.builder, tree.configured = builder, configured
-	for _, p := range tree.sorted {
+	for _, p := range tree.all {
 		p.config = builder.poolFor(p.config.Name)
+		if tree.nextTurn(); p.waitlisted > 0 {
+			s.noteReranked(p)
+		}
 		for _, m := range p.members {
 			m.refresh()
 		}
@@ -126,53 +127,27 @@ func (s *TaskScheduler) SetPools(pools []PoolConfig) error {
 	return nil
 }
 
-func (tree *poolTree) search(name string) (int, bool) {
-	return slices.BinarySearchFunc(tree.sorted, name, func(p *Pool, name string) int { return cmp.Compare(p.config.Name, name) })
-}
-
-// renumber keeps the order of the pools that were there, and so their heap.
-func (tree *poolTree) renumber(from int) {
-	for i, p := range tree.sorted[from:] {
-		p.byName = int64(from + i)
-		p.node.rank.serial = p.byName
-	}
-}
-
 func (tree *poolTree) add(m *TaskSetManager) {
 	config := tree.builder.poolFor(m.spec.Pool)
-	i, found := tree.search(config.Name)
-	if !found {
-		p := &Pool{config: config, policy: &tree.policy, groups: map[needKey]*needGroup{}, servedAt: m.servedAt}
+	p := tree.byName[config.Name]
+	if p == nil {
+		p = &Pool{config: config, policy: &tree.policy, servedAt: m.servedAt, pos: len(tree.all)}
 		p.node = newRankNode(p)
-		tree.sorted = slices.Insert(tree.sorted, i, p)
-		tree.renumber(i)
+		tree.byName[config.Name], tree.all = p, append(tree.all, p)
 	}
-	p := tree.sorted[i]
-	key := m.need.key()
-	g := p.groups[key]
-	if g == nil {
-		g = &needGroup{pool: p, key: key, need: m.need}
-		g.node = newRankNode(g)
-		p.groups[key] = g
-	}
-	g.sets++
-	m.group, m.need, m.poolPos = g, g.need, len(p.members)
-	p.members = append(p.members, m)
+	m.pool = p
+	p.members.add(poolList, m)
 }
 
 func (tree *poolTree) remove(m *TaskSetManager) {
-	g, p := m.group, m.group.pool
-	if g.sets--; g.sets == 0 {
-		delete(p.groups, g.key)
+	p := m.pool
+	if p.members.remove(poolList, m); len(p.members) > 0 {
+		return
 	}
-	last := len(p.members) - 1
-	p.members[m.poolPos], p.members[last].poolPos = p.members[last], m.poolPos
-	p.members = slices.Delete(p.members, last, last+1)
-	if last == 0 {
-		i := int(p.byName)
-		tree.sorted = slices.Delete(tree.sorted, i, i+1)
-		tree.renumber(i)
-	}
+	delete(tree.byName, p.config.Name)
+	last := len(tree.all) - 1
+	tree.all[p.pos], tree.all[last].pos = tree.all[last], p.pos
+	tree.all = slices.Delete(tree.all, last, last+1)
 }
 
 // best returns the ready set with the best claim, or nil.
@@ -180,12 +155,13 @@ func (tree *poolTree) best() *TaskSetManager {
 	if len(tree.ready) == 0 {
 		return nil
 	}
-	return tree.ready[0].owner.ready[0].owner.best
+	return tree.ready[0].owner.best
 }
 
 // inOrder returns the sets that pass the filter, best claim first.
 func (tree *poolTree) inOrder(queue []*TaskSetManager, filter func(*TaskSetManager) bool) []*TaskSetManager {
-	for _, p := range slices.SortedFunc(slices.Values(tree.sorted), byRank) {
+	byRankThenName := func(a, b *Pool) int { return cmp.Or(byRank(a, b), cmp.Compare(a.config.Name, b.config.Name)) }
+	for _, p := range slices.SortedFunc(slices.Values(tree.all), byRankThenName) {
 		from := len(queue)
 		for _, m := range p.members {
 			if filter(m) {
@@ -212,14 +188,14 @@ func byRank[T Schedulable](a, b T) int {
 
 func (p *Pool) rankInto(r *rank) {
 	per := p.config.Weight
-	r.class, r.serial = 1, p.byName
+	r.class = 1
 	if p.load < p.config.MinShare {
 		r.class, per = 0, p.config.MinShare
 	}
 	// Floats that are not negative order as their bits do.
 	r.claim = int64(math.Float64bits(float64(p.load) / float64(per)))
 	if p.policy.shareByCores {
-		r.tie = p.servedAt
+		r.tie = p.servedAt // no two pools have the same
 	}
 }
 
@@ -227,7 +203,7 @@ func (m *TaskSetManager) rankInto(r *rank) {
 	r.class, r.claim, r.serial = ^int64(m.spec.Priority), int64(m.load), m.submission
 	r.tie = int64(m.spec.Stage)
 	switch {
-	case m.group.pool.config.Mode == FIFO:
+	case m.pool.config.Mode == FIFO:
 		r.claim = int64(m.spec.Job)
 	case m.load == 0 && m.s.policy.shareByCores:
 		// Taking turns keeps a set from starving where there are more sets than cores.
@@ -241,78 +217,91 @@ func (tree *poolTree) nextTurn() int64 {
 }
 
 func (m *TaskSetManager) addLoad(load int) {
-	p, turn := m.group.pool, m.s.pools.nextTurn()
+	p, turn := m.pool, m.s.pools.nextTurn()
 	m.load, m.servedAt = m.load+load, turn
 	if p.load += load; load > 0 || p.load == 0 {
 		p.servedAt = turn
 	}
+	if p.waitlisted > 0 {
+		m.s.noteReranked(p)
+	}
 }
 
-// refresh puts the set where it now belongs in the heaps.
+// refresh follows every change of a set, and puts it where rounds will look for
+// it: in the ranking if it is ready, and nowhere if it is not. A ready gang goes
+// straight to a waitlist, which is also where gangMayFit looks.
 func (m *TaskSetManager) refresh() {
-	tree := &m.s.pools
+	s, tree := m.s, &m.s.pools
 	if !tree.policy.rerank {
 		return
 	}
-	ready := !m.aside && m.ready()
-	if ready && m.node.pos >= 0 && tree.readySets == 1 {
-		if tree.stale == nil {
-			tree.stale = m
-		}
+	ready := m.ready()
+	if ready && !m.skipped && m.node.pos >= 0 && tree.readySets == 1 {
+		tree.stale = m
 		return
 	}
+	if m.waitlisted || m.isIn(unfitList) {
+		m.leaveWaitlists()
+		s.unfit.remove(unfitList, m)
+	}
+	m.updateContender(ready)
+	switch ready = ready && !m.skipped; {
+	case !ready || !m.spec.Gang:
+		tree.update(m, ready)
+	case !m.markIfUnfit():
+		m.joinWaitlists()
+	}
+}
+
+// update puts a set into the ranking at its current rank, or takes it out.
+func (tree *poolTree) update(m *TaskSetManager, ranked bool) {
 	if stale := tree.stale; stale != nil {
-		tree.stale = nil
-		tree.place(stale, true)
+		if tree.stale = nil; stale != m {
+			tree.update(stale, true)
+		}
 	}
-	tree.place(m, ready)
-}
-
-func (tree *poolTree) place(m *TaskSetManager, ready bool) {
-	g := m.group
-	tree.readySets -= len(g.ready)
-	g.place(m, ready)
-	tree.readySets += len(g.ready)
-	tree.refresh(g)
-}
-
-// place updates a set's position, and with it the group's best set and rank.
-func (g *needGroup) place(m *TaskSetManager, ready bool) {
-	if other := g.climber; other != nil && other != m {
-		other.node.rank = g.climbedTo
-		g.ready.update(&other.node)
-	}
-	g.climber, g.best = nil, nil
-	r := &g.climbedTo
-	m.rankInto(r)
-	switch {
-	case !ready:
-		g.ready.remove(&m.node)
-	case m.node.pos < 0 || m.node.rank.before(r):
-		m.node.rank = *r
-		g.ready.update(&m.node)
-	case r.before(&m.node.rank):
-		g.climber = m
-	}
-	switch {
-	case g.climber != nil && r.before(&g.ready[0].rank):
-		g.best, g.node.rank = m, *r
-	case len(g.ready) > 0:
-		g.best, g.node.rank = g.ready[0].owner, g.ready[0].rank
-	}
-}
-
-func (tree *poolTree) refresh(g *needGroup) {
-	p := g.pool
-	if !g.aside && len(g.ready) > 0 {
-		p.ready.update(&g.node)
-	} else {
-		p.ready.remove(&g.node)
-	}
+	p := m.pool
+	tree.readySets -= p.readySets()
+	p.update(m, ranked)
+	tree.readySets += p.readySets()
 	if len(p.ready) > 0 {
 		p.rankInto(&p.node.rank)
 		tree.ready.update(&p.node)
 	} else {
 		tree.ready.remove(&p.node)
+	}
+}
+
+func (p *Pool) readySets() int {
+	if p.improved != nil && p.improved.node.pos < 0 {
+		return len(p.ready) + 1
+	}
+	return len(p.ready)
+}
+
+func (p *Pool) update(m *TaskSetManager, ranked bool) {
+	if other := p.improved; other != nil && other != m {
+		other.node.rank = p.improvedRank
+		p.ready.update(&other.node)
+	}
+	p.improved, p.best = nil, nil
+	r := &p.improvedRank
+	m.rankInto(r)
+	switch {
+	case !ranked:
+		p.ready.remove(&m.node)
+	case m.node.pos < 0 && len(p.ready) > 0 && r.before(&p.ready[0].rank):
+		p.improved = m
+	case m.node.pos < 0 || m.node.rank.before(r):
+		m.node.rank = *r
+		p.ready.update(&m.node)
+	case r.before(&m.node.rank):
+		p.improved = m
+	}
+	switch {
+	case p.improved != nil && r.before(&p.ready[0].rank):
+		p.best = m
+	case len(p.ready) > 0:
+		p.best = p.ready[0].owner
 	}
 }

@@ -17,19 +17,26 @@ type reservation struct {
 // starvation is a set's claim to reservations.
 type starvation struct {
 	since time.Duration // never while it has its share
+	due   float64       // its share of cores at the last review
 	owed  int           // tasks
 	held  int           // tasks that reservations hold room for
 	// load is the set's when room was held. A launch that only replaces an attempt uses none of it.
 	load int
 }
 
-// blocks says whether a task of another set would eat into the room.
+// blocks says whether the reservation keeps a set off its executor. It yields
+// to a higher priority in the same pool.
 func (r reservation) blocks(m *TaskSetManager, o *WorkerOffer) bool {
 	holder := r.set
-	if holder == m || m.group.pool == holder.group.pool && m.spec.Priority > holder.spec.Priority {
+	if holder == m || m.pool == holder.pool && m.spec.Priority > holder.spec.Priority {
 		return false
 	}
-	want, held := m.need, holder.need
+	return r.isEatenBy(m.need, o)
+}
+
+// isEatenBy says whether a task would leave the offer with less than is held.
+func (r reservation) isEatenBy(want *need, o *WorkerOffer) bool {
+	held := r.set.need
 	if o.Cores-want.cpus < r.tasks*held.cpus || want.memory > 0 && o.Memory-want.memory < int64(r.tasks)*held.memory {
 		return true
 	}
@@ -46,9 +53,44 @@ func (r reservation) blocks(m *TaskSetManager, o *WorkerOffer) bool {
 
 func (m *TaskSetManager) wide() bool { return m.spec.Gang || m.need.cpus > 1 || !m.need.coresOnly }
 
-// reserve deals out the reservations anew, to the longest starved first. Narrow
-// sets stand in the same line, or a stream of wide ones would starve them.
+// A review computes the share of every contender, so its cost grows with their
+// number. Each check therefore earns an allowance of sets, and a review waits
+// until the allowance covers it. Up to setsPerCheck contenders are reviewed at
+// every check, and 20,000 at every fortieth. An allowance that is not needed is
+// saved, so that the first wide set to arrive is served without that delay.
+const setsPerCheck, savedReviews = 512, 8
+
+type reviews struct {
+	number    int64
+	allowance int
+	// contested says that a wide set waited at the last review, so that sets may be counted as starving.
+	contested bool
+}
+
+// reserve reviews the reservations, if there can be any and a review is affordable.
 func (s *TaskScheduler) reserve(now time.Duration) {
+	rv, sets := &s.reviews, len(s.contenders.sets)
+	rv.allowance = min(rv.allowance+setsPerCheck, savedReviews*max(len(s.live), sets))
+	switch {
+	case s.contenders.wide == 0 && !rv.contested && len(s.reserved) == 0:
+	case rv.allowance >= sets:
+		rv.allowance -= sets
+		s.review(now)
+	default:
+		for _, e := range slices.Clone(s.reserved) {
+			if m := e.hold.set; m != nil && !m.wantsRoom() {
+				s.releaseHolds(m)
+			}
+		}
+	}
+}
+
+func (m *TaskSetManager) wantsRoom() bool { return m.ready() && m.waiting > 0 && m.runnable() }
+
+// review deals out the reservations anew, to the longest starved first. Narrow
+// sets stand in the same line, or a stream of wide ones would starve them.
+func (s *TaskScheduler) review(now time.Duration) {
+	s.reviews.number++
 	before := make(map[*executor]reservation, len(s.reserved))
 	for _, e := range s.reserved {
 		before[e] = e.hold
@@ -58,9 +100,20 @@ func (s *TaskScheduler) reserve(now time.Duration) {
 
 	budget := max(s.cfg.RoundBudget, len(s.cluster.offers))
 	for _, m := range s.starved(now) {
+		// Sets that differ in nothing that holdRoom reads must not use up the budget.
+		ordinary := !m.spec.Gang && !m.spec.Require && m.spec.Estimate == 0 && len(m.attempts) == 0
+		if ordinary && m.shared.noRoomIn == s.reviews.number {
+			continue
+		}
 		// A gang that must wait for older reservations lets no younger ones in.
 		if budget -= len(s.cluster.offers); budget < 0 || !s.holdRoom(now, m) {
 			break
+		}
+		if ordinary && m.starving.held == 0 {
+			m.shared.noRoomIn = s.reviews.number
+		}
+		if m.waitlisted && !m.thresholdIsCurrent() { // the room held for it must not keep it out
+			m.joinWaitlists()
 		}
 	}
 	for e, hold := range before {
@@ -73,17 +126,23 @@ func (s *TaskScheduler) reserve(now time.Duration) {
 // starved returns the sets that have long been short of their shares, the
 // longest first, if any of them is wide.
 func (s *TaskScheduler) starved(now time.Duration) []*TaskSetManager {
-	wants := func(m *TaskSetManager) bool { return m.ready() && m.waiting > 0 && m.runnable() }
-	var due map[*TaskSetManager]float64
-	if len(s.live) > 1 && slices.ContainsFunc(s.live, func(m *TaskSetManager) bool { return m.wide() && wants(m) }) {
-		due = s.dueShares()
+	s.visits += int64(len(s.contenders.sets))
+	wideSetWaits := false
+	for _, m := range slices.Backward(s.contenders.sets) {
+		if m.ready() && !m.isIn(unfitList) && !m.markIfUnfit() && m.wide() && m.waiting > 0 {
+			wideSetWaits = true
+		}
+	}
+	contested := wideSetWaits && len(s.contenders.sets) > 1
+	if s.reviews.contested = contested; contested {
+		s.computeShares()
 	}
 	var starved []*TaskSetManager
-	for _, m := range s.live {
+	for _, m := range s.contenders.sets {
 		st := &m.starving
-		if due == nil || !wants(m) {
+		if !contested || !m.wantsRoom() {
 			st.since = never
-		} else if st.owed = m.tasksOwed(due[m]); st.owed == 0 {
+		} else if st.owed = m.tasksOwed(st.due); st.owed == 0 {
 			st.since = never
 		} else if st.since = min(st.since, m.idleSince); now-st.since >= s.cfg.ReserveAfter {
 			starved = append(starved, m)

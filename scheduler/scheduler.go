@@ -29,8 +29,17 @@ type TaskScheduler struct {
 	attempts attemptTable
 	pools    poolTree
 	sets     map[SetID]*TaskSetManager
-	live     []*TaskSetManager // in no particular order
-	gangs    []*TaskSetManager // the live ones
+	needs    map[needKey]*sharedNeed
+
+	live       setList
+	watched    setList // see watch
+	contenders contenders
+	unfit      setList
+	waitlists  waitlists
+
+	// visits counts the sets and thresholds that rounds and checks have looked at,
+	// so that tests can bound their work without a clock.
+	visits int64
 	// submissions counts the sets ever submitted.
 	submissions int64
 
@@ -40,6 +49,7 @@ type TaskScheduler struct {
 	speeds   speedModel
 	headroom headroom
 	reserved []*executor
+	reviews  reviews
 }
 
 // New returns a scheduler with no executors and no sets. It panics if cfg.Pools
@@ -51,6 +61,7 @@ func New(cfg Config) *TaskScheduler {
 		random:  rand.New(rand.NewPCG(cfg.Seed, 0)),
 		cluster: newCluster(),
 		sets:    map[SetID]*TaskSetManager{},
+		needs:   map[needKey]*sharedNeed{},
 		wake:    wakeState{retryAt: never, checkAt: never},
 		health:  newHealth(),
 		speeds:  newSpeedModel(),
@@ -82,11 +93,8 @@ func (s *TaskScheduler) SubmitTasks(now time.Duration, set TaskSet, out *Decisio
 	m := newTaskSetManager(s, now, set, need)
 	s.submissions++
 	s.sets[set.ID] = m
-	m.livePos = len(s.live)
-	s.live = append(s.live, m)
-	if set.Gang {
-		s.gangs = append(s.gangs, m)
-	}
+	s.live.add(liveList, m)
+	s.shareNeed(m)
 	s.pools.add(m)
 	m.addTasks(now, set.Tasks, set.Prefer)
 	m.startLocality(now)
@@ -158,10 +166,10 @@ func (s *TaskScheduler) SetHorizon(now time.Duration, id SetID, index int) {
 		return
 	}
 	if horizon > m.horizon {
-		if m.dry || m.spec.Gang {
+		if m.allHeld || m.horizon == 0 || m.spec.Gang {
 			m.idleSince = now
 		}
-		m.dry = false
+		m.allHeld = false
 		s.wake.noteWoken(m)
 	}
 	m.horizon = horizon

@@ -13,78 +13,156 @@ type entitlement struct {
 
 func (m *TaskSetManager) entitlement() entitlement {
 	tasks := m.occupying()
-	if m.live && !m.dry && m.runnable() {
+	if m.live && !m.allHeld && m.runnable() {
 		tasks += m.queued + m.waiting
 		if m.spec.MaxRunning > 0 {
 			tasks = min(tasks, max(m.spec.MaxRunning-m.vacated, 0))
 		}
-		tasks = min(tasks, m.alternatives().slots)
+		tasks = min(tasks, m.usable().slots)
 	}
 	return entitlement{weight: 1, demand: float64(tasks) * float64(m.need.cpus)}
 }
 
-func (p *Pool) entitlement() entitlement {
+func (p *Pool) entitlement() entitlement { return p.entitlementFor(p.members) }
+
+func (p *Pool) entitlementFor(sets []*TaskSetManager) entitlement {
 	e := entitlement{weight: float64(p.config.Weight), minShare: float64(p.config.MinShare)}
-	for _, m := range p.members {
+	for _, m := range sets {
 		e.demand += m.entitlement().demand
 	}
 	return e
 }
 
+func entitlements[T Schedulable](members []T) []entitlement {
+	claims := make([]entitlement, len(members))
+	for i, member := range members {
+		claims[i] = member.entitlement()
+	}
+	return claims
+}
+
+// shareAt returns the share at a level of supply. Up to level 1 the minimum
+// shares fill, and above it the weights count.
+func (e entitlement) shareAt(level float64) float64 {
+	return min(e.demand, max(e.minShare*min(level, 1), e.weight*(level-1)))
+}
+
 // shareOut divides cores as the fair order does in the long run: minimum shares
 // first, then in proportion to weight, and to none more than it wants.
-func shareOut[T Schedulable](cores float64, among []T) []float64 {
-	claims := make([]entitlement, len(among))
-	var highest float64
-	for i, member := range among {
-		claims[i] = member.entitlement()
-		highest = max(highest, claims[i].demand)
+func shareOut(cores float64, claims []entitlement) []float64 {
+	shares := make([]float64, len(claims))
+	if len(claims) == 1 {
+		shares[0] = min(cores, claims[0].demand)
+		return shares
 	}
-	// Below level 1 the minimum shares fill, and above it the weights count.
-	shares := make([]float64, len(among))
-	fill := func(level float64) (total float64) {
-		for i, c := range claims {
-			shares[i] = min(c.demand, max(c.minShare*min(level, 1), c.weight*(level-1)))
-			total += shares[i]
+	// The search for the level takes a run of equal claims as one.
+	type run struct {
+		entitlement
+		length float64
+	}
+	var runs []run
+	var highest float64
+	for i, c := range claims {
+		if i == 0 || c != claims[i-1] {
+			runs, highest = append(runs, run{entitlement: c}), max(highest, c.demand)
 		}
-		return total
+		runs[len(runs)-1].length++
 	}
 	low, high := 0.0, highest+1
 	for range 64 {
-		if middle := (low + high) / 2; fill(middle) > cores {
+		middle, total := (low+high)/2, 0.0
+		for _, r := range runs {
+			total += r.length * r.shareAt(middle)
+		}
+		if total > cores {
 			high = middle
 		} else {
 			low = middle
 		}
 	}
-	fill(high)
+	for i, c := range claims {
+		shares[i] = c.shareAt(high)
+	}
 	return shares
 }
 
-// dueShares returns the cores that each set is entitled to.
-func (s *TaskScheduler) dueShares() map[*TaskSetManager]float64 {
-	due := map[*TaskSetManager]float64{}
-	for i, cores := range shareOut(float64(s.cluster.cores), s.pools.sorted) {
-		p := s.pools.sorted[i]
-		sets := slices.SortedFunc(slices.Values(p.members), func(a, b *TaskSetManager) int {
-			if p.config.Mode == FIFO {
-				return byRank(a, b)
-			}
-			return cmp.Compare(b.spec.Priority, a.spec.Priority)
-		})
-		for len(sets) > 0 {
-			peers := 1
-			for p.config.Mode == FAIR && peers < len(sets) && sets[peers].spec.Priority == sets[0].spec.Priority {
-				peers++
-			}
-			for j, share := range shareOut(max(cores, 0), sets[:peers]) {
-				due[sets[j]] = share
-				cores -= share
-			}
-			sets = sets[peers:]
-		}
+// poolShares returns the cores that each pool is entitled to, in the order of poolTree.all.
+func (s *TaskScheduler) poolShares() []float64 {
+	return shareOut(float64(s.cluster.cores), entitlements(s.pools.all))
+}
+
+// contenders is the sets among which cores are shared: those that have attempts,
+// or are ready and not unfit. Only a policy that re-ranks keeps it.
+type contenders struct {
+	sets setList
+	wide int // how many of them are
+}
+
+func (m *TaskSetManager) updateContender(wantsRoom bool) {
+	if contends := wantsRoom || len(m.attempts) > 0; contends != m.isIn(contenderList) {
+		m.s.contenders.toggle(m)
 	}
-	return due
+}
+
+func (c *contenders) toggle(m *TaskSetManager) {
+	change := 1
+	if m.isIn(contenderList) {
+		c.sets.remove(contenderList, m)
+		m.starving.since, change = never, -1
+	} else {
+		c.sets.add(contenderList, m)
+	}
+	if m.wide() {
+		c.wide += change
+	}
+}
+
+// computeShares sets starving.due for each contender.
+func (s *TaskScheduler) computeShares() {
+	sets := slices.Clone(s.contenders.sets)
+	slices.SortFunc(sets, func(a, b *TaskSetManager) int {
+		switch {
+		case a.pool != b.pool:
+			return cmp.Compare(a.pool.pos, b.pool.pos)
+		case a.pool.config.Mode == FIFO:
+			return byRank(a, b)
+		}
+		return cmp.Compare(b.spec.Priority, a.spec.Priority)
+	})
+	var byPool [][]*TaskSetManager
+	var claims []entitlement
+	for len(sets) > 0 {
+		n := leading(sets, func(m *TaskSetManager) bool { return m.pool == sets[0].pool })
+		byPool, claims = append(byPool, sets[:n]), append(claims, sets[0].pool.entitlementFor(sets[:n]))
+		sets = sets[n:]
+	}
+	for i, cores := range shareOut(float64(s.cluster.cores), claims) {
+		shareWithinPool(cores, byPool[i])
+	}
+}
+
+// shareWithinPool serves sets in order. In a FAIR pool those of equal priority share.
+func shareWithinPool(cores float64, sets []*TaskSetManager) {
+	for len(sets) > 0 {
+		first := sets[0]
+		peers := leading(sets, func(m *TaskSetManager) bool {
+			return m.pool.config.Mode == FAIR && m.spec.Priority == first.spec.Priority
+		})
+		for i, share := range shareOut(max(cores, 0), entitlements(sets[:peers])) {
+			sets[i].starving.due = share
+			cores -= share
+		}
+		sets = sets[peers:]
+	}
+}
+
+// leading counts the first set, and those straight after it that are like it.
+func leading(sets []*TaskSetManager, alike func(*TaskSetManager) bool) int {
+	n := 1
+	for n < len(sets) && alike(sets[n]) {
+		n++
+	}
+	return n
 }
 
 // shareSlack absorbs the rounding in shares.

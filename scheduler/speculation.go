@@ -47,18 +47,21 @@ func (st *stragglers) record(runTime time.Duration, bounded bool) {
 // CheckSpeculation marks the stragglers of the sets that speculate, so that
 // rounds may copy them. Tick calls it.
 func (s *TaskScheduler) CheckSpeculation(now time.Duration, out *Decisions) {
-	for _, m := range s.live {
-		if m.spec.Speculate && m.sealed && len(m.attempts) > 0 {
+	for _, m := range s.watched {
+		if m.mayStraggle() {
 			m.markStragglers(now, out)
 		}
 	}
 }
 
+// mayStraggle says whether enough of the set has ended to judge the attempts that still run.
+func (m *TaskSetManager) mayStraggle() bool {
+	return m.spec.Speculate && m.sealed && len(m.attempts) > m.vacated && m.stragglers.recorded > 0 &&
+		float64(m.succeeded+m.failed) >= math.Floor(m.s.cfg.Speculation.Quantile*float64(m.tasks.count()))
+}
+
 func (m *TaskSetManager) markStragglers(now time.Duration, out *Decisions) {
 	cfg, st := m.s.cfg.Speculation, &m.stragglers
-	if st.recorded == 0 || float64(m.succeeded+m.failed) < math.Floor(cfg.Quantile*float64(m.tasks.count())) {
-		return
-	}
 	// Spark counts in milliseconds, and a product of floats rounds by its unit.
 	inMillis := func(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 	sorted := st.sorted(m.s.policy.recentMedian)

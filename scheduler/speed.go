@@ -185,7 +185,7 @@ func (m *TaskSetManager) avoidsSlow(now time.Duration, e *executor) bool {
 		return false
 	}
 	lost := e.speed.slowness - 1 // in task lengths
-	width := max(len(m.attempts)-m.vacated, m.alternatives().byClass[fastOnes]/len(m.s.live), 1)
+	width := max(len(m.attempts)-m.vacated, m.usable().byClass[fastOnes]/max(len(m.s.contenders.sets), 1), 1)
 	if float64(m.waiting) > lost*float64(width) {
 		return false
 	}

@@ -58,8 +58,8 @@ type PoolStatus struct {
 func (s *TaskScheduler) Pools() []PoolStatus {
 	tree := &s.pools
 	var pools []PoolStatus
-	for i, due := range shareOut(float64(s.cluster.cores), tree.sorted) {
-		p := tree.sorted[i]
+	for i, due := range s.poolShares() {
+		p := tree.all[i]
 		status := PoolStatus{PoolConfig: p.config, Sets: len(p.members), Due: roundShare(due)}
 		for _, m := range p.members {
 			status.Running += len(m.attempts)
@@ -71,7 +71,7 @@ func (s *TaskScheduler) Pools() []PoolStatus {
 		pools = append(pools, status)
 	}
 	for name, config := range tree.configured {
-		if _, hasSets := tree.search(name); !hasSets {
+		if tree.byName[name] == nil {
 			pools = append(pools, PoolStatus{PoolConfig: config})
 		}
 	}

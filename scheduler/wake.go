@@ -12,12 +12,14 @@ type wakeState struct {
 	roundDue bool
 	// woken lists the sets that a limit has stopped holding back. The next round
 	// often uses that up; a full one follows only if it does not.
-	woken []*TaskSetManager
+	woken setList
 	// retryAt is when the first refusal that rests on time runs out.
 	retryAt time.Duration
 	checkAt time.Duration
 	latest  time.Duration // the time of the last Tick or round
 	timers  timerHeap
+	// deadTimers counts those of sets that have been removed.
+	deadTimers int
 }
 
 func (w *wakeState) retryBy(at time.Duration) { w.retryAt = min(w.retryAt, at) }
@@ -31,40 +33,37 @@ func (s *TaskScheduler) nextCheck(now time.Duration) time.Duration {
 	return after(now, max(s.cfg.CheckInterval, time.Millisecond))
 }
 
-func (w *wakeState) noteWoken(m *TaskSetManager) {
-	if !m.woken {
-		m.woken = true
-		w.woken = append(w.woken, m)
-	}
-}
+func (w *wakeState) noteWoken(m *TaskSetManager) { w.woken.add(wokenList, m) }
 
 func (w *wakeState) endRound(all bool) {
-	for i, m := range w.woken {
+	for _, m := range slices.Backward(w.woken) {
 		if !all && m.ready() && m.s.cluster.freeCores > 0 {
 			w.roundDue = true
 		}
-		m.woken, w.woken[i] = false, nil
+		w.woken.remove(wokenList, m)
 	}
-	w.woken = w.woken[:0]
 }
 
-// forget drops the references to a set that is removed.
+// forget drops the references to a set that is removed. Its timers stay until
+// half of all timers are dead, so that removing many sets takes linear time.
 func (w *wakeState) forget(m *TaskSetManager) {
-	if m.woken {
-		w.woken = slices.DeleteFunc(w.woken, func(other *TaskSetManager) bool { return other == m })
-	}
-	if m.timers > 0 {
-		w.timers = slices.DeleteFunc(w.timers, func(t timer) bool { return t.set == m })
+	w.woken.remove(wokenList, m)
+	if w.deadTimers += m.timers; 2*w.deadTimers > len(w.timers) {
+		m.s.visits += int64(len(w.timers))
+		w.timers = slices.DeleteFunc(w.timers, func(t timer) bool { return t.set.removed() })
+		w.deadTimers = 0
 		heap.Init(&w.timers)
 	}
 }
+
+func (m *TaskSetManager) removed() bool { return !m.isIn(poolList) }
 
 func (s *TaskScheduler) fullRoundDue(now time.Duration) bool {
 	w := &s.wake
 	if len(s.cluster.changed) == 0 {
 		return w.roundDue || s.round.unfinished || w.retryAt <= now || len(w.woken) > 0
 	}
-	return w.roundDue || s.round.unfinished || w.retryAt <= now || s.gangMayFit()
+	return w.roundDue || s.round.unfinished || w.retryAt <= now || s.gangMayFit(now)
 }
 
 // NextWake returns when Tick and a round are next due if no event comes first.
@@ -92,6 +91,10 @@ func (s *TaskScheduler) Tick(now time.Duration, out *Decisions) {
 	for len(w.timers) > 0 && w.timers[0].at <= now {
 		t := w.timers[0]
 		heap.Pop(&w.timers)
+		if t.set.removed() {
+			w.deadTimers--
+			continue
+		}
 		t.set.timers--
 		t.set.expire(now, t.index)
 	}
@@ -99,27 +102,18 @@ func (s *TaskScheduler) Tick(now time.Duration, out *Decisions) {
 	if now < w.checkAt {
 		return
 	}
-	s.CheckSpeculation(now, out)
-	s.CheckUnschedulable(now, out)
-	s.classifySpeeds()
-	s.sizeHeadroom(now)
-	for _, m := range s.gangs {
-		m.checkAdopted(now, out)
-	}
-	if s.policy.reserve {
-		s.reserve(now)
-	}
+	s.check(now, out)
 	if w.checkAt = never; len(s.live) > 0 {
 		w.checkAt = s.nextCheck(now)
 	}
 }
 
-// wholeSet is the index in a timer that ends a set's pause.
+// wholeSet is the index in a timer that ends a set's sleep.
 const wholeSet = -1
 
-// pause stops the set's launches until a time.
-func (m *TaskSetManager) pause(until time.Duration) {
-	m.gapped, m.gapEnds = true, until
+// sleep stops the set's launches until a time.
+func (m *TaskSetManager) sleep(until time.Duration) {
+	m.sleeping, m.wakesAt = true, until
 	m.setTimer(until, wholeSet)
 }
 
@@ -145,7 +139,7 @@ func (m *TaskSetManager) setTimer(at time.Duration, index int32) {
 
 func (m *TaskSetManager) expire(now time.Duration, index int32) {
 	if index == wholeSet {
-		m.gapped = now < m.gapEnds
+		m.sleeping = now < m.wakesAt
 		m.s.wake.roundDue = true
 	} else if t := m.tasks.at(index); t != nil && t.is(taskDelayed) && m.history[index].retryAt <= now {
 		m.undelay(t)

@@ -79,17 +79,17 @@ func (m *TaskSetManager) heldTasks(now time.Duration) (reasons []Reason, others 
 
 // limit returns the set's own limit that stops all its launches.
 func (m *TaskSetManager) limit(now time.Duration) (Reason, bool) {
-	wait := max(m.gapEnds-now, 0)
+	wait := max(m.wakesAt-now, 0)
 	switch {
 	case m.spec.Gang && !m.sealed:
 		return Reason{Rule: RuleGang, Text: "the gang starts once all its input has arrived"}, true
 	case m.spec.Gang && len(m.attempts) > 0:
 		return Reason{Rule: RuleGang, Text: "the gang starts again once " + counted(len(m.attempts), "member has", "members have") + " ended"}, true
-	case m.spec.Gang && m.gapped:
+	case m.spec.Gang && m.sleeping:
 		return Reason{Rule: RuleRetryDelay, Wait: wait, Text: "the gang sits out the retry delay for " + durationText(wait) + " more"}, true
 	case m.capped():
 		return Reason{Rule: RuleMaxRunning, Text: fmt.Sprintf("the job runs its limit of %s at once; raise -j to run more", plural(m.spec.MaxRunning, "task"))}, true
-	case m.gapped:
+	case m.sleeping:
 		return Reason{Rule: RuleLaunchGap, Wait: wait, Text: "the next task starts in " + durationText(wait) + ", as --delay asks"}, true
 	}
 	return Reason{}, false
@@ -237,14 +237,14 @@ func (m *TaskSetManager) describe(r *Reason, on []*executor) {
 
 // competition says why slots that free will go to other sets first.
 func (m *TaskSetManager) competition(tasks int) []Reason {
-	s, p := m.s, m.group.pool
+	s, p := m.s, m.pool
 	var reasons []Reason
 	add := func(rule Rule, format string, args ...any) {
 		reasons = append(reasons, Reason{Rule: rule, Tasks: tasks, Text: fmt.Sprintf(format, args...)})
 	}
-	rival := func(other *TaskSetManager) bool { return other != m && other.ready() }
-	if slices.ContainsFunc(s.live, func(other *TaskSetManager) bool { return other.group.pool != p && rival(other) }) {
-		due := roundShare(shareOut(float64(s.cluster.cores), s.pools.sorted)[p.byName])
+	rival := func(other *TaskSetManager) bool { return other != m && other.ready() && !other.isIn(unfitList) }
+	if slices.ContainsFunc(s.live, func(other *TaskSetManager) bool { return other.pool != p && rival(other) }) {
+		due := roundShare(s.poolShares()[p.pos])
 		if float64(p.load) >= due {
 			state := "is over its share"
 			if float64(p.load) == due {

@@ -45,7 +45,7 @@ func (m *TaskSetManager) shrinkIfEmpty() {
 	}
 	m.tasks.dropPages()
 	m.pending = pendingTasks{}
-	m.hasPlainTasks, m.locality.epoch, m.choices.epoch = false, 0, 0
+	m.hasPlainTasks, m.locality.epoch, m.ownUsable.epoch = false, 0, 0
 }
 
 // clearRegular empties the lists of waiting tasks, when all their entries are stale.

@@ -1,0 +1,311 @@
+package scheduler
+
+import (
+	"container/list"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A ready set that rounds have no room for moves from the ranking to a
+// waitlist. Take 20,000 jobs that wait for a busy GPU: they hold no cores, so
+// they all rank ahead of a job that runs, and each round would have to refuse
+// them one by one. On a waitlist, one test of their merged threshold passes over
+// them all, and when a GPU frees, a search finds the best-ranked one that fits.
+//
+// Waitlists change the cost of a round, not its decisions. Every round tests
+// them against its own offers, so no event has to wake them.
+
+// waitlistKey is what the sets of one waitlist have in common. Amounts other than
+// cpus may differ, so the number of lists follows the variety of the cluster and
+// not the number of sets. Keeping cpus apart stops "many cpus, little memory" and
+// "one cpu, much memory" from merging into a threshold that every offer meets.
+type waitlistKey struct {
+	host       string // that its sets require, or ""
+	capability string
+	resources  string // their names
+	cpus       int
+	gang       bool
+}
+
+type waitlist struct {
+	key    waitlistKey
+	pools  waitHeap
+	byPool map[*Pool]*waiter
+	// rankedAt is the turn at which the ranks in pools were last brought up to date.
+	rankedAt int64
+	// testedIn is the last phase of a round that tested it. In that phase, none of
+	// its sets that is worth a turn has a better claim than bound.
+	testedIn int64
+	bound    claim
+}
+
+type waitlists struct {
+	byKey    map[waitlistKey]*waitlist
+	anywhere []*waitlist
+	byHost   map[string][]*waitlist
+	// reranked has the pools with waitlisted sets, the one whose rank changed last at the front.
+	reranked list.List
+	// candidates is the lists that may still have a set for the current phase of the round.
+	candidates []*waitlist
+}
+
+// claim orders sets across pools.
+type claim struct{ pool, set rank }
+
+func (c *claim) before(o *claim) bool {
+	if c.pool != o.pool {
+		return c.pool.before(&o.pool)
+	}
+	return c.set.before(&o.set)
+}
+
+func (m *TaskSetManager) claim() (c claim) {
+	m.pool.rankInto(&c.pool)
+	m.rankInto(&c.set)
+	return c
+}
+
+func (n *need) resourceNames() string {
+	var names strings.Builder
+	for _, d := range n.devices {
+		names.WriteString("\x00d" + d.kind)
+	}
+	for _, c := range n.counted {
+		names.WriteString("\x00c" + c.name)
+	}
+	return names.String()
+}
+
+// joinWaitlists moves a ready set to one list for each host that it waits for.
+func (m *TaskSetManager) joinWaitlists() {
+	m.leaveWaitlists()
+	m.s.pools.update(m, false)
+	ws, p := &m.s.waitlists, m.pool
+	key := waitlistKey{capability: m.need.capability, resources: m.need.resourceNames(), cpus: m.need.cpus, gang: m.spec.Gang}
+	own := m.threshold()
+	for _, key.host = range m.awaitedHosts() {
+		l := ws.listFor(key)
+		w := newWaiter(l, p)
+		if w.parent = l.byPool[p]; w.parent == nil {
+			w.parent = newWaiter(l, p)
+			l.byPool[p] = w.parent
+		}
+		w.set, w.own = m, own
+		m.rankInto(&w.node.rank)
+		w.parent.sets.update(w)
+		l.updatePool(w.parent)
+		m.waiters = append(m.waiters, w)
+	}
+	m.waitlisted = true
+	if p.waitlisted++; p.waitlisted == 1 {
+		p.reranked, p.rerankedAt = ws.reranked.PushFront(p), m.s.pools.turns
+	}
+}
+
+func (m *TaskSetManager) leaveWaitlists() {
+	if !m.waitlisted {
+		return
+	}
+	ws, p := &m.s.waitlists, m.pool
+	for _, w := range m.waiters {
+		w.parent.sets.remove(w)
+		if w.list.updatePool(w.parent); w.list.pools.empty() {
+			ws.drop(w.list)
+		}
+	}
+	m.waiters, m.waitlisted, m.misses = nil, false, 0
+	if p.waitlisted--; p.waitlisted == 0 {
+		ws.reranked.Remove(p.reranked)
+		p.reranked = nil
+	}
+}
+
+// awaitedHosts returns the hosts of which one must have room before the set can
+// launch. The name "" stands for any host.
+func (m *TaskSetManager) awaitedHosts() []string {
+	if !m.spec.Require || m.stragglers.marked > 0 {
+		return []string{""}
+	}
+	if m.spec.Gang {
+		if hosts := m.hostsOfBlockedMember(); hosts != nil {
+			return hosts
+		}
+		return []string{""}
+	}
+	if _, plain := m.pending.noPref[regular].firstWaiting(&m.tasks, m.horizon); plain {
+		return []string{""}
+	}
+	var hosts []string
+	for _, p := range m.pending.hosts.stocked {
+		if _, waits := p.lists[regular].firstWaiting(&m.tasks, m.horizon); waits {
+			hosts = append(hosts, p.name)
+		}
+	}
+	return hosts
+}
+
+func (ws *waitlists) listFor(key waitlistKey) *waitlist {
+	if l := ws.byKey[key]; l != nil {
+		return l
+	}
+	if ws.byKey == nil {
+		ws.byKey, ws.byHost = map[waitlistKey]*waitlist{}, map[string][]*waitlist{}
+	}
+	l := &waitlist{key: key, byPool: map[*Pool]*waiter{}}
+	if ws.byKey[key] = l; key.host == "" {
+		ws.anywhere = append(ws.anywhere, l)
+	} else {
+		ws.byHost[key.host] = append(ws.byHost[key.host], l)
+	}
+	return l
+}
+
+func (ws *waitlists) drop(l *waitlist) {
+	delete(ws.byKey, l.key)
+	same := func(other *waitlist) bool { return other == l }
+	if host := l.key.host; host == "" {
+		ws.anywhere = slices.DeleteFunc(ws.anywhere, same)
+	} else if ws.byHost[host] = slices.DeleteFunc(ws.byHost[host], same); len(ws.byHost[host]) == 0 {
+		delete(ws.byHost, host)
+	}
+}
+
+// updatePool follows a change of a pool's rank, or of its sets in the list.
+func (l *waitlist) updatePool(w *waiter) {
+	if w.sets.empty() {
+		l.pools.remove(w)
+		delete(l.byPool, w.pool)
+		return
+	}
+	w.own.copyFrom(&w.sets.top().easiest)
+	w.pool.rankInto(&w.node.rank)
+	l.pools.update(w)
+}
+
+// noteReranked records that a pool's rank has changed. That happens with every
+// launch, and a pool may be in many lists, so each list catches up only when it is searched.
+func (s *TaskScheduler) noteReranked(p *Pool) {
+	p.rerankedAt = s.pools.turns
+	s.waitlists.reranked.MoveToFront(p.reranked)
+}
+
+// catchUp re-ranks the list's pools that have changed since it last did. It goes
+// through the changed pools or through its own, whichever are fewer.
+func (s *TaskScheduler) catchUp(l *waitlist) {
+	since, steps := l.rankedAt, 0
+	l.rankedAt = s.pools.turns
+	for at := s.waitlists.reranked.Front(); at != nil; at = at.Next() {
+		s.visits++
+		p, _ := at.Value.(*Pool)
+		if p.rerankedAt <= since {
+			return
+		}
+		if steps++; steps > len(l.byPool) {
+			for _, n := range slices.Clone(l.pools.nodes) {
+				l.updatePool(n.owner)
+			}
+			return
+		}
+		if w := l.byPool[p]; w != nil {
+			l.updatePool(w)
+		}
+	}
+}
+
+// metIn says whether the round meets a threshold of the list.
+func (l *waitlist) metIn(s *TaskScheduler, now time.Duration, t *threshold) bool {
+	s.visits++
+	if l.key.host == "" {
+		return s.round.meets(now, t, s.round.open, nil)
+	}
+	return s.round.meets(now, t, s.cluster.hosts[l.key.host], nil)
+}
+
+// findCandidates picks out the lists that may have a set for the round's open executors.
+func (s *TaskScheduler) findCandidates(now time.Duration) {
+	ws, r := &s.waitlists, &s.round
+	test := func(lists []*waitlist) {
+		for _, l := range lists {
+			if l.testedIn == r.phase {
+				continue
+			}
+			if l.testedIn = r.phase; l.metIn(s, now, &l.pools.top().easiest) {
+				s.catchUp(l)
+				top := l.pools.top()
+				l.bound = claim{top.node.rank, top.sets.top().node.rank}
+				ws.candidates = append(ws.candidates, l)
+			}
+		}
+	}
+	test(ws.anywhere)
+	if len(ws.byHost) > 0 {
+		for _, e := range r.open {
+			test(ws.byHost[e.Host])
+		}
+	}
+}
+
+// bestWithWaitlisted returns the better of the ranking's best set, which may be
+// nil, and the best waitlisted set whose threshold the round meets. Within a
+// phase offers only shrink and claims only weaken, so a list that has no such
+// set is done with, and a list's bound stays valid.
+func (s *TaskScheduler) bestWithWaitlisted(now time.Duration, best *TaskSetManager) *TaskSetManager {
+	ws := &s.waitlists
+	var toBeat claim
+	if best != nil {
+		toBeat = best.claim()
+	}
+	ws.candidates = slices.DeleteFunc(ws.candidates, func(l *waitlist) (done bool) {
+		if best != nil && toBeat.before(&l.bound) {
+			return false
+		}
+		s.catchUp(l)
+		w := l.pools.bestSet(func(t *threshold) bool { return l.metIn(s, now, t) })
+		if w == nil {
+			return true
+		}
+		if l.bound = w.set.claim(); best == nil || l.bound.before(&toBeat) {
+			best, toBeat = w.set, l.bound
+		}
+		return false
+	})
+	return best
+}
+
+// missesThreshold says whether the round's open executors have nothing for the set.
+func (m *TaskSetManager) missesThreshold(now time.Duration) bool {
+	r, t := &m.s.round, m.threshold()
+	if m.stragglers.marked > 0 { // wantsHost knows nothing of copies
+		return !r.meets(now, &t, r.open, nil)
+	}
+	return !r.meets(now, &t, r.open, m.wantsHost)
+}
+
+// waitForRoom follows a round's finding that it has nothing for a set. It
+// returns false if the set stays in the ranking: joining and leaving waitlists
+// costs more than a few refusals, the more so with many hosts, and a set with
+// attempts will leave as soon as one of them ends.
+func (m *TaskSetManager) waitForRoom() bool {
+	const missesWhileRunning = 8
+	if m.checkAllHeld(); m.allHeld {
+		return false
+	}
+	if m.markIfUnfit() || m.waitlisted && m.thresholdIsCurrent() {
+		return true
+	}
+	patience := min(len(m.attempts), 1) * missesWhileRunning
+	if m.spec.Require {
+		patience += len(m.pending.hosts.stocked)
+	}
+	if m.misses++; int(m.misses) < patience {
+		return false
+	}
+	m.joinWaitlists()
+	return true
+}
+
+// thresholdIsCurrent says whether the waitlists know the set's threshold as it is now.
+func (m *TaskSetManager) thresholdIsCurrent() bool {
+	return len(m.waiters) == 0 || m.waiters[0].own.conditions == m.threshold().conditions
+}
