@@ -173,7 +173,7 @@ func (m *TaskSetManager) launch(now time.Duration, p *placement, out *Decisions)
 		out.Launches = slices.Grow(out.Launches, len(out.Launches)+1) // append grows by only a quarter
 	}
 	out.Launches = out.Launches[:len(out.Launches)+1]
-	l := &out.Launches[len(out.Launches)-1] // filled in place: building it aside costs a tenth of a launch
+	l := &out.Launches[len(out.Launches)-1] // filled in place: building it elsewhere and copying it costs a tenth of a launch
 	l.ID, l.Set, l.Index, l.Attempt, l.Executor = id, m.spec.ID, int(p.index), earlier, p.on.ID
 	l.Locality, l.Speculative, l.Queued, l.Devices = p.locality, p.speculative, p.queued, p.devices
 	if p.speculative {
@@ -201,7 +201,7 @@ func (m *TaskSetManager) end(slot int32, a *attempt) *task {
 		m.waiting++
 	}
 	if m.capped() {
-		s.wake.noteWoken(m)
+		s.wake.noteUnblocked(m)
 	}
 
 	moved := m.attempts[len(m.attempts)-1]

@@ -125,7 +125,7 @@ const notExcluded time.Duration = -1
 // health is the exclusions that hold for all sets. They outlast an executor, so
 // they go by name.
 type health struct {
-	strikes    map[string][]time.Duration // when each expires
+	strikes    map[string][]time.Duration // failures blamed on an executor: when each expires
 	executors  map[string]excludedExecutor
 	hosts      map[string]time.Duration
 	nextExpiry time.Duration
@@ -174,7 +174,8 @@ func (s *TaskScheduler) blameOtherHosts(now time.Duration, h *taskHistory, succe
 	}
 }
 
-// handOverFailures is Spark's way: strikes follow only once a whole set has succeeded.
+// handOverFailures turns a set's failures into strikes against executors. That is
+// Spark's way, and happens only once the whole set has succeeded.
 func (s *TaskScheduler) handOverFailures(now time.Duration, m *TaskSetManager) {
 	if s.policy.softExclusion || !s.cfg.Exclusion.Application {
 		return
@@ -262,7 +263,7 @@ func (m *TaskSetManager) testUnschedulable(now time.Duration, out *Decisions) {
 	}
 	if busy {
 		m.abort(AbortUnschedulable, out)
-		m.settle(now, out)
+		m.afterEvent(now, out)
 	} else if x.deadline == never || x.deadlineEpoch != s.health.deadlineEpoch {
 		x.deadline, x.deadlineEpoch = after(now, s.cfg.Exclusion.UnschedulableTimeout), s.health.deadlineEpoch
 	}
@@ -277,7 +278,7 @@ func (s *TaskScheduler) CheckUnschedulable(now time.Duration, out *Decisions) {
 	for i := len(s.live) - 1; i >= 0; i-- {
 		if m := s.live[i]; m.exclusions.deadline <= now && m.exclusions.deadlineEpoch == s.health.deadlineEpoch {
 			m.abort(AbortUnschedulable, out)
-			m.settle(now, out)
+			m.afterEvent(now, out)
 		}
 	}
 }

@@ -39,7 +39,8 @@ const (
 	LossCausedByTask
 )
 
-// executor has what each placement reads at its front, to touch little memory.
+// executor is the core's record of one executor. The fields that each placement
+// reads come first, so that they share few cache lines.
 type executor struct {
 	offer    WorkerOffer
 	attempts []int32 // slots in the attempt table
@@ -49,7 +50,7 @@ type executor struct {
 	ends           bool // EndsAt is set
 	excluded       bool // by the application's exclusions
 	changed        bool // it is in cluster.changed
-	stalled        bool // its queue has stopped moving
+	stalled        bool // a queued attempt came back unstarted, and none has ended since
 	speed          executorSpeed
 
 	Executor
@@ -72,8 +73,8 @@ type cluster struct {
 	changed []*executor
 	// The counts of cores leave out draining executors; freeFastCores, slow ones too.
 	cores, freeCores, freeFastCores int
-	// spare counts the executors behind freeFastCores.
-	spare int
+	// fastWithFreeCore counts the executors that contribute to freeFastCores.
+	fastWithFreeCore int
 	// epoch rises when executors come, go, drain, are excluded or prove slow.
 	epoch int64
 	// joined says that an executor has come since the last round.
@@ -106,10 +107,10 @@ func (c *cluster) count(e *executor, sign int) {
 	}
 }
 
-func (c *cluster) addFree(e *executor, cores, spare int) {
+func (c *cluster) addFree(e *executor, cores, executors int) {
 	c.freeCores += cores
 	if !e.speed.slow {
-		c.spare += spare
+		c.fastWithFreeCore += executors
 		c.freeFastCores += cores
 	}
 }
@@ -206,7 +207,7 @@ func (s *TaskScheduler) ExecutorLost(now time.Duration, id ExecutorID, loss Loss
 			failure = FailError
 		}
 		if t := a.set.tasks.at(a.index); loss != LossClean && !a.vacated {
-			t.flags |= taskUnpipelined
+			t.flags |= taskNeverQueue
 		}
 		a.set.fail(now, slot, failure, out)
 	}

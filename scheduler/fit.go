@@ -17,14 +17,14 @@ func (s *TaskScheduler) Fits(set TaskSet) error {
 	if err != nil {
 		return err
 	}
-	if _, text := s.misfit(n, set.Tasks, set.Gang); text != "" {
+	if _, text := s.whyUnfit(n, set.Tasks, set.Gang); text != "" {
 		return errors.New(text)
 	}
 	return nil
 }
 
-// misfit says why idle executors could not run tasks with a need, or returns "".
-func (s *TaskScheduler) misfit(n *need, tasks int, gang bool) (Rule, string) {
+// whyUnfit says why idle executors could not run tasks with a need, or returns "".
+func (s *TaskScheduler) whyUnfit(n *need, tasks int, gang bool) (Rule, string) {
 	if len(s.cluster.offers) == 0 {
 		return RuleNoExecutors, "no executor has joined; start one with `muster executor`"
 	}

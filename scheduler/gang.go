@@ -38,7 +38,7 @@ func (m *TaskSetManager) placeGang(now time.Duration, out *Decisions) bool {
 		placed = append(placed, p)
 	}
 	if m.spec.Require && len(placed) < size-m.failed {
-		placed = m.seatTheRest(now, placed)
+		placed = m.matchTheRest(now, placed)
 	}
 	whole := len(placed) == size-m.failed
 	slices.SortFunc(placed, func(a, b placement) int { return cmp.Compare(a.index, b.index) })
@@ -72,12 +72,12 @@ func (m *TaskSetManager) failGangMember(now time.Duration, a *attempt, t *task, 
 	if m.gang.broken {
 		return
 	}
-	cause, spent := m.count(now, a, t, failure)
+	cause, exhausted := m.count(now, a, t, failure)
 	if failure == FailError {
 		m.gang.failures++
-		spent = m.gang.failures >= m.spec.MaxAttempts
+		exhausted = m.gang.failures >= m.spec.MaxAttempts
 	}
-	if spent {
+	if exhausted {
 		m.endTask(a.index, t, a.id, cause, out)
 		m.failGang(out)
 		return
@@ -149,9 +149,6 @@ func (s *TaskScheduler) gangMayFit(now time.Duration) bool {
 		})
 	}
 	ws := &s.waitlists
-	if len(ws.byKey) == 0 {
-		return false
-	}
 	for _, e := range s.cluster.changed {
 		mayFit := func(l *waitlist) bool {
 			t := &l.pools.top().easiest

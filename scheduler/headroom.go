@@ -44,7 +44,7 @@ func (s *TaskScheduler) sizeHeadroom(now time.Duration) {
 // own tasks free slots quickly, or if it was promised to go first.
 func (m *TaskSetManager) leavesHeadroom(now time.Duration, e *executor) bool {
 	s := m.s
-	if s.cluster.spare > s.headroom.cores || e.speed.slow || e.offer.Cores != 1 {
+	if s.cluster.fastWithFreeCore > s.headroom.cores || e.speed.slow || e.offer.Cores != 1 {
 		return false
 	}
 	if m.load == 0 || m.waiting <= s.cluster.freeFastCores || m.starving.held > 0 ||

@@ -43,11 +43,12 @@ type localityState struct {
 	waitStart time.Duration
 	remote    int // attempts that run off their preferred hosts
 
-	// Spark moves through the levels, and back when nothing was rejected.
+	// Under Spark's policy, current is the position in levels that the set has relaxed
+	// to, and clean says that it has rejected no offer since its wait last restarted.
 	current int
 	clean   bool
 
-	// Muster's wait starts at a rejection.
+	// Under muster's policy, waitStart is the first rejection of an offer, and this the latest.
 	lastRejection time.Duration
 }
 
@@ -59,12 +60,12 @@ func (m *TaskSetManager) startLocality(now time.Duration) {
 }
 
 func (m *TaskSetManager) validLevels() levelList {
-	pt, c, lasting := &m.pending, &m.s.cluster, m.s.policy.weighLocality
+	pt, c, keepLevels := &m.pending, &m.s.cluster, m.s.policy.weighLocality
 	wanted := func(level *placeLevel, known func(name string) bool) bool {
-		if lasting { // tasks come and return between recomputations
+		if keepLevels { // tasks come and return between recomputations
 			return slices.ContainsFunc(pt.places, func(p *place) bool { return p != nil && p.level == level && known(p.name) })
 		}
-		return slices.ContainsFunc(level.stocked, func(p *place) bool {
+		return slices.ContainsFunc(level.nonEmpty, func(p *place) bool {
 			_, waits := p.lists[regular].firstWaiting(&m.tasks, MaxTasks)
 			return waits && known(p.name)
 		})
@@ -72,7 +73,7 @@ func (m *TaskSetManager) validLevels() levelList {
 	valid := [...]bool{
 		ProcessLocal: wanted(&pt.executors, func(name string) bool { return c.byName[name] != nil }),
 		NodeLocal:    wanted(&pt.hosts, func(name string) bool { return len(c.hosts[name]) > 0 }),
-		NoPref:       pt.noPref[regular].len() > 0 || lasting && m.hasPlainTasks,
+		NoPref:       pt.noPref[regular].len() > 0 || keepLevels && m.hasPlainTasks,
 		RackLocal:    wanted(&pt.racks, func(name string) bool { return c.racks[name] > 0 }),
 		Any:          true,
 	}
@@ -98,7 +99,7 @@ func (m *TaskSetManager) recomputeLevels() {
 	}
 }
 
-// reach returns the farthest level at which a try may take a task.
+// reach returns the farthest level, up to limit, at which the set may launch now.
 func (m *TaskSetManager) reach(now time.Duration, limit TaskLocality) TaskLocality {
 	switch {
 	case limit == NoPref:
@@ -211,9 +212,9 @@ func (m *TaskSetManager) worthWaiting(level, next TaskLocality) time.Duration {
 // for a slot at a level.
 func (m *TaskSetManager) backlogPerCore(level TaskLocality) float64 {
 	c, pt := &m.s.cluster, &m.pending
-	places, among := len(pt.hosts.stocked), len(c.hosts)
+	places, among := len(pt.hosts.nonEmpty), len(c.hosts)
 	if level == RackLocal {
-		places, among = len(pt.racks.stocked), len(c.racks)
+		places, among = len(pt.racks.nonEmpty), len(c.racks)
 	}
 	slots := float64(c.cores/m.need.cpus) * float64(min(places, among)) / float64(max(among, 1))
 	return float64(m.waiting) / max(slots, 1)

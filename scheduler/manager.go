@@ -13,11 +13,13 @@ type TaskSetManager struct {
 	node rankNode[*TaskSetManager]
 
 	live, sealed bool
-	// allHeld says that each waiting task sits out a delay or is past the horizon.
+	// allHeld says that a round found each waiting task to be in its retry delay or
+	// past the horizon. It is cleared when that may have changed.
 	allHeld bool
-	// sleeping says that the gap since the last launch, or a gang's retry delay, has not passed.
+	// sleeping says that the set waits for its launch gap, or a gang for its retry
+	// delay, until wakesAt.
 	sleeping      bool
-	skipped       bool // it has placed all that it can in this round
+	skipped       bool // it has placed all that it can in this phase of the round
 	waitlisted    bool
 	listed        uint8 // a bit for each listName
 	hasPlainTasks bool  // ones without preferences
@@ -28,7 +30,7 @@ type TaskSetManager struct {
 	attempts                   []int32 // slots in the attempt table
 	// load is what counts toward its share.
 	load int
-	// servedAt is the turn of its submission, or of its last launch or end.
+	// servedAt is the sequence number of its submission, or of its last launch or end.
 	servedAt   int64
 	submission int64
 	// idleSince is its last launch, or when it last gained work after having none.
@@ -66,7 +68,7 @@ func newTaskSetManager(s *TaskScheduler, now time.Duration, set TaskSet, n *need
 	}
 	m := &TaskSetManager{
 		s: s, spec: set, need: n, live: true, horizon: MaxTasks,
-		submission: s.submissions, servedAt: s.pools.nextTurn(), idleSince: now,
+		submission: s.submissions, servedAt: s.pools.nextSequence(), idleSince: now,
 		tasks: taskTable{first: first, end: first, base: first},
 	}
 	m.node = newRankNode(m)
@@ -80,7 +82,7 @@ func newTaskSetManager(s *TaskScheduler, now time.Duration, set TaskSet, n *need
 // instruction; the sum is stored only so that the reads are not optimised away.
 func (m *TaskSetManager) prefetch() {
 	sum := m.waiting + m.load + int(m.turn.round) + m.lengths.log.samples + m.locality.remote + len(m.tasks.pages) +
-		m.tasks.firstPage.settled + m.spec.Priority + m.spec.MaxRunning + m.stragglers.marked + len(m.exclusions.executors) + len(m.pending.places)
+		m.tasks.firstPage.released + m.spec.Priority + m.spec.MaxRunning + m.stragglers.marked + len(m.exclusions.executors) + len(m.pending.places)
 	if fresh := m.pending.noPref[regular].fresh; len(fresh) > 0 {
 		sum += int(fresh[0]) + int(m.attempts[0])
 		if t := m.tasks.at(fresh[0]); t != nil {
@@ -105,8 +107,9 @@ func (m *TaskSetManager) ready() bool {
 	return !m.capped()
 }
 
-// gainedWork asks for a full round if tasks that are about to wait might run on
-// an executor that has not changed.
+// gainedWork is called when tasks are about to become available. An ordinary
+// round offers only the executors that have gained room, so it asks for a full
+// round if the new tasks might run, or queue, on one of the others.
 func (m *TaskSetManager) gainedWork(now time.Duration) {
 	idle := m.allHeld || m.waiting == 0
 	if idle {
@@ -144,12 +147,15 @@ func (m *TaskSetManager) retire() {
 	s := m.s
 	m.live = false
 	s.live.remove(liveList, m)
+	if m.spec.Gang {
+		s.gangs--
+	}
 	s.watched.remove(watchedList, m)
 	s.releaseHolds(m)
 }
 
-// settle follows each event of a set: it completes it, removes it or ranks it anew.
-func (m *TaskSetManager) settle(now time.Duration, out *Decisions) {
+// afterEvent follows each event of a set: it completes it, removes it or ranks it anew.
+func (m *TaskSetManager) afterEvent(now time.Duration, out *Decisions) {
 	if m.gang.broken && m.live && len(m.attempts) == 0 {
 		m.restartGang(now)
 	}

@@ -392,6 +392,7 @@ func (m *model) checkAtRest() {
 		set := m.sets[id]
 		status, _ := m.s.Status(id)
 		m.require(status.Running+status.Queued == len(m.attemptsOf(id)) && status.Tasks == set.Tasks-set.withdrawn, "set %d has %+v", id, status)
+		m.checkWhereRoundsLook(m.s.sets[id])
 		if set.over {
 			continue
 		}
@@ -407,6 +408,13 @@ func (m *model) checkAtRest() {
 			m.seen[string(r.Rule)]++
 		}
 	}
+}
+
+func (m *model) checkWhereRoundsLook(set *TaskSetManager) {
+	in := []bool{set.node.pos >= 0 || set.pool.improved == set, set.waitlisted, set.isIn(unfitList), !set.ready()}
+	m.require(len(slices.DeleteFunc(slices.Clone(in), func(is bool) bool { return !is })) == 1,
+		"set %d is ranked, waitlisted, unfit, not ready: %v", set.spec.ID, in)
+	m.require(!set.isIn(unfitList) || !set.runnable(), "set %d could run, but counts as unfit", set.spec.ID)
 }
 
 // reconsiders says whether the set may have refused a slot on an estimate that
@@ -440,8 +448,8 @@ func (m *model) converge() {
 		}
 	}
 	s := m.s
-	left := len(s.sets) + len(s.live) + len(s.watched) + len(s.unfit) + len(s.contenders.sets) + s.contenders.wide + len(s.needs) +
+	left := len(s.sets) + len(s.live) + s.gangs + len(s.watched) + len(s.unfit) + len(s.contenders.sets) + s.contenders.wide + len(s.needs) +
 		len(s.waitlists.byKey) + len(s.waitlists.anywhere) + len(s.waitlists.byHost) + s.waitlists.reranked.Len() + len(s.pools.all) + len(s.pools.ready) + len(s.reserved) +
-		len(s.wake.timers) + len(s.wake.woken) + s.attempts.count + len(s.attempts.older) + len(s.attempts.devices)
+		len(s.wake.timers) + len(s.wake.unblocked) + s.attempts.count + len(s.attempts.older) + len(s.attempts.devices)
 	m.require(left == 0 && s.cluster.freeCores == s.cluster.cores, "the core holds on to %d things and %d cores", left, s.cluster.cores-s.cluster.freeCores)
 }

@@ -24,12 +24,14 @@ type round struct {
 	run    int
 	budget int
 
-	// unfinished says that the last round ran out of budget. If it also placed
-	// nothing, pass has not risen, and the next skips the sets that it tried.
+	// unfinished says that the last full round ran out of budget, so another is due.
+	// Sets that refuse everything could use up the budget of every round, and those
+	// behind them would never be tried. So full rounds that run out of budget and
+	// launch nothing share one value of pass, and skip the sets already refused in it.
 	unfinished bool
 	pass       int64
 
-	prefetched int
+	prefetched int // see TaskSetManager.prefetch
 
 	made      []*WorkerOffer
 	queue     []*TaskSetManager
@@ -92,8 +94,8 @@ func (s *TaskScheduler) beginRound(now time.Duration, offers []*WorkerOffer, all
 	switch {
 	case all && !r.unfinished:
 		s.wake.roundDue, s.wake.retryAt = false, never
-	case all && len(c.changed)+len(s.wake.woken) > 0:
-		s.wake.roundDue = true // sets that this round skips have not seen those
+	case all && len(c.changed)+len(s.wake.unblocked) > 0:
+		s.wake.roundDue = true // the sets that this round skips have not seen these changes
 	}
 	for _, o := range offers {
 		e := o.owner
@@ -133,10 +135,11 @@ func (s *TaskScheduler) beginPhase(now time.Duration, queueing bool) {
 // nextSet returns the set with the best claim among those that are still in the phase, or nil.
 func (s *TaskScheduler) nextSet(now time.Duration) *TaskSetManager {
 	s.visits++
+	best := s.pools.best()
 	if len(s.waitlists.candidates) > 0 {
-		return s.bestWithWaitlisted(now, s.pools.best())
+		return s.bestWithWaitlisted(now, best)
 	}
-	return s.pools.best()
+	return best
 }
 
 // bestTakesAll says that the order of the offers does not matter, because one
@@ -198,10 +201,13 @@ func (s *TaskScheduler) placeByRank(now time.Duration, out *Decisions) {
 			s.refused(now, m)
 		}
 	}
-	s.endPhase()
+	if len(r.skipped)+len(s.waitlists.candidates) > 0 {
+		s.endPhase()
+	}
 }
 
-// refused takes a set that can place no more out of the round.
+// refused takes a set that can place no more out of this phase of the round: for
+// longer if it lacks room, and only until endPhase if some other rule stopped it.
 func (s *TaskScheduler) refused(now time.Duration, m *TaskSetManager) {
 	r := &s.round
 	if r.all {
@@ -222,7 +228,7 @@ func (s *TaskScheduler) refused(now time.Duration, m *TaskSetManager) {
 	r.skip(m)
 }
 
-// checkAllHeld takes a set out of the ranking if it has nothing that could launch.
+// checkAllHeld updates allHeld. If it becomes true, the next refresh takes the set out of the ranking.
 func (m *TaskSetManager) checkAllHeld() {
 	if m.stragglers.marked == 0 {
 		_, found := m.pending.all[regular].firstWaiting(&m.tasks, m.horizon)
@@ -244,7 +250,5 @@ func (s *TaskScheduler) endPhase() {
 		m.refresh()
 	}
 	r.skipped = r.skipped[:0]
-	if len(ws.candidates) > 0 {
-		ws.candidates = slices.Delete(ws.candidates, 0, len(ws.candidates))
-	}
+	ws.candidates = slices.Delete(ws.candidates, 0, len(ws.candidates))
 }

@@ -59,12 +59,12 @@ func (s *TaskScheduler) Finish(now time.Duration, id AttemptID, runTime time.Dur
 		}
 	}
 	if t.is(taskEnded) {
-		m.letGo(a.index, t)
+		m.freeEnded(a.index, t)
 	} else {
 		m.measure(&a, runTime)
 		m.endTask(a.index, t, id, CauseSucceeded, out)
 	}
-	m.settle(now, out)
+	m.afterEvent(now, out)
 }
 
 // Fail ends an attempt that did not succeed. The task waits again unless a TaskEnd is appended.
@@ -96,29 +96,29 @@ func (m *TaskSetManager) fail(now time.Duration, slot int32, failure Failure, ou
 		m.abort(AbortFatal, out)
 	case m.spec.Gang && m.spec.AbortOnFailure:
 		m.abort(AbortBarrier, out)
-	case endedBefore && m.s.policy.softExclusion: // the loser of a race costs nothing
+	case endedBefore && m.s.policy.softExclusion: // another attempt has already decided the task
 	case m.spec.Gang:
 		m.failGangMember(now, &a, t, failure, out)
 	default:
 		m.retry(now, &a, t, failure, out)
 	}
 	if endedBefore {
-		m.letGo(a.index, t)
+		m.freeEnded(a.index, t)
 	}
-	m.settle(now, out)
+	m.afterEvent(now, out)
 }
 
 // retry counts a failure, and then ends the task or lets it wait again.
 func (m *TaskSetManager) retry(now time.Duration, a *attempt, t *task, failure Failure, out *Decisions) {
-	cause, spent := m.count(now, a, t, failure)
+	cause, exhausted := m.count(now, a, t, failure)
 	switch {
-	case spent && m.spec.AbortOnFailure:
+	case exhausted && m.spec.AbortOnFailure:
 		if t.running == 0 && !t.is(taskEnded) {
 			m.endTask(a.index, t, a.id, cause, out)
 		}
 		m.abort(AbortMaxFailures, out)
 	case t.is(taskEnded):
-	case spent && t.running == 0: // otherwise the attempt that still runs decides
+	case exhausted && t.running == 0: // otherwise the attempt that still runs decides
 		m.endTask(a.index, t, a.id, cause, out)
 	case failure == FailError && m.spec.RetryDelay > 0 && t.running == 0:
 		m.delay(a.index, t, after(now, m.spec.RetryDelay))
@@ -129,15 +129,15 @@ func (m *TaskSetManager) retry(now time.Duration, a *attempt, t *task, failure F
 }
 
 // count records a failure, and says whether the task has used up its chances.
-func (m *TaskSetManager) count(now time.Duration, a *attempt, t *task, failure Failure) (cause Cause, spent bool) {
+func (m *TaskSetManager) count(now time.Duration, a *attempt, t *task, failure Failure) (cause Cause, exhausted bool) {
 	if failure == FailError {
 		h := m.historyOf(a.index, t)
 		h.failures++
 		m.recordFailure(now, h, a)
 		return CauseFailed, h.failures >= m.spec.MaxAttempts
 	}
-	// Neither a pipelined attempt, whose start is known only roughly, nor its
-	// neighbours are blamed before they have run on their own.
+	// The driver knows only roughly when a queued attempt starts, so a crash is not
+	// counted against one. Its task is never queued again, and a second crash counts.
 	if failure == failCrashed && !a.pipelined {
 		h, limit := m.historyOf(a.index, t), m.s.cfg.MaxExecutorLosses
 		h.losses++
@@ -170,19 +170,20 @@ func (m *TaskSetManager) markEnded(index int32, t *task, succeeded bool) {
 	} else {
 		m.failed++
 	}
-	m.letGo(index, t)
+	m.freeEnded(index, t)
 }
 
-// letGo frees what an ended task holds, once its last attempt has gone. Spark's
-// decisions go on depending on the marks and history of ended tasks.
-func (m *TaskSetManager) letGo(index int32, t *task) {
+// freeEnded frees what an ended task holds, once its last attempt has gone. Under
+// Spark's policy the history and the straggler mark stay, because Spark's later
+// decisions depend on them.
+func (m *TaskSetManager) freeEnded(index int32, t *task) {
 	if t.is(taskHasHistory) && m.s.policy.softExclusion {
 		m.unmark(t)
 		t.flags &^= taskHasHistory
 		delete(m.history, index)
 	}
 	if t.running == 0 && !m.spec.Gang {
-		m.pending.release(m.tasks.settle(index))
+		m.pending.release(m.tasks.release(index))
 		if m.tasks.withdrawn > 0 {
 			m.shrinkIfEmpty()
 		}
@@ -207,7 +208,7 @@ func (s *TaskScheduler) FailTask(now time.Duration, id SetID, index int, out *De
 	if m.spec.AbortOnFailure {
 		m.abort(AbortMaxFailures, out)
 	}
-	m.settle(now, out)
+	m.afterEvent(now, out)
 }
 
 // RestoreFailures sets the number of counted failures that a task has had.
@@ -233,6 +234,6 @@ func (s *TaskScheduler) RestoreEnded(now time.Duration, id SetID, index int, suc
 	}
 	if t := m.tasks.unended(index); t != nil && t.running == 0 {
 		m.markEnded(int32(index), t, succeeded)
-		m.settle(now, out)
+		m.afterEvent(now, out)
 	}
 }

@@ -23,39 +23,39 @@ type place struct {
 	rack  *place // of a host
 	id    placeID
 	refs  int // preferences in the pages that the set still holds
-	pos   int // in level.stocked, or -1
+	pos   int // in level.nonEmpty, or -1
 }
 
 // placeLevel is a set's places of one kind.
 type placeLevel struct {
 	byName map[string]*place
-	// stocked has every place whose regular list may hold a waiting task.
-	stocked []*place
+	// nonEmpty has every place whose regular list may hold a waiting task.
+	nonEmpty []*place
 }
 
-func (pl *placeLevel) stock(p *place) {
+func (pl *placeLevel) markNonEmpty(p *place) {
 	if p.pos < 0 {
-		p.pos = len(pl.stocked)
-		pl.stocked = append(pl.stocked, p)
+		p.pos = len(pl.nonEmpty)
+		pl.nonEmpty = append(pl.nonEmpty, p)
 	}
 }
 
-func (pl *placeLevel) unstock(p *place) {
+func (pl *placeLevel) markEmpty(p *place) {
 	if p.pos >= 0 {
-		last := len(pl.stocked) - 1
-		pl.stocked[p.pos], pl.stocked[last].pos = pl.stocked[last], p.pos
-		pl.stocked, p.pos = slices.Delete(pl.stocked, last, last+1), -1
+		last := len(pl.nonEmpty) - 1
+		pl.nonEmpty[p.pos], pl.nonEmpty[last].pos = pl.nonEmpty[last], p.pos
+		pl.nonEmpty, p.pos = slices.Delete(pl.nonEmpty, last, last+1), -1
 	}
 }
 
 // hasWork says whether some place's list holds a waiting task.
 func (pl *placeLevel) hasWork(tasks *taskTable) bool {
-	for len(pl.stocked) > 0 {
-		p := pl.stocked[len(pl.stocked)-1]
+	for len(pl.nonEmpty) > 0 {
+		p := pl.nonEmpty[len(pl.nonEmpty)-1]
 		if _, ok := p.lists[regular].firstWaiting(tasks, MaxTasks); ok {
 			return true
 		}
-		pl.unstock(p)
+		pl.markEmpty(p)
 	}
 	return false
 }
@@ -92,7 +92,7 @@ func (pt *pendingTasks) release(ids []placeID) {
 	for _, id := range ids {
 		p := pt.places[id]
 		if p.refs--; p.refs == 0 {
-			p.level.unstock(p)
+			p.level.markEmpty(p)
 			delete(p.level.byName, p.name)
 			pt.places[id] = nil
 			pt.freeIDs = append(pt.freeIDs, id)
@@ -139,7 +139,7 @@ func (m *TaskSetManager) learnRack(host, rack string) {
 	for _, index := range from.fresh {
 		to.push(inOrder(index))
 	}
-	pt.racks.stock(p.rack)
+	pt.racks.markNonEmpty(p.rack)
 }
 
 // eachPlaceList visits the lists of a task's places and of their racks, once per preference.
@@ -148,7 +148,7 @@ func (m *TaskSetManager) eachPlaceList(places []placeID, kind listKind, visit fu
 	for _, id := range places {
 		for p := pt.places[id]; p != nil; p = p.rack {
 			visit(&p.lists[kind])
-			p.level.stock(p)
+			p.level.markNonEmpty(p)
 		}
 	}
 }
@@ -206,10 +206,11 @@ func (m *TaskSetManager) push(index int32, kind listKind) {
 }
 
 // maxPassedOver bounds the retries that an executor looks past. A host that has
-// failed so many waiting tasks gets no new ones, and so cannot swallow a job.
+// failed so many waiting tasks gets no new ones. Otherwise a broken host, which
+// fails tasks faster than the others finish them, would fail most of a job.
 const maxPassedOver = 16
 
-// takeFrom deletes entries from the top of a list until it finds a task that
+// takeFrom removes entries from the top of a list until it finds a task that
 // may launch on the executor. Entries of tasks that avoid it stay.
 func (m *TaskSetManager) takeFrom(now time.Duration, l *taskList, kind listKind, on *executor) (index int32, found bool) {
 	soft := m.s.policy.softExclusion
@@ -241,7 +242,7 @@ func (m *TaskSetManager) takeFrom(now time.Duration, l *taskList, kind listKind,
 	return index, found
 }
 
-// take finds the nearest task for an executor within reach.
+// take finds the task that is most local to an executor, at a level no farther than reach.
 func (m *TaskSetManager) take(now time.Duration, kind listKind, on *executor, reach TaskLocality) (int32, TaskLocality, bool) {
 	pt, nearest := &m.pending, ProcessLocal
 	if len(pt.places) == 0 {

@@ -6,14 +6,15 @@ import (
 )
 
 const (
-	// Executors take turns to be given runs of tasks, each a part of QueuedWork. Dealt singly, the
-	// tasks of one round would reach a large cluster a few to a message.
+	// Each executor in turn is given a run of consecutive tasks, worth 1/runsPerQueue of
+	// QueuedWork. If tasks were dealt out one at a time, each executor of a large cluster
+	// would get only a few per round, and so only a few per message.
 	runsPerQueue, longestRun = 8, 256
-	// A queue of more tasks than this is worth its messages with half the work, and then makes
-	// way for another job sooner.
-	ampleDepth = 16
+	// A queue deeper than this holds only half of QueuedWork. That still fills its messages,
+	// and it drains sooner when another job needs the executor.
+	deepQueue = 16
 	// clusterQueue is shared evenly among all cores, which bounds the driver's memory and keeps a
-	// few executors from taking all the tasks in sight. Each core may still have ampleDepth.
+	// few executors from taking all the tasks in sight. Each core may still have deepQueue.
 	clusterQueue = 90_000
 )
 
@@ -28,18 +29,18 @@ func (m *TaskSetManager) queueDepth() float64 {
 	if depth < 1 {
 		return 0
 	}
-	if depth > ampleDepth {
-		depth = max(min(depth/2, clusterQueue/float64(m.s.cluster.cores)), ampleDepth)
+	if depth > deepQueue {
+		depth = max(min(depth/2, clusterQueue/float64(m.s.cluster.cores)), deepQueue)
 	}
 	return min(depth, 4*float64(length.samples)) // a few short tasks prove little
 }
 
-// queueShortTasks follows the placing on real slots. It queues behind running
+// queueShortTasks is the second phase of a round. It queues tasks behind running
 // attempts, so that a core does not idle while a result and a launch travel.
 func (s *TaskScheduler) queueShortTasks(now time.Duration, offers []*WorkerOffer, out *Decisions) {
 	r := &s.round
 	// A set that has not yet seen all the offers may find a free core among them.
-	if !s.policy.pipeline || !r.all && s.cluster.freeCores > 0 && (s.wake.roundDue || len(s.wake.woken) > 0) {
+	if !s.policy.pipeline || !r.all && s.cluster.freeCores > 0 && (s.wake.roundDue || len(s.wake.unblocked) > 0) {
 		return
 	}
 	r.open = r.open[:0]
@@ -59,7 +60,7 @@ func (s *TaskScheduler) queueShortTasks(now time.Duration, offers []*WorkerOffer
 			break
 		}
 		if !m.queueOne(now, out) {
-			s.passOver(now, m)
+			s.stopQueueing(now, m)
 		}
 	}
 	s.endPhase()
@@ -68,7 +69,7 @@ func (s *TaskScheduler) queueShortTasks(now time.Duration, offers []*WorkerOffer
 // nextToQueue returns the set's next task if that may be queued.
 func (m *TaskSetManager) nextToQueue() (index int32, ok bool) {
 	index, ok = m.pending.noPref[regular].firstWaiting(&m.tasks, m.horizon)
-	return index, ok && !m.tasks.at(index).is(taskUnpipelined|taskHasHistory)
+	return index, ok && !m.tasks.at(index).is(taskNeverQueue|taskHasHistory)
 }
 
 func (m *TaskSetManager) queueOne(now time.Duration, out *Decisions) bool {
@@ -103,9 +104,10 @@ func (m *TaskSetManager) queueOne(now time.Duration, out *Decisions) bool {
 	return false
 }
 
-// passOver leaves behind a set that queues no more. If it needs real slots, the
-// executors that could give it one must drain, so weaker claims queue nothing there.
-func (s *TaskScheduler) passOver(now time.Duration, m *TaskSetManager) {
+// stopQueueing takes a set that can queue no more out of the phase. If its tasks
+// need free cores, the queues of the executors that could run them must drain, so
+// those are closed to the sets with weaker claims.
+func (s *TaskScheduler) stopQueueing(now time.Duration, m *TaskSetManager) {
 	r := &s.round
 	if m.missesThreshold(now) {
 		if !m.waitForRoom() {

@@ -32,11 +32,11 @@ type Pool struct {
 	improvedRank rank
 
 	load     int
-	servedAt int64 // the turn of its last launch, or at which its load fell to 0
+	servedAt int64 // the sequence number of its last launch, or of the end that left it with no load
 
 	waitlisted int           // sets
 	reranked   *list.Element // in waitlists.reranked, while it has such sets
-	rerankedAt int64         // a turn
+	rerankedAt int64         // a sequence number
 
 	members setList
 	pos     int // in poolTree.all
@@ -78,9 +78,10 @@ type poolTree struct {
 	byName     map[string]*Pool
 	all        []*Pool // in no particular order
 	ready      rankHeap[*Pool]
-	turns      int64 // a clock that orders submissions, launches and ends
-	// readySets counts the sets in the heaps. While there is only one, its rank
-	// is of no consequence and is left stale.
+	sequence   int64 // numbers submissions, launches and ends in the order in which they happen
+	// readySets counts the sets in the heaps. While there is only one, there is
+	// nothing to order, so its rank in the heaps is not updated. stale names that
+	// set, and update corrects its rank before another set joins it.
 	readySets int
 	stale     *TaskSetManager
 }
@@ -117,7 +118,7 @@ func (s *TaskScheduler) SetPools(pools []PoolConfig) error {
 	tree.builder, tree.configured = builder, configured
 	for _, p := range tree.all {
 		p.config = builder.poolFor(p.config.Name)
-		if tree.nextTurn(); p.waitlisted > 0 {
+		if tree.nextSequence(); p.waitlisted > 0 {
 			s.noteReranked(p)
 		}
 		for _, m := range p.members {
@@ -193,31 +194,31 @@ func (p *Pool) rankInto(r *rank) {
 		r.class, per = 0, p.config.MinShare
 	}
 	// Floats that are not negative order as their bits do.
-	r.claim = int64(math.Float64bits(float64(p.load) / float64(per)))
+	r.usage = int64(math.Float64bits(float64(p.load) / float64(per)))
 	if p.policy.shareByCores {
 		r.tie = p.servedAt // no two pools have the same
 	}
 }
 
 func (m *TaskSetManager) rankInto(r *rank) {
-	r.class, r.claim, r.serial = ^int64(m.spec.Priority), int64(m.load), m.submission
+	r.class, r.usage, r.serial = ^int64(m.spec.Priority), int64(m.load), m.submission
 	r.tie = int64(m.spec.Stage)
 	switch {
 	case m.pool.config.Mode == FIFO:
-		r.claim = int64(m.spec.Job)
+		r.usage = int64(m.spec.Job)
 	case m.load == 0 && m.s.policy.shareByCores:
 		// Taking turns keeps a set from starving where there are more sets than cores.
 		r.tie = m.servedAt
 	}
 }
 
-func (tree *poolTree) nextTurn() int64 {
-	tree.turns++
-	return tree.turns
+func (tree *poolTree) nextSequence() int64 {
+	tree.sequence++
+	return tree.sequence
 }
 
 func (m *TaskSetManager) addLoad(load int) {
-	p, turn := m.pool, m.s.pools.nextTurn()
+	p, turn := m.pool, m.s.pools.nextSequence()
 	m.load, m.servedAt = m.load+load, turn
 	if p.load += load; load > 0 || p.load == 0 {
 		p.servedAt = turn
@@ -237,7 +238,9 @@ func (m *TaskSetManager) refresh() {
 	}
 	ready := m.ready()
 	if ready && !m.skipped && m.node.pos >= 0 && tree.readySets == 1 {
-		tree.stale = m
+		if tree.stale == nil {
+			tree.stale = m
+		}
 		return
 	}
 	if m.waitlisted || m.isIn(unfitList) {

@@ -5,17 +5,17 @@ import "slices"
 // rank orders the members of a pool, or the pools: the lowest goes first.
 type rank struct {
 	class  int64 // priority, or whether a pool is short of its minimum share
-	claim  int64
-	tie    int64
-	serial int64
+	usage  int64 // load, for a pool per unit of weight; in a FIFO pool, the job's number
+	tie    int64 // who was served longest ago, or the stage
+	serial int64 // a set's order of submission
 }
 
 func (r *rank) before(o *rank) bool {
 	switch {
 	case r.class != o.class:
 		return r.class < o.class
-	case r.claim != o.claim:
-		return r.claim < o.claim
+	case r.usage != o.usage:
+		return r.usage < o.usage
 	case r.tie != o.tie:
 		return r.tie < o.tie
 	}

@@ -14,13 +14,14 @@ type reservation struct {
 	tasks int
 }
 
-// starvation is a set's claim to reservations.
+// starvation says how long and by how much a set has been short of its share.
 type starvation struct {
 	since time.Duration // never while it has its share
 	due   float64       // its share of cores at the last review
 	owed  int           // tasks
 	held  int           // tasks that reservations hold room for
-	// load is the set's when room was held. A launch that only replaces an attempt uses none of it.
+	// load is the set's load when room was reserved. A launch that does not raise the
+	// load above it only replaces an attempt that ended, and leaves the reservation.
 	load int
 }
 
@@ -31,11 +32,11 @@ func (r reservation) blocks(m *TaskSetManager, o *WorkerOffer) bool {
 	if holder == m || m.pool == holder.pool && m.spec.Priority > holder.spec.Priority {
 		return false
 	}
-	return r.isEatenBy(m.need, o)
+	return r.isBrokenBy(m.need, o)
 }
 
-// isEatenBy says whether a task would leave the offer with less than is held.
-func (r reservation) isEatenBy(want *need, o *WorkerOffer) bool {
+// isBrokenBy says whether a task would leave the offer with less than is held.
+func (r reservation) isBrokenBy(want *need, o *WorkerOffer) bool {
 	held := r.set.need
 	if o.Cores-want.cpus < r.tasks*held.cpus || want.memory > 0 && o.Memory-want.memory < int64(r.tasks)*held.memory {
 		return true
@@ -199,9 +200,10 @@ func (s *TaskScheduler) holdRoom(now time.Duration, m *TaskSetManager) bool {
 		return room+taken < tasks
 	}
 	slices.SortStableFunc(candidates, func(a, b *executor) int {
-		return cmp.Compare(b.offer.nearness(m.need), a.offer.nearness(m.need))
+		return cmp.Compare(b.offer.fractionalSlots(m.need), a.offer.fractionalSlots(m.need))
 	})
-	// A reserved executor may be stuck on a long task, so the net slowly widens.
+	// A reserved executor may be stuck on a long task. So each time the wait doubles,
+	// room is held for the owed tasks once more, on further executors.
 	tasks *= max(1, bits.Len64(uint64((now-m.starving.since)/max(s.cfg.ReserveAfter, time.Millisecond))))
 	for _, e := range candidates {
 		if m.starving.held == tasks {
@@ -229,10 +231,10 @@ func (m *TaskSetManager) wantsHost(e *executor) bool {
 	return false
 }
 
-// nearness is the number of tasks, in fractions too, that the scarcest of an
+// fractionalSlots is the number of tasks, in fractions too, that the scarcest of an
 // offer's resources would serve. Holding room only raises it, so a reservation
 // stays where it is unless another executor gets nearer by itself.
-func (o *WorkerOffer) nearness(n *need) float64 {
+func (o *WorkerOffer) fractionalSlots(n *need) float64 {
 	near := float64(o.Cores) / float64(n.cpus)
 	if n.memory > 0 {
 		near = min(near, float64(o.Memory)/float64(n.memory))

@@ -32,6 +32,7 @@ type TaskScheduler struct {
 	needs    map[needKey]*sharedNeed
 
 	live       setList
+	gangs      int     // how many of the live sets are
 	watched    setList // see watch
 	contenders contenders
 	unfit      setList
@@ -94,6 +95,9 @@ func (s *TaskScheduler) SubmitTasks(now time.Duration, set TaskSet, out *Decisio
 	s.submissions++
 	s.sets[set.ID] = m
 	s.live.add(liveList, m)
+	if set.Gang {
+		s.gangs++
+	}
 	s.shareNeed(m)
 	s.pools.add(m)
 	m.addTasks(now, set.Tasks, set.Prefer)
@@ -154,7 +158,7 @@ func (s *TaskScheduler) Seal(now time.Duration, id SetID, out *Decisions) {
 		m.idleSince = now
 		s.wake.roundDue = true
 	}
-	m.settle(now, out)
+	m.afterEvent(now, out)
 }
 
 // SetHorizon holds back the tasks at or past index. MaxTasks, the initial
@@ -170,7 +174,7 @@ func (s *TaskScheduler) SetHorizon(now time.Duration, id SetID, index int) {
 			m.idleSince = now
 		}
 		m.allHeld = false
-		s.wake.noteWoken(m)
+		s.wake.noteUnblocked(m)
 	}
 	m.horizon = horizon
 	m.refresh()
@@ -181,7 +185,7 @@ func (s *TaskScheduler) Cancel(now time.Duration, id SetID, out *Decisions) {
 	if m := s.sets[id]; m != nil {
 		m.killAll(out)
 		m.abort(AbortCancelled, out)
-		m.settle(now, out)
+		m.afterEvent(now, out)
 	}
 }
 
@@ -198,5 +202,5 @@ func (s *TaskScheduler) Stop(now time.Duration, id SetID, out *Decisions) {
 		}
 	}
 	m.abort(AbortCancelled, out)
-	m.settle(now, out)
+	m.afterEvent(now, out)
 }

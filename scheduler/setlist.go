@@ -6,7 +6,7 @@ type listName uint8
 const (
 	liveList listName = iota
 	poolList
-	wokenList
+	unblockedList
 	watchedList
 	contenderList
 	unfitList

@@ -70,14 +70,14 @@ func (m *TaskSetManager) markStragglers(now time.Duration, out *Decisions) {
 	for _, slot := range m.s.attempts.inLaunchOrder(m.attempts) {
 		a := m.s.attempts.at(slot)
 		t := m.tasks.at(a.index)
-		if a.queued || a.vacated || inMillis(now-a.since) <= threshold || t.running != 1 || t.is(taskEnded|taskMarked) {
+		if a.queued || a.vacated || inMillis(now-a.since) <= threshold || t.running != 1 || t.is(taskEnded|taskStraggler) {
 			continue
 		}
 		// With its last attempt spent on a copy, a task gets no more copies.
 		if m.historyOf(a.index, t).failures >= m.spec.MaxAttempts {
 			continue
 		}
-		t.flags |= taskMarked
+		t.flags |= taskStraggler
 		st.marked++
 		m.push(a.index, speculative)
 		m.gainedWork(now)
@@ -87,8 +87,8 @@ func (m *TaskSetManager) markStragglers(now time.Duration, out *Decisions) {
 }
 
 func (m *TaskSetManager) unmark(t *task) {
-	if t.is(taskMarked) {
-		t.flags &^= taskMarked
+	if t.is(taskStraggler) {
+		t.flags &^= taskStraggler
 		m.stragglers.marked--
 	}
 }

@@ -15,11 +15,11 @@ const (
 	memory      = 32
 	sampleOneIn = 4
 	// Shorter attempts measure the start-up and the machine's jitter, not its speed.
-	shortestTelling = 20 * time.Millisecond
+	shortestMeasured = 20 * time.Millisecond
 	// An executor is slow when it is surely this much slower than the median.
 	slowFactor = 1.5
-	// sureness is the number of standard errors that "surely" means.
-	sureness = 2
+	// standardErrors is the margin that "surely" stands for.
+	standardErrors = 2
 	// Until attempts have measured it, leaving the host is taken to cost half a
 	// task, and leaving the rack a whole one.
 	assumedRackPenalty, assumedAnyPenalty = 1.5, 2.0
@@ -42,9 +42,10 @@ func (r *runningMean) add(x float64) {
 
 // taskLengths is what a set's finished attempts have shown.
 type taskLengths struct {
-	// short is in nanoseconds, with outliers cut; it sizes queues.
+	// short is the mean run time in nanoseconds, with long ones capped. It sizes queues.
 	short runningMean
-	// log is of seconds, on a preferred host of slowness 1.
+	// log is the mean logarithm of the run time in seconds, as it would be on a
+	// preferred host of typical speed.
 	log runningMean
 	// avoidingSince is when the set began to refuse slow executors and got no other.
 	avoidingSince time.Duration
@@ -100,9 +101,9 @@ func (m *TaskSetManager) measure(a *attempt, runTime time.Duration) {
 	if a.on.speed.results++; min(set.samples, host.samples) >= memory && a.on.speed.results%sampleOneIn != 0 {
 		return
 	}
-	if runTime < shortestTelling {
-		if set.samples == 0 || set.mean > logShortestTelling {
-			set.add(logShortestTelling)
+	if runTime < shortestMeasured {
+		if set.samples == 0 || set.mean > logShortestMeasured {
+			set.add(logShortestMeasured)
 		}
 		return
 	}
@@ -111,19 +112,19 @@ func (m *TaskSetManager) measure(a *attempt, runTime time.Duration) {
 		model.firstRate.add(math.Exp(-length))
 		model.logGuess = -math.Log(model.firstRate.mean)
 	} else {
-		surprise := length - set.mean
-		model.noise.add(surprise * surprise)
+		residual := length - set.mean
+		model.noise.add(residual * residual)
 		if a.locality >= RackLocal && host.samples > 0 {
-			penalty.add(penalty.mean + surprise)
+			penalty.add(penalty.mean + residual)
 		} else {
-			host.add(host.mean + surprise)
+			host.add(host.mean + residual)
 			model.stale = true
 		}
 	}
 	set.add(length)
 }
 
-var logShortestTelling = math.Log(shortestTelling.Seconds())
+var logShortestMeasured = math.Log(shortestMeasured.Seconds())
 
 // expectedLength guesses how long a task of the set takes where it prefers to run.
 func (m *TaskSetManager) expectedLength() (length time.Duration, known bool) {
@@ -164,9 +165,9 @@ func (s *TaskScheduler) classifySpeeds() {
 			continue
 		}
 		excess := speed.logSlowness.mean - model.logMedian
-		doubt := sureness * math.Sqrt(model.noise.mean/float64(min(speed.logSlowness.samples, memory)))
+		margin := standardErrors * math.Sqrt(model.noise.mean/float64(min(speed.logSlowness.samples, memory)))
 		speed.slowness = math.Exp(excess)
-		if slow := excess-doubt > math.Log(slowFactor); slow != speed.slow {
+		if slow := excess-margin > math.Log(slowFactor); slow != speed.slow {
 			s.cluster.count(o.owner, -1)
 			speed.slow = slow
 			s.cluster.count(o.owner, 1)

@@ -7,10 +7,11 @@ type entry uint64
 
 func (e entry) index() int32 { return int32(uint32(e)) }
 
-// inOrder is the entry of a task that stands by its index.
+// inOrder returns an entry that sorts by the task's index.
 func inOrder(index int32) entry { return entry(1<<31+uint64(index))<<32 | entry(index) }
 
-// onTop is the entry of a task that stands above all in order, and above those pushed before.
+// onTop returns an entry that sorts before every inOrder entry and every earlier
+// push, which is where Spark puts a task that waits again.
 func onTop(index int32, push uint32) entry { return entry(1<<31-1-push)<<32 | entry(index) }
 
 // taskList is a pending list. A launch leaves its task's entries in the other
@@ -86,7 +87,8 @@ func (l *taskList) firstWaiting(tasks *taskTable, horizon int32) (index int32, o
 	}
 }
 
-// findWaiting is firstWaiting for a list whose stale entries matter.
+// findWaiting returns the top waiting task and changes nothing. Spark's decisions
+// depend on stale entries, so a mere question must not drop them.
 func (l *taskList) findWaiting(tasks *taskTable) (index int32, ok bool) {
 	var top entry
 	for _, e := range l.pushed {
@@ -104,7 +106,8 @@ func (l *taskList) findWaiting(tasks *taskTable) (index int32, ok bool) {
 }
 
 // trim drops stale and repeated entries if the list has doubled since it last
-// did, so that a list that nothing takes from follows the window of a stream.
+// did. Otherwise a list that nothing takes from, such as that of an absent host,
+// would grow with every task that ever passed through the set.
 func (l *taskList) trim(tasks *taskTable) {
 	const slack = 64
 	if l.len() < l.purgeAt+slack {

@@ -5,13 +5,13 @@ import "slices"
 type taskFlags uint8
 
 const (
-	taskEnded       taskFlags = 1 << iota // for good, well or not
-	taskSucceeded                         // it has ended well
-	taskDelayed                           // it sits out a retry delay
-	taskTentative                         // it is placed in a gang that may yet not launch
-	taskMarked                            // as a straggler
-	taskUnpipelined                       // it was on an executor that was lost
-	taskReported                          // it succeeded in an earlier run of its gang
+	taskEnded      taskFlags = 1 << iota // it succeeded, failed for good or was withdrawn
+	taskSucceeded                        // it has ended in success
+	taskDelayed                          // it waits for its retry delay to pass
+	taskTentative                        // it is placed in a gang that may yet not launch
+	taskStraggler                        // it may get a speculative copy
+	taskNeverQueue                       // it was on an executor that crashed, and must now run on a core of its own
+	taskReported                         // it succeeded in an earlier run of its gang
 	taskHasHistory
 )
 
@@ -30,10 +30,10 @@ const (
 	pageSize = 1 << pageBits
 )
 
-// page holds consecutive tasks, and is dropped when they are all done with.
+// page holds consecutive tasks, and is dropped when all have been released.
 type page struct {
-	tasks   []task
-	settled int // tasks that have ended and have no attempt
+	tasks    []task
+	released int // tasks that have ended and have no attempt
 	// The places that task i prefers are places[placeEnd[i-1]:placeEnd[i]].
 	// placeEnd stops at the last task that has any.
 	placeEnd []uint32
@@ -82,7 +82,8 @@ func (tt *taskTable) unended(index int) *task {
 	return nil
 }
 
-// waits says whether a list entry for the task is still of use.
+// waits says whether the task could launch: it has no attempt, has not ended and
+// is not in its retry delay. A list entry for any other task is stale.
 func (tt *taskTable) waits(index int32) bool {
 	t := tt.at(index)
 	return t != nil && t.running == 0 && !t.is(taskEnded|taskDelayed)
@@ -111,7 +112,8 @@ func (tt *taskTable) lastPage() *page {
 	return tt.pages[len(tt.pages)-1]
 }
 
-// addPreferring appends one task, and expects that many like it, itself included.
+// addPreferring appends one task that prefers places. expected is how many such
+// tasks the caller is about to add, this one included, and sizes the page.
 func (tt *taskTable) addPreferring(places []placeID, expected int) {
 	p := tt.lastPage()
 	if p.places == nil {
@@ -140,11 +142,11 @@ func (tt *taskTable) preferred(index int32) []placeID {
 	return p.places[p.placeEnd[i-1]:p.placeEnd[i]]
 }
 
-// settle notes that a task is done with. If that drops its page, it returns the
+// release notes that a task has ended and has no attempt left. If that drops its page, it returns the
 // places that the page referred to.
-func (tt *taskTable) settle(index int32) []placeID {
+func (tt *taskTable) release(index int32) []placeID {
 	p, _ := tt.locate(index)
-	if p.settled++; p.settled < pageSize {
+	if p.released++; p.released < pageSize {
 		return nil
 	}
 	tt.pages[(index-tt.base)>>pageBits] = nil
@@ -159,7 +161,7 @@ func (tt *taskTable) settle(index int32) []placeID {
 	return places
 }
 
-// dropPages forgets all tasks, which must be done with. The next one added starts a new page.
+// dropPages forgets all tasks, which must have been released. The next one added starts a new page.
 func (tt *taskTable) dropPages() {
 	tt.base, tt.pages, tt.firstPage = tt.end, nil, page{}
 }

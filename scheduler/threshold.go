@@ -77,7 +77,7 @@ func (t *threshold) hasRoomOn(now time.Duration, e *executor) bool {
 	if !e.offer.fits(&t.need) || !t.suits(now, e) {
 		return false
 	}
-	return e.hold.set == nil || t.priority > e.hold.set.spec.Priority || !e.hold.isEatenBy(&t.need, &e.offer)
+	return e.hold.set == nil || t.priority > e.hold.set.spec.Priority || !e.hold.isBrokenBy(&t.need, &e.offer)
 }
 
 // meets says whether those of the executors that are open in the round, and pass

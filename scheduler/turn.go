@@ -7,7 +7,7 @@ import "time"
 // any placement and go on later.
 type turn struct {
 	round     int64
-	refusedIn int64 // the round's pass
+	refusedIn int64 // the value of round.pass in which the set was last refused
 	level     int   // in localityState.levels
 	at        int   // in round.open
 	visited   int   // in this pass
@@ -86,7 +86,8 @@ func (m *TaskSetManager) try(now time.Duration, on *executor, limit TaskLocality
 	return true
 }
 
-// endTurn is what Spark does after a set's turn.
+// endTurn does Spark's bookkeeping after a set's turn: it may restart the locality
+// wait, and tests whether a set that launched nothing is excluded everywhere.
 func (m *TaskSetManager) endTurn(now time.Duration, out *Decisions) {
 	if !m.s.policy.weighLocality {
 		m.resetLocalityWait(now)

@@ -32,7 +32,7 @@ type waitlist struct {
 	key    waitlistKey
 	pools  waitHeap
 	byPool map[*Pool]*waiter
-	// rankedAt is the turn at which the ranks in pools were last brought up to date.
+	// rankedAt is the sequence number up to which the ranks in pools are current.
 	rankedAt int64
 	// testedIn is the last phase of a round that tested it. In that phase, none of
 	// its sets that is worth a turn has a better claim than bound.
@@ -99,7 +99,7 @@ func (m *TaskSetManager) joinWaitlists() {
 	}
 	m.waitlisted = true
 	if p.waitlisted++; p.waitlisted == 1 {
-		p.reranked, p.rerankedAt = ws.reranked.PushFront(p), m.s.pools.turns
+		p.reranked, p.rerankedAt = ws.reranked.PushFront(p), m.s.pools.sequence
 	}
 }
 
@@ -137,7 +137,7 @@ func (m *TaskSetManager) awaitedHosts() []string {
 		return []string{""}
 	}
 	var hosts []string
-	for _, p := range m.pending.hosts.stocked {
+	for _, p := range m.pending.hosts.nonEmpty {
 		if _, waits := p.lists[regular].firstWaiting(&m.tasks, m.horizon); waits {
 			hosts = append(hosts, p.name)
 		}
@@ -186,7 +186,7 @@ func (l *waitlist) updatePool(w *waiter) {
 // noteReranked records that a pool's rank has changed. That happens with every
 // launch, and a pool may be in many lists, so each list catches up only when it is searched.
 func (s *TaskScheduler) noteReranked(p *Pool) {
-	p.rerankedAt = s.pools.turns
+	p.rerankedAt = s.pools.sequence
 	s.waitlists.reranked.MoveToFront(p.reranked)
 }
 
@@ -194,7 +194,7 @@ func (s *TaskScheduler) noteReranked(p *Pool) {
 // through the changed pools or through its own, whichever are fewer.
 func (s *TaskScheduler) catchUp(l *waitlist) {
 	since, steps := l.rankedAt, 0
-	l.rankedAt = s.pools.turns
+	l.rankedAt = s.pools.sequence
 	for at := s.waitlists.reranked.Front(); at != nil; at = at.Next() {
 		s.visits++
 		p, _ := at.Value.(*Pool)
@@ -296,7 +296,7 @@ func (m *TaskSetManager) waitForRoom() bool {
 	}
 	patience := min(len(m.attempts), 1) * missesWhileRunning
 	if m.spec.Require {
-		patience += len(m.pending.hosts.stocked)
+		patience += len(m.pending.hosts.nonEmpty)
 	}
 	if m.misses++; int(m.misses) < patience {
 		return false

@@ -131,7 +131,7 @@ func TestWaitHeapFindsWhatAScanFinds(t *testing.T) {
 				i, all = len(all), append(all, newWaiter(nil, nil))
 			}
 			w := all[i]
-			w.set, w.node.rank = &TaskSetManager{}, rank{claim: random.Int64N(50), serial: int64(step)}
+			w.set, w.node.rank = &TaskSetManager{}, rank{usage: random.Int64N(50), serial: int64(step)}
 			w.own.need.memory, w.own.need.counted = random.Int64N(100), []countedNeed{{"disk", random.Int64N(100)}}
 			h.update(w)
 		}

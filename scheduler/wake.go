@@ -10,10 +10,11 @@ import (
 type wakeState struct {
 	// roundDue says that a set may now want an executor that it has not just seen.
 	roundDue bool
-	// woken lists the sets that a limit has stopped holding back. The next round
-	// often uses that up; a full one follows only if it does not.
-	woken setList
-	// retryAt is when the first refusal that rests on time runs out.
+	// unblocked lists the sets whose MaxRunning or horizon has just let more tasks
+	// go. Usually the next round launches those on the executor that reported a
+	// result. A full round follows only if such a set is still ready after it.
+	unblocked setList
+	// retryAt is when a full round is due because a wait ends, such as one for a preferred host.
 	retryAt time.Duration
 	checkAt time.Duration
 	latest  time.Duration // the time of the last Tick or round
@@ -24,7 +25,8 @@ type wakeState struct {
 
 func (w *wakeState) retryBy(at time.Duration) { w.retryAt = min(w.retryAt, at) }
 
-// reconsiderBy follows a refusal that rests on estimates, which any result may change.
+// reconsiderBy asks for a full round at a time, or after one check interval if
+// that is sooner. It is for refusals based on estimates, which any result may change.
 func (s *TaskScheduler) reconsiderBy(now, at time.Duration) {
 	s.wake.retryBy(min(at, s.nextCheck(now)))
 }
@@ -33,21 +35,21 @@ func (s *TaskScheduler) nextCheck(now time.Duration) time.Duration {
 	return after(now, max(s.cfg.CheckInterval, time.Millisecond))
 }
 
-func (w *wakeState) noteWoken(m *TaskSetManager) { w.woken.add(wokenList, m) }
+func (w *wakeState) noteUnblocked(m *TaskSetManager) { w.unblocked.add(unblockedList, m) }
 
 func (w *wakeState) endRound(all bool) {
-	for _, m := range slices.Backward(w.woken) {
+	for _, m := range slices.Backward(w.unblocked) {
 		if !all && m.ready() && m.s.cluster.freeCores > 0 {
 			w.roundDue = true
 		}
-		w.woken.remove(wokenList, m)
+		w.unblocked.remove(unblockedList, m)
 	}
 }
 
 // forget drops the references to a set that is removed. Its timers stay until
 // half of all timers are dead, so that removing many sets takes linear time.
 func (w *wakeState) forget(m *TaskSetManager) {
-	w.woken.remove(wokenList, m)
+	w.unblocked.remove(unblockedList, m)
 	if w.deadTimers += m.timers; 2*w.deadTimers > len(w.timers) {
 		m.s.visits += int64(len(w.timers))
 		w.timers = slices.DeleteFunc(w.timers, func(t timer) bool { return t.set.removed() })
@@ -61,9 +63,9 @@ func (m *TaskSetManager) removed() bool { return !m.isIn(poolList) }
 func (s *TaskScheduler) fullRoundDue(now time.Duration) bool {
 	w := &s.wake
 	if len(s.cluster.changed) == 0 {
-		return w.roundDue || s.round.unfinished || w.retryAt <= now || len(w.woken) > 0
+		return w.roundDue || s.round.unfinished || w.retryAt <= now || len(w.unblocked) > 0
 	}
-	return w.roundDue || s.round.unfinished || w.retryAt <= now || s.gangMayFit(now)
+	return w.roundDue || s.round.unfinished || w.retryAt <= now || s.gangs > 0 && s.gangMayFit(now)
 }
 
 // NextWake returns when Tick and a round are next due if no event comes first.
@@ -73,7 +75,7 @@ func (s *TaskScheduler) NextWake() (at time.Duration, ok bool) {
 	if len(s.live) == 0 {
 		return 0, false
 	}
-	if w.roundDue || s.round.unfinished || len(w.woken) > 0 || len(s.cluster.changed) > 0 {
+	if w.roundDue || s.round.unfinished || len(w.unblocked) > 0 || len(s.cluster.changed) > 0 {
 		return 0, true
 	}
 	at = min(w.retryAt, w.checkAt, after(s.health.nextExpiry, 1))

@@ -21,7 +21,8 @@ func (s *TaskScheduler) Why(now time.Duration, id SetID) []Reason {
 	if m == nil || !m.live || m.waiting == 0 {
 		return nil
 	}
-	// The rules start waits and ask for rounds as they refuse; a question must not.
+	// A rule that refuses an offer may start a wait or ask for a round. Why only asks
+	// what the rules would do, so it undoes those effects.
 	defer func(retryAt, avoidingSince time.Duration) {
 		s.wake.retryAt, m.lengths.avoidingSince = retryAt, avoidingSince
 	}(s.wake.retryAt, m.lengths.avoidingSince)
@@ -31,7 +32,7 @@ func (s *TaskScheduler) Why(now time.Duration, id SetID) []Reason {
 	if m.spec.Gang {
 		size = m.tasks.count()
 	}
-	if rule, text := s.misfit(m.need, size, m.spec.Gang); rule != "" {
+	if rule, text := s.whyUnfit(m.need, size, m.spec.Gang); rule != "" {
 		return append(reasons, Reason{Rule: rule, Tasks: m.waiting, Executors: len(s.cluster.offers), Text: text})
 	}
 	if tasks == 0 {
@@ -95,14 +96,14 @@ func (m *TaskSetManager) limit(now time.Duration) (Reason, bool) {
 	return Reason{}, false
 }
 
-// verdict is the executors that one rule keeps the set off.
-type verdict struct {
+// ruledOut is the executors that one rule keeps the set off.
+type ruledOut struct {
 	rule      Rule
 	executors []*executor
 	until     time.Duration
 }
 
-// refusals asks each executor's rules, and sums them up with the most telling first.
+// refusals asks each executor's rules, and sums them up with the most useful first.
 func (m *TaskSetManager) refusals(now time.Duration, tasks int) []Reason {
 	if m.s.policy.weighLocality && m.locality.epoch != m.s.cluster.epoch {
 		m.recomputeLevels()
@@ -111,17 +112,17 @@ func (m *TaskSetManager) refusals(now time.Duration, tasks int) []Reason {
 		RuleNextRound, RuleLocality, RuleRetryElsewhere, RuleReserved, RuleSlow, RuleHeadroom, RuleBusy,
 		RuleRequire, RuleExcluded, RuleEndsSoon, RuleDraining, RuleCapability, RuleTooLarge,
 	}
-	verdicts := make([]verdict, len(order))
+	groups := make([]ruledOut, len(order))
 	for _, o := range m.s.cluster.offers {
-		rule, until := m.judge(now, o.owner)
-		v := &verdicts[slices.Index(order, rule)]
+		rule, until := m.ruleFor(now, o.owner)
+		v := &groups[slices.Index(order, rule)]
 		if len(v.executors) == 0 || until < v.until {
 			v.until = until
 		}
 		v.rule, v.executors = rule, append(v.executors, o.owner)
 	}
 	var reasons []Reason
-	for _, v := range verdicts {
+	for _, v := range groups {
 		if len(v.executors) == 0 {
 			continue
 		}
@@ -138,8 +139,8 @@ func (m *TaskSetManager) refusals(now time.Duration, tasks int) []Reason {
 	return reasons
 }
 
-// judge returns the first rule that keeps the set off an executor, and until when.
-func (m *TaskSetManager) judge(now time.Duration, e *executor) (Rule, time.Duration) {
+// ruleFor returns the first rule that keeps the set off an executor, and until when.
+func (m *TaskSetManager) ruleFor(now time.Duration, e *executor) (Rule, time.Duration) {
 	switch rule := m.unsuitable(now, e); {
 	case rule == RuleExcluded && e.excluded:
 		return rule, m.s.health.excludedUntil(e)
@@ -163,11 +164,11 @@ func (m *TaskSetManager) judge(now time.Duration, e *executor) (Rule, time.Durat
 	default:
 		reach = m.locality.levels.at[m.locality.current]
 	}
-	return m.judgeTasks(now, e, reach, until)
+	return m.ruleForTasks(now, e, reach, until)
 }
 
-// judgeTasks looks, as a try would, at the tasks within reach of an executor.
-func (m *TaskSetManager) judgeTasks(now time.Duration, e *executor, reach TaskLocality, until time.Duration) (Rule, time.Duration) {
+// ruleForTasks looks, as a round would, at the tasks within reach of an executor.
+func (m *TaskSetManager) ruleForTasks(now time.Duration, e *executor, reach TaskLocality, until time.Duration) (Rule, time.Duration) {
 	pt, rule := &m.pending, RuleLocality
 	lists := [...]*taskList{
 		ProcessLocal: pt.executors.list(e.Name, regular), NodeLocal: pt.hosts.list(e.Host, regular),
@@ -242,8 +243,12 @@ func (m *TaskSetManager) competition(tasks int) []Reason {
 	add := func(rule Rule, format string, args ...any) {
 		reasons = append(reasons, Reason{Rule: rule, Tasks: tasks, Text: fmt.Sprintf(format, args...)})
 	}
-	rival := func(other *TaskSetManager) bool { return other != m && other.ready() && !other.isIn(unfitList) }
-	if slices.ContainsFunc(s.live, func(other *TaskSetManager) bool { return other.pool != p && rival(other) }) {
+	sets := s.live
+	if s.policy.rerank {
+		sets = s.contenders.sets
+	}
+	rival := func(other *TaskSetManager) bool { return other != m && other.ready() }
+	if slices.ContainsFunc(sets, func(other *TaskSetManager) bool { return other.pool != p && rival(other) }) {
 		due := roundShare(s.poolShares()[p.pos])
 		if float64(p.load) >= due {
 			state := "is over its share"
@@ -254,9 +259,9 @@ func (m *TaskSetManager) competition(tasks int) []Reason {
 		}
 	}
 	var higher, ahead int
-	for _, other := range p.members {
+	for _, other := range sets {
 		switch {
-		case !rival(other):
+		case other.pool != p || !rival(other):
 		case other.spec.Priority > m.spec.Priority:
 			higher++
 		case byRank(other, m) < 0:
@@ -275,7 +280,7 @@ func (m *TaskSetManager) competition(tasks int) []Reason {
 // wantedHosts names the hosts that waiting tasks prefer.
 func (m *TaskSetManager) wantedHosts() string {
 	var hosts []string
-	for _, p := range m.pending.hosts.stocked {
+	for _, p := range m.pending.hosts.nonEmpty {
 		if _, ok := p.lists[regular].findWaiting(&m.tasks); ok {
 			name := p.name
 			if len(m.s.cluster.hosts[name]) == 0 {

@@ -23,7 +23,7 @@ func (s *TaskScheduler) Withdraw(id SetID, index int) bool {
 		m.pending.clearRegular()
 		s.releaseHolds(m)
 	}
-	m.letGo(int32(index), t)
+	m.freeEnded(int32(index), t)
 	m.refresh()
 	return true
 }
@@ -33,7 +33,7 @@ func (s *TaskScheduler) Withdraw(id SetID, index int) bool {
 // crashed is such a past: a task that forgot it could crash executors for ever.
 func (m *TaskSetManager) hasFailed(index int32, t *task) bool {
 	h := m.history[index]
-	return t.is(taskUnpipelined) || h != nil && h.failures+h.losses+len(h.failedOn) > 0
+	return t.is(taskNeverQueue) || h != nil && h.failures+h.losses+len(h.failedOn) > 0
 }
 
 // shrinkIfEmpty frees the partly filled last page, the lists and the places of
@@ -52,9 +52,9 @@ func (m *TaskSetManager) shrinkIfEmpty() {
 func (pt *pendingTasks) clearRegular() {
 	pt.noPref[regular], pt.all[regular] = taskList{}, taskList{}
 	for _, level := range []*placeLevel{&pt.executors, &pt.hosts, &pt.racks} {
-		for _, p := range level.stocked {
+		for _, p := range level.nonEmpty {
 			p.lists[regular], p.pos = taskList{}, -1
 		}
-		level.stocked = nil
+		level.nonEmpty = nil
 	}
 }
