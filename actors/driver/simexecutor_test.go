@@ -159,10 +159,10 @@ func (e *simExecutor) report(a *simAttempt, outcome messages.Outcome) {
 	})
 }
 
-func (e *simExecutor) Kill(ids []messages.AttemptID, _ bool) {
+func (e *simExecutor) Kill(m *messages.KillTask) {
 	for _, a := range e.attempts {
 		switch {
-		case !slices.Contains(ids, a.Ref.ID):
+		case !slices.Contains(m.Attempts, a.Ref.ID):
 		case a.state == messages.TaskQueued:
 			e.end(a, messages.Returned)
 		case a.state == messages.TaskCommitting:
@@ -208,5 +208,7 @@ func (e *simExecutor) Collect(all bool) []messages.TaskStatus {
 	}
 	return reports
 }
+
+func (e *simExecutor) Clock() time.Duration { return e.clock.now + 1 }
 
 func (e *simExecutor) Idle() bool { return len(e.attempts)+len(e.reports) == 0 }

@@ -149,7 +149,7 @@ func start(cfg Config, spec messages.ExecutorSpec, member *node.Node, driver api
 	e.spec.Address = member.Address()
 	e.site = &work.Site{
 		Executor: spec.ID, Host: spec.Host, Runner: processes, Functions: cfg.Functions, Driver: driver,
-		Cache: work.NewCache(cmp.Or(cfg.CacheSize, DefaultCacheSize)), Fate: fate(driver),
+		Cache: work.NewCache(cmp.Or(cfg.CacheSize, DefaultCacheSize)), Fate: fate(driver), Clock: work.NewClock(),
 	}
 	e.slots = slots.New(e.site, int(spec.CPUs), func() { e.post(news{}) })
 	hello := func() *messages.RegisterExecutor {

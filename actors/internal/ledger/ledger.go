@@ -10,21 +10,38 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// Slots runs attempts. Every attempt that it is given is reported as ended exactly once.
+// Slots runs the attempts of one executor. Every attempt that it is given is reported as ended exactly
+// once, through Collect. No method waits for an attempt, and none changes the message that it is given.
 type Slots interface {
+	// Introduce makes a job known by its run, before any of its attempts is launched. For a run that is
+	// known already, it only undoes ForgetJobs and sets whether the output is watched. An attempt that
+	// prints more than outputLimit bytes fails; 0 means no limit.
 	Introduce(job *messages.JobTemplate, outputLimit uint64)
+	// Update sets whether a job's output is watched, and whether the job has ended. An ended job is dropped
+	// once it has no attempt; its attempts are not stopped. A run that is not known is ignored.
 	Update(*messages.UpdateJob)
-	// ForgetJobs drops each job once it has no attempt, unless it is introduced again.
+	// ForgetJobs drops each job once it has no attempt, unless it is introduced again. It is called at the
+	// start of a session, because the new driver will not say that the old one's jobs have ended.
 	ForgetJobs()
+	// Launch queues attempts, which start in order as cores come free. One that is marked Queued and gets no
+	// core soon is handed back: it ends with the cause Returned.
 	Launch([]messages.TaskLaunch)
-	Kill(ids []messages.AttemptID, force bool)
+	// Kill stops attempts. One that is still queued is handed back. Any other ends as Killed, unless it ends
+	// by itself first. Force and KeepOutput hold for an attempt once any call has set them. Attempts that are
+	// not live are ignored.
+	Kill(*messages.KillTask)
+	// Commit lets an attempt that has reported TaskCommitting publish its files. Any other is ignored.
 	Commit(messages.AttemptID)
 	// Drain hands back the attempts that have not started, and any that are launched later.
 	Drain()
-	// Collect takes what has happened since the last call; with all, it also names every live attempt.
+	// Collect returns the changes of state since the last call, oldest first, in a slice that the caller may
+	// keep. With all, it returns the ends since the last call, and then the present state and the Needs of
+	// every live attempt. Started is on Clock, and is 0 for an attempt that has not started.
 	Collect(all bool) []messages.TaskStatus
 	// Idle reports that there is no live attempt and nothing to collect.
 	Idle() bool
+	// Clock reads a monotonic clock that is always above 0.
+	Clock() time.Duration
 }
 
 // RegisterPause is the time between registrations that get no answer.
@@ -45,8 +62,7 @@ type Ledger struct {
 	silence     int
 	// latestSession is the id of the session that was opened last, even once it is abandoned.
 	latestSession uint64
-	// unsynced holds the status updates that have results, until the driver has those on disk.
-	unsynced []*messages.StatusUpdate
+	unsynced      unsyncedResults
 
 	draining, leaving, done bool
 	err                     error
@@ -114,7 +130,7 @@ func (l *Ledger) Handle(message messages.Message) {
 		}
 	case *messages.KillTask:
 		if l.accept(m.Link) {
-			l.slots.Kill(m.Attempts, m.Force)
+			l.slots.Kill(m)
 		}
 	case *messages.CommitTask:
 		if l.accept(m.Link) {
@@ -163,10 +179,7 @@ func (l *Ledger) acknowledged(m *messages.HeartbeatAck) {
 	if !l.judge(l.session.Compare(m.Link)) {
 		return
 	}
-	for len(l.unsynced) > 0 && l.unsynced[0].Link.Seq <= m.Synced {
-		l.unsynced[0] = nil
-		l.unsynced = l.unsynced[1:]
-	}
+	l.unsynced.acknowledge(m)
 	l.leaveIfDrained()
 }
 
@@ -175,16 +188,7 @@ func (l *Ledger) open(m *messages.RegisteredExecutor) {
 	l.session, l.latestSession, l.silence = session.Session{ID: m.Session}, m.Session, 0
 	l.heartbeat, l.outputLimit = max(m.HeartbeatInterval, time.Millisecond), m.OutputLimit
 	l.slots.ForgetJobs()
-	var held []messages.TaskStatus
-	for _, update := range l.unsynced {
-		for i := range update.Tasks {
-			if update.Tasks[i].State == messages.TaskEnded {
-				held = append(held, update.Tasks[i])
-			}
-		}
-	}
-	l.unsynced = nil
-	l.report(append(held, l.slots.Collect(true)...), true)
+	l.report(append(l.unsynced.takeAll(), l.slots.Collect(true)...), true)
 }
 
 // Report sends what has happened in the slots. Without a session that waits for the next.
@@ -206,9 +210,11 @@ func (l *Ledger) report(tasks []messages.TaskStatus, reconciled bool) {
 			ended = ended || tasks[count].State == messages.TaskEnded
 		}
 		last := count == len(tasks)
-		update := &messages.StatusUpdate{Link: l.session.Next(), Tasks: tasks[:count], Reconciled: reconciled && last, Draining: l.draining}
+		update := &messages.StatusUpdate{
+			Link: l.session.Next(), Tasks: tasks[:count], Reconciled: reconciled && last, Draining: l.draining, Clock: l.slots.Clock(),
+		}
 		if ended {
-			l.unsynced = append(l.unsynced, update)
+			l.unsynced.add(update)
 		}
 		if l.send(update); last {
 			return
@@ -231,12 +237,12 @@ func (l *Ledger) Drain() {
 }
 
 func (l *Ledger) leaveIfDrained() {
-	if !l.draining || l.leaving || len(l.unsynced) > 0 || !l.slots.Idle() {
+	if !l.draining || l.leaving || !l.unsynced.empty() || !l.slots.Idle() {
 		return
 	}
 	if l.leaving = true; l.session.ID == 0 {
 		l.done = true
 	} else {
-		l.send(&messages.StatusUpdate{Link: l.session.Next(), Draining: true, Leaving: true})
+		l.send(&messages.StatusUpdate{Link: l.session.Next(), Draining: true, Leaving: true, Clock: l.slots.Clock()})
 	}
 }

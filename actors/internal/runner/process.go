@@ -56,6 +56,9 @@ func (p *Process) adopt(pid, pidfd int) {
 	}
 }
 
+// Started is when the process was started.
+func (p *Process) Started() time.Time { return p.started }
+
 // Stdout is the captured standard output; it is empty if the stream was not captured.
 func (p *Process) Stdout() *Output { return &p.streams[0].output }
 

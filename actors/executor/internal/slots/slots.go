@@ -52,6 +52,8 @@ type job struct {
 	usual    usualLength
 	// taken marks the slot numbers that running attempts have.
 	taken []bool
+	// needs is what each of its attempts takes up. Reports share it, so it is never changed.
+	needs *messages.AttemptNeeds
 }
 
 type attempt struct {
@@ -63,8 +65,9 @@ type attempt struct {
 	arrived int
 	// unannounced is set while the driver takes the attempt to be queued.
 	unannounced bool
-	committing  bool
-	granted     chan struct{}
+	// state is where it stands until it has ended.
+	state   messages.TaskState
+	granted chan struct{}
 }
 
 // New returns idle slots.
@@ -78,7 +81,8 @@ func (s *Slots) Introduce(template *messages.JobTemplate, outputLimit uint64) {
 	defer s.mu.Unlock()
 	j := s.jobs[template.Run]
 	if j == nil {
-		j = &job{Job: s.site.NewJob(template, outputLimit)}
+		needs := &messages.AttemptNeeds{CPUs: template.CPUs, Memory: template.Memory, GPUs: template.GPUs, Resources: template.Resources}
+		j = &job{Job: s.site.NewJob(template, outputLimit), needs: needs}
 		s.jobs[template.Run] = j
 	}
 	j.ended = false
@@ -128,10 +132,11 @@ func (s *Slots) Launch(tasks []messages.TaskLaunch) {
 		a.TaskLaunch, a.job, a.arrived, a.unannounced = &tasks[i], s.jobs[tasks[i].Ref.Run], s.sweeps, tasks[i].Queued
 		switch s.blocked = s.blocked && a.Queued; {
 		case s.draining || s.blocked:
-			s.report(a, messages.TaskEnded, &messages.Outcome{Cause: messages.Returned})
+			s.reportEnd(a, &messages.Outcome{Cause: messages.Returned})
 		case a.job == nil:
-			s.report(a, messages.TaskEnded, work.Broken(fmt.Errorf("executor %s was not sent the job's template", s.site.Executor)))
+			s.reportEnd(a, work.Broken(fmt.Errorf("executor %s was not sent the job's template", s.site.Executor)))
 		default:
+			a.state = messages.TaskQueued
 			a.job.attempts++
 			*a.fellows++
 			s.queue = append(s.queue, a)
@@ -161,7 +166,7 @@ func (s *Slots) next() *attempt {
 	a := s.queue[0]
 	s.queue[0], s.queue = nil, s.queue[1:]
 	s.free -= int(a.job.CPUs)
-	s.running[a.Ref.ID] = a
+	s.running[a.Ref.ID], a.state = a, messages.TaskRunning
 	if a.Slot = slices.Index(a.job.taken, false) + 1; a.Slot == 0 {
 		a.job.taken = append(a.job.taken, false)
 		a.Slot = len(a.job.taken)
@@ -179,7 +184,7 @@ func (s *Slots) next() *attempt {
 func (s *Slots) work(a *attempt) {
 	defer func() {
 		if a != nil { // a function called runtime.Goexit
-			if next := s.finish(a, work.Exited()); next != nil {
+			if next := s.finish(a, a.job.Exited(&a.Attempt)); next != nil {
 				go s.work(next)
 			}
 		}
@@ -211,21 +216,30 @@ func (s *Slots) finish(a *attempt, outcome *messages.Outcome) *attempt {
 }
 
 func (s *Slots) end(a *attempt, outcome *messages.Outcome) {
-	s.report(a, messages.TaskEnded, outcome)
+	s.reportEnd(a, outcome)
 	a.job.attempts--
 	*a.fellows--
 	s.dropIfUnused(a.job)
 }
 
-func (s *Slots) report(a *attempt, state messages.TaskState, outcome *messages.Outcome) {
-	status := messages.TaskStatus{Ref: a.Ref, State: state}
-	if outcome != nil {
-		status.Outcome = *outcome
-	} else if a.Placement != nil {
+func (s *Slots) reportEnd(a *attempt, outcome *messages.Outcome) {
+	s.reports = append(s.reports, messages.TaskStatus{Ref: a.Ref, State: messages.TaskEnded, Outcome: *outcome, Started: a.Started()})
+}
+
+// reportState reports where a live attempt stands. needs may be nil.
+func (s *Slots) reportState(a *attempt, needs *messages.AttemptNeeds) {
+	status := messages.TaskStatus{Ref: a.Ref, State: a.state, Started: a.Started(), Needs: needs}
+	if status.Started == 0 && a.state != messages.TaskQueued { // its worker is just about to begin
+		status.Started = s.Clock()
+	}
+	if a.Placement != nil {
 		status.GPUs = a.Placement.GPUs
 	}
 	s.reports = append(s.reports, status)
 }
+
+// Clock reads the clock on which the starts of attempts are reported.
+func (s *Slots) Clock() time.Duration { return s.site.Clock.Now() }
 
 func (s *Slots) announce() {
 	if len(s.reports) > 0 && !s.notified {
@@ -252,9 +266,9 @@ func (s *Slots) sweep() {
 		s.blocked = s.blocked || len(s.queue) < waiting
 	}
 	for _, a := range s.running {
-		if a.unannounced && !a.committing {
+		if a.unannounced && a.state == messages.TaskRunning {
 			a.unannounced = false
-			s.report(a, messages.TaskRunning, nil)
+			s.reportState(a, nil)
 		}
 	}
 	s.dispatch()
@@ -272,13 +286,13 @@ func (s *Slots) handBack(unwanted func(*attempt) bool) {
 }
 
 // Kill stops attempts. One that has not started is handed back.
-func (s *Slots) Kill(ids []messages.AttemptID, force bool) {
+func (s *Slots) Kill(m *messages.KillTask) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	waiting := map[messages.AttemptID]bool{}
-	for _, id := range ids {
+	for _, id := range m.Attempts {
 		if a := s.running[id]; a != nil {
-			a.Stop(force)
+			a.Stop(m.Force)
 		} else {
 			waiting[id] = true
 		}
@@ -317,8 +331,8 @@ func (s *Slots) Drain() {
 func (s *Slots) awaitGrant(ctx context.Context, a *attempt) bool {
 	granted := make(chan struct{})
 	s.mu.Lock()
-	a.committing, a.granted = true, granted
-	s.report(a, messages.TaskCommitting, nil)
+	a.state, a.granted = messages.TaskCommitting, granted
+	s.reportState(a, nil)
 	s.announce()
 	s.mu.Unlock()
 	select {
@@ -346,14 +360,10 @@ func (s *Slots) Collect(all bool) []messages.TaskStatus {
 	if all {
 		s.reports = slices.DeleteFunc(s.reports, func(r messages.TaskStatus) bool { return r.State != messages.TaskEnded })
 		for _, a := range s.running {
-			if a.committing {
-				s.report(a, messages.TaskCommitting, nil)
-			} else {
-				s.report(a, messages.TaskRunning, nil)
-			}
+			s.reportState(a, a.job.needs)
 		}
 		for _, a := range s.queue {
-			s.report(a, messages.TaskQueued, nil)
+			s.reportState(a, a.job.needs)
 		}
 	}
 	// The reports are sent and kept as they are, so only the buffer is reused.

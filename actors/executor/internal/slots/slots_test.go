@@ -37,7 +37,7 @@ func onRig(t *testing.T, cores int, test func(*testing.T, *rig)) {
 			time.Sleep(length)
 			return nil, err
 		})
-		r.Slots = New(&work.Site{Functions: functions}, cores, func() { go r.collect() })
+		r.Slots = New(&work.Site{Functions: functions, Clock: work.NewClock()}, cores, func() { go r.collect() })
 		defer r.Close()
 		r.Introduce(&messages.JobTemplate{Run: 1, CPUs: 1, Work: messages.Work{Function: &sleep}}, 0)
 		test(t, r)

@@ -80,7 +80,9 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	}
 	defer process.Stdout().Close()
 	defer process.Stderr().Close()
-	a.started(process)
+	a.ran = true
+	a.start.Store(int64(j.site.Clock.at(process.Started())))
+	a.setProcess(process)
 	j.site.live.add(j, a, process)
 	exit := process.Wait()
 	j.site.live.remove(a)

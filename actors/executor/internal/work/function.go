@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"time"
 
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/call"
@@ -36,7 +35,11 @@ func (j *Job) callFunction(ctx context.Context, a *Attempt, input *messages.Task
 		callCtx, cancel = context.WithTimeout(callCtx, j.Work.Timeout)
 		defer cancel()
 	}
-	reply := j.invoke(callCtx, argument, outcome)
+	// Only a download takes long enough to be worth another reading of the clock.
+	if task.Broadcasts != nil || input.Data != nil && input.Data.Blob != "" {
+		a.start.Store(int64(j.site.Clock.Now()))
+	}
+	reply := j.invoke(callCtx, a, argument, outcome)
 	switch {
 	case j.Work.Timeout > 0 && outcome.Duration >= j.Work.Timeout:
 		*outcome = messages.Outcome{Cause: messages.TimedOut, Duration: outcome.Duration}
@@ -53,10 +56,10 @@ func (j *Job) callFunction(ctx context.Context, a *Attempt, input *messages.Task
 }
 
 // invoke calls the function; a panic fails only its task.
-func (j *Job) invoke(ctx context.Context, argument []byte, outcome *messages.Outcome) []byte {
-	start := time.Now()
+func (j *Job) invoke(ctx context.Context, a *Attempt, argument []byte, outcome *messages.Outcome) []byte {
+	a.ran = true
 	defer func() {
-		outcome.Duration = time.Since(start)
+		outcome.Duration = j.site.Clock.Now() - a.Started()
 		if value := recover(); value != nil {
 			stack := debug.Stack()
 			outcome.Cause, outcome.Error = messages.FunctionPanicked, clip(fmt.Sprint("panic: ", value))
@@ -71,8 +74,8 @@ func (j *Job) invoke(ctx context.Context, argument []byte, outcome *messages.Out
 }
 
 // Exited is the outcome of a function that ended its goroutine.
-func Exited() *messages.Outcome {
-	return &messages.Outcome{Cause: messages.FunctionPanicked, Error: "the function called runtime.Goexit"}
+func (j *Job) Exited(a *Attempt) *messages.Outcome {
+	return &messages.Outcome{Cause: messages.FunctionPanicked, Error: "the function called runtime.Goexit", Duration: j.site.Clock.Now() - a.Started()}
 }
 
 func (j *Job) fetch(ctx context.Context, data *messages.Data) ([]byte, error) {

@@ -26,6 +26,7 @@ type Site struct {
 	// Driver carries blobs and live output. Its Adopt is nil on a cluster.
 	Driver api.Local
 	Cache  *Cache
+	Clock  Clock
 	// Draining is set once the executor has been told to end. Whatever told it may signal its
 	// tasks too, which is not their fault.
 	Draining atomic.Bool
@@ -75,6 +76,7 @@ func (j *Job) Release() { j.shared.release() }
 func (j *Job) Execute(a *Attempt, awaitGrant func(context.Context) bool) messages.Outcome {
 	ctx, cancel := a.begin()
 	defer cancel()
+	a.start.Store(int64(j.site.Clock.Now()))
 	var input messages.TaskInput
 	var outcome messages.Outcome
 	err := input.Unmarshal(a.Input)
@@ -89,6 +91,9 @@ func (j *Job) Execute(a *Attempt, awaitGrant func(context.Context) bool) message
 		err = j.runCommand(ctx, a, &input, awaitGrant, &outcome)
 	default:
 		err = j.callFunction(ctx, a, &input, &outcome)
+	}
+	if !a.ran {
+		a.start.Store(0)
 	}
 	if err == nil && len(outcome.Files) > 0 && outcome.Size() > messages.MaxItemBytes {
 		outcome.Files, err = nil, errors.New("it returns too many files; return an archive instead")
