@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster/muster/actors/internal/ledger"
+	"github.com/muster/muster/actors/internal/session"
 	"github.com/muster/muster/messages"
 )
 
@@ -21,7 +21,7 @@ type simHost struct {
 type simExecutor struct {
 	simProcess
 	sim    *simulation
-	ledger *ledger.Ledger
+	ledger *session.Executor
 
 	free              int32
 	jobs              map[uint64]*messages.JobTemplate
@@ -40,7 +40,7 @@ func (s *simulation) startExecutor(host *simHost) {
 	e := &simExecutor{simProcess: simProcess{clock: &s.simClock}, sim: s, free: host.cores, jobs: map[uint64]*messages.JobTemplate{}}
 	spec := messages.ExecutorSpec{ID: fmt.Sprint(host.name, "-", len(s.executors)), Address: host.name, Host: host.name, CPUs: host.cores}
 	hello := func() *messages.RegisterExecutor { return &messages.RegisterExecutor{Executor: spec} }
-	e.ledger = ledger.New(e, hello, func(m messages.Message) {
+	e.ledger = session.NewExecutor(e, hello, func(m messages.Message) {
 		if update, ok := m.(*messages.StatusUpdate); ok && update.Leaving {
 			e.leaving = true
 		}

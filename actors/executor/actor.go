@@ -6,7 +6,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/muster/muster/actors/internal/ledger"
+	"github.com/muster/muster/actors/internal/session"
 	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
 )
@@ -26,10 +26,10 @@ const diagnoseBeats = 20
 // has them on disk.
 type ExecutorActor struct {
 	executor *Executor
-	ledger   *ledger.Ledger
+	session  *session.Executor
 	timer    *time.Timer
 
-	session    uint64
+	sessionID  uint64
 	unanswered int
 	busyAt     time.Time
 }
@@ -38,30 +38,30 @@ type ExecutorActor struct {
 func (a *ExecutorActor) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case news:
-		a.ledger.Report()
+		a.session.Report()
 		a.noteWork()
 	case messages.Message:
-		a.ledger.Handle(m)
+		a.session.Handle(m)
 	case beat:
 		a.beat()
 	case node.Dropped:
-		if a.session != 0 {
-			a.ledger.Register()
+		if a.sessionID != 0 {
+			a.session.Register()
 		}
 	case drain:
-		a.ledger.Drain()
+		a.session.Drain()
 	case *actor.Started:
 		a.busyAt = time.Now()
-		a.ledger.Register()
-		a.timer = time.AfterFunc(a.ledger.Interval(), func() { a.executor.post(beat{}) })
+		a.session.Register()
+		a.timer = time.AfterFunc(a.session.Interval(), func() { a.executor.post(beat{}) })
 	case *actor.Stopping:
 		a.timer.Stop()
 		return
 	}
-	if a.ledger.Session() != a.session {
+	if a.session.Session() != a.sessionID {
 		a.sessionChanged()
 	}
-	if done, err := a.ledger.Done(); done {
+	if done, err := a.session.Done(); done {
 		a.executor.finish(err)
 	}
 }
@@ -78,25 +78,25 @@ func (a *ExecutorActor) beat() {
 		a.noteWork()
 	} else if limit := e.config.IdleTimeout; limit > 0 && time.Since(a.busyAt) >= limit {
 		e.config.Log.Info().Msg("leaving: idle for too long")
-		a.ledger.Drain()
+		a.session.Drain()
 	}
-	if a.session == 0 {
+	if a.sessionID == 0 {
 		if a.unanswered++; a.unanswered%diagnoseBeats == 0 {
 			go e.diagnose()
 		}
 	}
-	a.timer.Reset(a.ledger.Beat())
+	a.timer.Reset(a.session.Beat())
 }
 
 func (a *ExecutorActor) sessionChanged() {
 	e := a.executor
-	a.session, a.unanswered = a.ledger.Session(), 0
-	a.timer.Reset(a.ledger.Interval())
-	if done, _ := a.ledger.Done(); a.session == 0 && !done {
+	a.sessionID, a.unanswered = a.session.Session(), 0
+	a.timer.Reset(a.session.Interval())
+	if done, _ := a.session.Done(); a.sessionID == 0 && !done {
 		e.config.Log.Warn().Msg("lost the driver; tasks go on while this executor tries to rejoin")
-	} else if a.session != 0 {
+	} else if a.sessionID != 0 {
 		e.config.Log.Info().Str("executor", e.ID()).Msg("registered with the driver")
-		e.node.Admit(node.Member{ID: "driver/" + strconv.FormatUint(a.session, 16)}, nil)
+		e.node.Admit(node.Member{ID: "driver/" + strconv.FormatUint(a.sessionID, 16)}, nil)
 		e.joined()
 	}
 }

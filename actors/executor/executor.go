@@ -16,8 +16,8 @@ import (
 	"github.com/muster/muster/actors/executor/internal/slots"
 	"github.com/muster/muster/actors/executor/internal/work"
 	"github.com/muster/muster/actors/internal/api"
-	"github.com/muster/muster/actors/internal/ledger"
 	"github.com/muster/muster/actors/internal/runner"
+	"github.com/muster/muster/actors/internal/session"
 	"github.com/muster/muster/actors/internal/tuning"
 	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
@@ -160,7 +160,7 @@ func start(cfg Config, spec messages.ExecutorSpec, member *node.Node, driver api
 		return m
 	}
 	send := func(m messages.Message) { member.System().Root.Send(member.Driver(), m) }
-	if e.self, err = member.Spawn(node.ExecutorName, &ExecutorActor{executor: e, ledger: ledger.New(e.slots, hello, send)}); err != nil {
+	if e.self, err = member.Spawn(node.ExecutorName, &ExecutorActor{executor: e, session: session.NewExecutor(e.slots, hello, send)}); err != nil {
 		processes.Close()
 		return nil, err
 	}

@@ -1,5 +1,6 @@
 // Package session numbers the messages between a driver and an executor. The transport loses
 // messages silently; a session either delivers all of them in order or is seen to be broken.
+// Session does the counting for either side, and Executor is the whole of the executor's side.
 package session
 
 import "github.com/muster/muster/messages"

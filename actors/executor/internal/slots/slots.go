@@ -21,7 +21,7 @@ const (
 	sweepInterval = 15 * time.Millisecond
 )
 
-// Slots implements ledger.Slots. It is safe for concurrent use.
+// Slots implements session.Slots. It is safe for concurrent use.
 type Slots struct {
 	site *work.Site
 	// notify asks for a call of Collect. It is not called again until that has come.

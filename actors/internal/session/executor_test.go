@@ -1,4 +1,4 @@
-package ledger
+package session
 
 import (
 	"runtime"
@@ -25,11 +25,11 @@ func (*busySlots) Idle() bool                         { return false }
 func TestADrainCountsAfterItsSessionIsAbandoned(t *testing.T) {
 	for session, want := range map[uint64]bool{7: true, 8: false, 0: false} {
 		slots := new(busySlots)
-		l := New(slots, func() *messages.RegisterExecutor { return new(messages.RegisterExecutor) }, func(messages.Message) {})
-		l.Register()
-		l.Handle(&messages.RegisteredExecutor{Request: 1, Session: 7})
-		l.Register()
-		if l.Handle(&messages.DrainExecutor{Link: messages.Link{Session: session, Seq: 1}}); slots.drained != want {
+		e := NewExecutor(slots, func() *messages.RegisterExecutor { return new(messages.RegisterExecutor) }, func(messages.Message) {})
+		e.Register()
+		e.Handle(&messages.RegisteredExecutor{Request: 1, Session: 7})
+		e.Register()
+		if e.Handle(&messages.DrainExecutor{Link: messages.Link{Session: session, Seq: 1}}); slots.drained != want {
 			t.Errorf("a drain of session %d after session 7: drained is %v", session, slots.drained)
 		}
 	}
@@ -54,7 +54,7 @@ func (s *endingSlots) Collect(bool) (ends []messages.TaskStatus) {
 
 // rig is an executor in a session. It keeps only the latest update that was sent.
 type rig struct {
-	*Ledger
+	*Executor
 	slots  endingSlots
 	latest *messages.StatusUpdate
 	serial uint64
@@ -62,7 +62,7 @@ type rig struct {
 
 func newRig() *rig {
 	r := new(rig)
-	r.Ledger = New(&r.slots, func() *messages.RegisterExecutor { return new(messages.RegisterExecutor) }, func(m messages.Message) {
+	r.Executor = NewExecutor(&r.slots, func() *messages.RegisterExecutor { return new(messages.RegisterExecutor) }, func(m messages.Message) {
 		r.latest, _ = m.(*messages.StatusUpdate)
 	})
 	r.reopen()

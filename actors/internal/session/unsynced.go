@@ -1,4 +1,4 @@
-package ledger
+package session
 
 import (
 	"maps"

@@ -1,12 +1,9 @@
-// Package ledger is an executor's side of the protocol: its session with the driver, and the
-// results that the driver does not have on disk yet. It is synchronous and reads no clock.
-package ledger
+package session
 
 import (
 	"errors"
 	"time"
 
-	"github.com/muster/muster/actors/internal/session"
 	"github.com/muster/muster/messages"
 )
 
@@ -47,8 +44,10 @@ type Slots interface {
 // RegisterPause is the time between registrations that get no answer.
 const RegisterPause = 250 * time.Millisecond
 
-// Ledger talks to the driver for one executor.
-type Ledger struct {
+// Executor is an executor's side of its sessions with the driver. It registers, sends heartbeats, passes the
+// driver's orders to the Slots, and keeps each result until the driver has it on disk. It starts no goroutine
+// and has no clock of its own, so a simulation can run it. It is not safe for concurrent use.
+type Executor struct {
 	send  func(messages.Message)
 	slots Slots
 	// hello gives a fresh registration, without its number.
@@ -56,7 +55,7 @@ type Ledger struct {
 
 	request     uint64
 	address     string
-	session     session.Session
+	session     Session
 	heartbeat   time.Duration
 	outputLimit uint64
 	silence     int
@@ -68,141 +67,142 @@ type Ledger struct {
 	err                     error
 }
 
-// New returns a ledger that has not registered yet.
-func New(slots Slots, hello func() *messages.RegisterExecutor, send func(messages.Message)) *Ledger {
-	return &Ledger{send: send, slots: slots, hello: hello}
+// NewExecutor returns an Executor that has not registered yet. send must not block, and may lose messages.
+func NewExecutor(slots Slots, hello func() *messages.RegisterExecutor, send func(messages.Message)) *Executor {
+	return &Executor{send: send, slots: slots, hello: hello}
 }
 
 // Session is the id of the open session, or 0.
-func (l *Ledger) Session() uint64 { return l.session.ID }
+func (e *Executor) Session() uint64 { return e.session.ID }
 
 // Done reports that the executor should exit, and why if it was refused.
-func (l *Ledger) Done() (bool, error) { return l.done, l.err }
+func (e *Executor) Done() (bool, error) { return e.done, e.err }
 
 // Register abandons any session and asks for a new one.
-func (l *Ledger) Register() {
-	l.session, l.silence = session.Session{}, 0
-	if l.done = l.done || l.leaving; !l.done {
-		l.request++
-		l.sendRegistration()
+func (e *Executor) Register() {
+	e.session, e.silence = Session{}, 0
+	if e.done = e.done || e.leaving; !e.done {
+		e.request++
+		e.sendRegistration()
 	}
 }
 
-func (l *Ledger) sendRegistration() {
-	m := l.hello()
-	m.Protocol, m.Request, m.Draining = messages.ProtocolVersion, l.request, l.draining
-	l.address = m.Executor.Address
-	l.send(m)
+func (e *Executor) sendRegistration() {
+	m := e.hello()
+	m.Protocol, m.Request, m.Draining = messages.ProtocolVersion, e.request, e.draining
+	e.address = m.Executor.Address
+	e.send(m)
 }
 
 // Beat sends a heartbeat or repeats a registration, and returns the time until the next.
-func (l *Ledger) Beat() time.Duration {
-	l.silence++
+func (e *Executor) Beat() time.Duration {
+	e.silence++
 	switch {
-	case l.session.ID == 0:
-		l.sendRegistration()
-	case l.silence > session.SilentBeats:
-		l.Register()
+	case e.session.ID == 0:
+		e.sendRegistration()
+	case e.silence > SilentBeats:
+		e.Register()
 	default:
-		l.send(&messages.Heartbeat{Link: l.session.Last(), Address: l.address})
+		e.send(&messages.Heartbeat{Link: e.session.Last(), Address: e.address})
 	}
-	l.leaveIfDrained()
-	return l.Interval()
+	e.leaveIfDrained()
+	return e.Interval()
 }
 
 // Interval is the time from one Beat to the next.
-func (l *Ledger) Interval() time.Duration {
-	if l.session.ID == 0 {
+func (e *Executor) Interval() time.Duration {
+	if e.session.ID == 0 {
 		return RegisterPause
 	}
-	return l.heartbeat
+	return e.heartbeat
 }
 
 // Handle takes a message from the driver.
-func (l *Ledger) Handle(message messages.Message) {
+func (e *Executor) Handle(message messages.Message) {
 	switch m := message.(type) {
 	case *messages.LaunchTask:
-		if l.accept(m.Link) {
+		if e.accept(m.Link) {
 			for i := range m.Jobs {
-				l.slots.Introduce(&m.Jobs[i], l.outputLimit)
+				e.slots.Introduce(&m.Jobs[i], e.outputLimit)
 			}
-			l.slots.Launch(m.Tasks)
+			e.slots.Launch(m.Tasks)
 		}
 	case *messages.KillTask:
-		if l.accept(m.Link) {
-			l.slots.Kill(m)
+		if e.accept(m.Link) {
+			e.slots.Kill(m)
 		}
 	case *messages.CommitTask:
-		if l.accept(m.Link) {
-			l.slots.Commit(m.Attempt)
+		if e.accept(m.Link) {
+			e.slots.Commit(m.Attempt)
 		}
 	case *messages.UpdateJob:
-		if l.accept(m.Link) {
-			l.slots.Update(m)
+		if e.accept(m.Link) {
+			e.slots.Update(m)
 		}
 	case *messages.DrainExecutor:
-		// The news of a dropped connection may overtake it, and a new driver would not repeat it.
-		if l.accept(m.Link) || m.Link.Session == l.latestSession && l.latestSession != 0 {
-			l.Drain()
+		// The notice of a dropped connection may overtake it, and a new driver would not repeat it.
+		if e.accept(m.Link) || m.Link.Session == e.latestSession && e.latestSession != 0 {
+			e.Drain()
 		}
 	case *messages.HeartbeatAck:
-		l.acknowledged(m)
+		e.acknowledged(m)
 	case *messages.RegisteredExecutor:
-		if l.session.ID == 0 && m.Request == l.request && !l.done {
-			l.open(m)
+		if e.session.ID == 0 && m.Request == e.request && !e.done {
+			e.open(m)
 		}
 	case *messages.RegisterExecutorFailed:
-		if l.session.ID == 0 && m.Request == l.request {
-			l.done, l.err = true, errors.New("the driver refused this executor: "+m.Reason)
+		if e.session.ID == 0 && m.Request == e.request {
+			e.done, e.err = true, errors.New("the driver refused this executor: "+m.Reason)
 		}
 	case *messages.SessionClosed:
-		if m.Session == l.session.ID && m.Session != 0 {
-			l.Register()
+		if m.Session == e.session.ID && m.Session != 0 {
+			e.Register()
 		}
 	}
 }
 
-func (l *Ledger) accept(link messages.Link) bool { return l.judge(l.session.Accept(link)) }
+func (e *Executor) accept(link messages.Link) bool { return e.inOrder(e.session.Accept(link)) }
 
-func (l *Ledger) judge(verdict session.Verdict) bool {
+// inOrder reports whether to act on a message. If an earlier one was lost, it asks for a new session.
+func (e *Executor) inOrder(verdict Verdict) bool {
 	switch verdict {
-	case session.InOrder:
-		l.silence = 0
-	case session.Gap:
-		l.Register()
-	case session.Stale:
+	case InOrder:
+		e.silence = 0
+	case Gap:
+		e.Register()
+	case Stale:
 	}
-	return verdict == session.InOrder
+	return verdict == InOrder
 }
 
-func (l *Ledger) acknowledged(m *messages.HeartbeatAck) {
-	if !l.judge(l.session.Compare(m.Link)) {
+func (e *Executor) acknowledged(m *messages.HeartbeatAck) {
+	if !e.inOrder(e.session.Compare(m.Link)) {
 		return
 	}
-	l.unsynced.acknowledge(m)
-	l.leaveIfDrained()
+	e.unsynced.acknowledge(m)
+	e.leaveIfDrained()
 }
 
 // open starts a session by naming every attempt that this executor holds, ended or not.
-func (l *Ledger) open(m *messages.RegisteredExecutor) {
-	l.session, l.latestSession, l.silence = session.Session{ID: m.Session}, m.Session, 0
-	l.heartbeat, l.outputLimit = max(m.HeartbeatInterval, time.Millisecond), m.OutputLimit
-	l.slots.ForgetJobs()
-	l.report(append(l.unsynced.takeAll(), l.slots.Collect(true)...), true)
+func (e *Executor) open(m *messages.RegisteredExecutor) {
+	e.session, e.latestSession, e.silence = Session{ID: m.Session}, m.Session, 0
+	e.heartbeat, e.outputLimit = max(m.HeartbeatInterval, time.Millisecond), m.OutputLimit
+	e.slots.ForgetJobs()
+	e.report(append(e.unsynced.takeAll(), e.slots.Collect(true)...), true)
 }
 
 // Report sends what has happened in the slots. Without a session that waits for the next.
-func (l *Ledger) Report() {
-	if l.session.ID != 0 {
-		if tasks := l.slots.Collect(false); len(tasks) > 0 {
-			l.report(tasks, false)
+func (e *Executor) Report() {
+	if e.session.ID != 0 {
+		if tasks := e.slots.Collect(false); len(tasks) > 0 {
+			e.report(tasks, false)
 		}
 	}
-	l.leaveIfDrained()
+	e.leaveIfDrained()
 }
 
 // report sends one update, or as many as it takes to keep each within a frame.
-func (l *Ledger) report(tasks []messages.TaskStatus, reconciled bool) {
+func (e *Executor) report(tasks []messages.TaskStatus, reconciled bool) {
 	for {
 		count, bytes, ended := 0, 0, false
 		for ; count < len(tasks) && bytes <= messages.BatchBytes; count++ {
@@ -211,12 +211,12 @@ func (l *Ledger) report(tasks []messages.TaskStatus, reconciled bool) {
 		}
 		last := count == len(tasks)
 		update := &messages.StatusUpdate{
-			Link: l.session.Next(), Tasks: tasks[:count], Reconciled: reconciled && last, Draining: l.draining, Clock: l.slots.Clock(),
+			Link: e.session.Next(), Tasks: tasks[:count], Reconciled: reconciled && last, Draining: e.draining, Clock: e.slots.Clock(),
 		}
 		if ended {
-			l.unsynced.add(update)
+			e.unsynced.add(update)
 		}
-		if l.send(update); last {
+		if e.send(update); last {
 			return
 		}
 		tasks = tasks[count:]
@@ -224,25 +224,25 @@ func (l *Ledger) report(tasks []messages.TaskStatus, reconciled bool) {
 }
 
 // Drain finishes what has started, and leaves once the driver has the results on disk.
-func (l *Ledger) Drain() {
-	if l.draining {
+func (e *Executor) Drain() {
+	if e.draining {
 		return
 	}
-	l.draining = true
-	l.slots.Drain()
-	if l.session.ID != 0 {
-		l.report(l.slots.Collect(false), false)
+	e.draining = true
+	e.slots.Drain()
+	if e.session.ID != 0 {
+		e.report(e.slots.Collect(false), false)
 	}
-	l.leaveIfDrained()
+	e.leaveIfDrained()
 }
 
-func (l *Ledger) leaveIfDrained() {
-	if !l.draining || l.leaving || !l.unsynced.empty() || !l.slots.Idle() {
+func (e *Executor) leaveIfDrained() {
+	if !e.draining || e.leaving || !e.unsynced.empty() || !e.slots.Idle() {
 		return
 	}
-	if l.leaving = true; l.session.ID == 0 {
-		l.done = true
+	if e.leaving = true; e.session.ID == 0 {
+		e.done = true
 	} else {
-		l.send(&messages.StatusUpdate{Link: l.session.Next(), Draining: true, Leaving: true, Clock: l.slots.Clock()})
+		e.send(&messages.StatusUpdate{Link: e.session.Next(), Draining: true, Leaving: true, Clock: e.slots.Clock()})
 	}
 }
