@@ -14,9 +14,9 @@ import (
 // The ExecutorActor's messages to itself.
 type (
 	beat struct{}
-	// news says that the slots have something to report.
-	news  struct{}
-	drain struct{}
+	// reportsReady says that the slots have something to report.
+	reportsReady struct{}
+	drain        struct{}
 )
 
 // diagnoseBeats is how many unanswered registrations it takes to ask the driver what is wrong.
@@ -37,9 +37,9 @@ type ExecutorActor struct {
 // Receive handles one message.
 func (a *ExecutorActor) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
-	case news:
+	case reportsReady:
 		a.session.Report()
-		a.noteWork()
+		a.markBusy()
 	case messages.Message:
 		a.session.Handle(m)
 	case beat:
@@ -66,7 +66,7 @@ func (a *ExecutorActor) Receive(ctx actor.Context) {
 	}
 }
 
-func (a *ExecutorActor) noteWork() {
+func (a *ExecutorActor) markBusy() {
 	if a.executor.config.IdleTimeout > 0 {
 		a.busyAt = time.Now()
 	}
@@ -75,7 +75,7 @@ func (a *ExecutorActor) noteWork() {
 func (a *ExecutorActor) beat() {
 	e := a.executor
 	if !e.slots.Idle() {
-		a.noteWork()
+		a.markBusy()
 	} else if limit := e.config.IdleTimeout; limit > 0 && time.Since(a.busyAt) >= limit {
 		e.config.Log.Info().Msg("leaving: idle for too long")
 		a.session.Drain()

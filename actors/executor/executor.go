@@ -24,8 +24,8 @@ import (
 )
 
 const (
-	// farewell is how long an executor that must stop tries to tell the driver.
-	farewell = 5 * time.Second
+	// leaveTimeout is how long an executor that must stop tries to tell the driver.
+	leaveTimeout = 5 * time.Second
 	// reportedCache bounds the cached files that a registration names.
 	reportedCache = 2048
 )
@@ -35,7 +35,7 @@ type Executor struct {
 	config Config
 	spec   messages.ExecutorSpec
 	node   *node.Node
-	site   *work.Site
+	env    *work.Environment
 	slots  *slots.Slots
 	// self is set before ready is closed.
 	self  *actor.PID
@@ -147,13 +147,13 @@ func start(cfg Config, spec messages.ExecutorSpec, member *node.Node, driver api
 		}
 	})
 	e.spec.Address = member.Address()
-	e.site = &work.Site{
+	e.env = &work.Environment{
 		Executor: spec.ID, Host: spec.Host, Runner: processes, Functions: cfg.Functions, Driver: driver,
-		Cache: work.NewCache(cmp.Or(cfg.CacheSize, DefaultCacheSize)), Fate: fate(driver), Clock: work.NewClock(),
+		Cache: work.NewCache(cmp.Or(cfg.CacheSize, DefaultCacheSize)), Deployment: deployment(driver), Clock: work.NewClock(),
 	}
-	e.slots = slots.New(e.site, int(spec.CPUs), func() { e.post(news{}) })
+	e.slots = slots.New(e.env, int(spec.CPUs), func() { e.post(reportsReady{}) })
 	hello := func() *messages.RegisterExecutor {
-		m := &messages.RegisterExecutor{Executor: e.spec, Cached: e.site.Cache.Names(reportedCache)}
+		m := &messages.RegisterExecutor{Executor: e.spec, Cached: e.env.Cache.Names(reportedCache)}
 		if cfg.Lifetime > 0 {
 			m.Lifetime = max(cfg.Lifetime-time.Since(began), 1)
 		}
@@ -172,15 +172,15 @@ func start(cfg Config, spec messages.ExecutorSpec, member *node.Node, driver api
 	return e, nil
 }
 
-// fate says how the signal that ends this executor can reach its tasks.
-func fate(driver api.Local) work.Fate {
+// deployment says how the signal that ends this executor can reach its tasks.
+func deployment(driver api.Local) work.Deployment {
 	switch {
 	case driver.Adopt != nil:
 		return work.Local
 	case inAllocation():
-		return work.Allocated
+		return work.SlurmAllocation
 	}
-	return work.Clustered
+	return work.Cluster
 }
 
 // ID is the executor's name in listings.
@@ -200,7 +200,7 @@ func (e *Executor) finish(err error) {
 
 // Drain makes the executor finish what has started and leave. It does not wait.
 func (e *Executor) Drain() {
-	e.site.Draining.Store(true)
+	e.env.Draining.Store(true)
 	e.post(drain{})
 }
 
@@ -210,7 +210,7 @@ func (e *Executor) stop(force bool) {
 	if force {
 		e.finish(nil)
 	}
-	time.AfterFunc(farewell, func() { e.finish(nil) })
+	time.AfterFunc(leaveTimeout, func() { e.finish(nil) })
 }
 
 // Wait waits until the executor has left the cluster, and returns the reason if it was refused.
@@ -226,9 +226,9 @@ func (e *Executor) Close() {
 		e.slots.Close()
 		if e.ownsNode {
 			e.node.Close()
-			_ = e.site.Driver.Conn.Close()
+			_ = e.env.Driver.Conn.Close()
 		}
-		e.site.Runner.Close()
-		e.site.Cache.Close()
+		e.env.Runner.Close()
+		e.env.Cache.Close()
 	})
 }

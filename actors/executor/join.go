@@ -15,8 +15,8 @@ import (
 const (
 	firstPause   = 5 * time.Millisecond
 	longestPause = 500 * time.Millisecond
-	// patience is how long a missing driver goes unremarked, since start order does not matter.
-	patience = time.Second
+	// warnAfter is how long a missing driver is waited for without a warning, since start order does not matter.
+	warnAfter = time.Second
 	// helloTimeout leaves the driver time to fail at dialling back.
 	helloTimeout = 15 * time.Second
 )
@@ -34,7 +34,7 @@ func join(ctx context.Context, cfg *Config) (*node.Node, rpc.Conn, error) {
 		if cfg.IdleTimeout > 0 && waited > cfg.IdleTimeout || cfg.Lifetime > 0 && waited > cfg.Lifetime {
 			return nil, nil, fmt.Errorf("gave up joining: %w", err)
 		}
-		if waited > patience && !warned {
+		if waited > warnAfter && !warned {
 			warned = true
 			cfg.Log.Warn().Msgf("%v; trying again until it answers", err)
 		}
@@ -86,7 +86,7 @@ func hello(ctx context.Context, conn rpc.Conn, dialBack string) error {
 
 // diagnose finds out why registrations get no answer, which the actors' transport never says.
 func (e *Executor) diagnose() {
-	switch err := hello(context.Background(), e.site.Driver.Conn, e.spec.Address); {
+	switch err := hello(context.Background(), e.env.Driver.Conn, e.spec.Address); {
 	case errors.Is(err, rpc.ErrWrongSecret), errors.Is(err, rpc.ErrProtocol):
 		e.finish(err)
 	case errors.Is(err, rpc.ErrRefused):

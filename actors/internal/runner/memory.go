@@ -24,7 +24,7 @@ func (p *Process) sampleMemory() (stop func()) {
 				return
 			case <-tick.C:
 			}
-			sample := p.runner.census.group(p.pid, p.started, sampleInterval/2)
+			sample := p.runner.scanner.group(p.pid, p.started, sampleInterval/2)
 			if sample.resident > limit && len(sample.members) > 1 {
 				sample.resident = sample.withoutDoubleCounting()
 			}

@@ -12,8 +12,8 @@ const (
 	// memoryOutput is the most of a stream that is kept in memory.
 	memoryOutput = 32 << 10
 	// A task whose output needs a file waits this long for a free descriptor.
-	spoolPatience = 5 * time.Second
-	spoolRetry    = 20 * time.Millisecond
+	spoolTimeout = 5 * time.Second
+	spoolRetry   = 20 * time.Millisecond
 )
 
 // Output is one captured stream: in memory up to 32 KiB, and beyond that in a file with no name.
@@ -125,7 +125,7 @@ func (o *Output) moveToFile(memory []byte, spoolDir string) (*os.File, error) {
 }
 
 func createSpool(dir string) (*os.File, error) {
-	for end := time.Now().Add(spoolPatience); ; time.Sleep(spoolRetry) {
+	for end := time.Now().Add(spoolTimeout); ; time.Sleep(spoolRetry) {
 		file, err := os.CreateTemp(dir, "muster-output-")
 		if err == nil {
 			_ = os.Remove(file.Name()) // at worst a file is left; the output is safe either way

@@ -43,8 +43,8 @@ func newProcess(r *Runner, t Task) *Process {
 	return p
 }
 
-// adopt records the process that has just started.
-func (p *Process) adopt(pid, pidfd int) {
+// setStarted records the process that has just started.
+func (p *Process) setStarted(pid, pidfd int) {
 	p.mu.Lock()
 	p.pid, p.pidfd = pid, pidfd
 	if p.killed { // the runner was closed meanwhile
@@ -78,7 +78,7 @@ func (p *Process) terminate(cause Cause) {
 	if p.released || p.killed || p.grace != nil {
 		return
 	}
-	p.blame(cause, nil)
+	p.setCause(cause, nil)
 	p.signal(syscall.SIGTERM)
 	p.signal(syscall.SIGCONT) // a stopped process cannot act on TERM
 	p.grace = time.AfterFunc(p.runner.cfg.Grace, p.Kill)
@@ -87,13 +87,13 @@ func (p *Process) terminate(cause Cause) {
 func (p *Process) kill(cause Cause, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.blame(cause, err)
+	p.setCause(cause, err)
 	p.killed = true
 	p.signal(syscall.SIGKILL)
 }
 
-// blame keeps the first cause. Once the main process has ended, only lost data can spoil its result.
-func (p *Process) blame(cause Cause, err error) {
+// setCause keeps the first cause. Once the main process has ended, only lost data can spoil its result.
+func (p *Process) setCause(cause Cause, err error) {
 	losesData := cause == OutputOverLimit || cause == SpoolFailed || cause == InputFailed
 	if p.exit.Cause == Exited && (!p.reaped || losesData) {
 		p.exit.Cause, p.exit.Err = cause, err

@@ -59,7 +59,7 @@ type Runner struct {
 	capacity    int
 	polling     atomic.Int32 // tasks that are waited for on a thread
 	starts      atomic.Uint64
-	census      census
+	scanner     scanner
 
 	mu     sync.Mutex
 	slots  []*Process // indexed like the guardian's table
@@ -140,8 +140,8 @@ func (r *Runner) closeIfIdle() {
 	}
 }
 
-// admit gives the process a slot.
-func (r *Runner) admit(p *Process) error {
+// acquireSlot gives the process a slot.
+func (r *Runner) acquireSlot(p *Process) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
@@ -158,7 +158,7 @@ func (r *Runner) admit(p *Process) error {
 	return nil
 }
 
-func (r *Runner) dismiss(p *Process) {
+func (r *Runner) releaseSlot(p *Process) {
 	r.guardian.Forget(p.slot)
 	r.mu.Lock()
 	defer r.mu.Unlock()

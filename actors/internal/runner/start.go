@@ -41,13 +41,13 @@ func (p *Program) Start(t Task) (*Process, error) {
 	}
 	r := p.runner
 	proc := newProcess(r, t)
-	if err := r.admit(proc); err != nil {
+	if err := r.acquireSlot(proc); err != nil {
 		return nil, err
 	}
 	env := p.env.forTask(&t, r.guardian.Expect(proc.slot))
 	if err := proc.launch(p, env); err != nil {
 		proc.closeDescriptors()
-		r.dismiss(proc)
+		r.releaseSlot(proc)
 		return nil, shortage(err)
 	}
 	return proc, nil
@@ -91,7 +91,7 @@ func (p *Process) launch(program *Program, env []string) error {
 		return err
 	}
 	r.guardian.Watch(p.slot, pid)
-	p.adopt(pid, handle)
+	p.setStarted(pid, handle)
 	return nil
 }
 

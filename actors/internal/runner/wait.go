@@ -35,12 +35,12 @@ func (p *Process) Wait() Exit {
 		defer timeout.Stop()
 	}
 	if !p.polled || !p.poll() {
-		p.attend()
+		p.waitOnGoroutines()
 	}
 	p.drain()
 	p.stopPolling()
 	p.closeDescriptors()
-	p.runner.dismiss(p)
+	p.runner.releaseSlot(p)
 
 	p.mu.Lock()
 	exit := p.exit
@@ -102,8 +102,8 @@ func (p *Process) poll() bool {
 	}
 }
 
-// attend sees a task through to the end of its group.
-func (p *Process) attend() {
+// waitOnGoroutines sees a task through to the end of its group.
+func (p *Process) waitOnGoroutines() {
 	p.stopPolling()
 	var copying sync.WaitGroup
 	var interrupts []func()
@@ -135,7 +135,7 @@ func (p *Process) endGroup() {
 	for pause := probeInterval; p.keepLingering(onlyZombies); pause = min(2*pause, 10*probeInterval) {
 		time.Sleep(pause)
 		if pause > probeInterval { // the dead stay in the group where process 1 is slow to reap, or never does
-			sample := p.runner.census.group(p.pid, p.ended.at, pause)
+			sample := p.runner.scanner.group(p.pid, p.ended.at, pause)
 			onlyZombies = sample.zombies > 0 && len(sample.members) == 0
 		}
 	}

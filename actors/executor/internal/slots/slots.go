@@ -17,13 +17,13 @@ const (
 	// queueSweeps is how many sweeps a queued attempt waits for a core before it is handed back.
 	// They are counted, not timed, so that a pause of the whole process does not empty the queue.
 	queueSweeps = 3
-	// sweepInterval bounds how long news waits while attempts are queued.
+	// sweepInterval bounds how long a report waits while attempts are queued.
 	sweepInterval = 15 * time.Millisecond
 )
 
 // Slots implements session.Slots. It is safe for concurrent use.
 type Slots struct {
-	site *work.Site
+	env *work.Environment
 	// notify asks for a call of Collect. It is not called again until that has come.
 	notify func()
 
@@ -33,7 +33,7 @@ type Slots struct {
 	queue    []*attempt
 	running  map[messages.AttemptID]*attempt
 	reports  []messages.TaskStatus
-	usual    usualLength
+	duration movingMean
 	notified bool
 	sweeping bool
 	sweeps   int
@@ -49,7 +49,7 @@ type job struct {
 	*work.Job
 	attempts int
 	ended    bool
-	usual    usualLength
+	duration movingMean
 	// taken marks the slot numbers that running attempts have.
 	taken []bool
 	// needs is what each of its attempts takes up. Reports share it, so it is never changed.
@@ -59,20 +59,20 @@ type job struct {
 type attempt struct {
 	work.Attempt
 	job *job
-	// fellows counts the live attempts of its job that arrived with it.
-	fellows *int
-	// arrived is the number of sweeps before it.
+	// batchLive counts the live attempts of its job that came in the same launch, itself included.
+	batchLive *int
+	// arrived is how many sweeps there had been when it was queued.
 	arrived int
-	// unannounced is set while the driver takes the attempt to be queued.
-	unannounced bool
+	// startUnreported is set while the driver believes that the attempt is still queued.
+	startUnreported bool
 	// state is where it stands until it has ended.
 	state   messages.TaskState
 	granted chan struct{}
 }
 
 // New returns idle slots.
-func New(site *work.Site, cores int, notify func()) *Slots {
-	return &Slots{site: site, notify: notify, free: cores, jobs: map[uint64]*job{}, running: map[messages.AttemptID]*attempt{}}
+func New(env *work.Environment, cores int, notify func()) *Slots {
+	return &Slots{env: env, notify: notify, free: cores, jobs: map[uint64]*job{}, running: map[messages.AttemptID]*attempt{}}
 }
 
 // Introduce makes a job known.
@@ -82,7 +82,7 @@ func (s *Slots) Introduce(template *messages.JobTemplate, outputLimit uint64) {
 	j := s.jobs[template.Run]
 	if j == nil {
 		needs := &messages.AttemptNeeds{CPUs: template.CPUs, Memory: template.Memory, GPUs: template.GPUs, Resources: template.Resources}
-		j = &job{Job: s.site.NewJob(template, outputLimit), needs: needs}
+		j = &job{Job: s.env.NewJob(template, outputLimit), needs: needs}
 		s.jobs[template.Run] = j
 	}
 	j.ended = false
@@ -125,26 +125,26 @@ func (s *Slots) Launch(tasks []messages.TaskLaunch) {
 	for i := range tasks {
 		a := &batch[i]
 		if i > 0 && tasks[i].Ref.Run == tasks[i-1].Ref.Run {
-			a.fellows = batch[i-1].fellows
+			a.batchLive = batch[i-1].batchLive
 		} else {
-			a.fellows = new(int)
+			a.batchLive = new(int)
 		}
-		a.TaskLaunch, a.job, a.arrived, a.unannounced = &tasks[i], s.jobs[tasks[i].Ref.Run], s.sweeps, tasks[i].Queued
+		a.TaskLaunch, a.job, a.arrived, a.startUnreported = &tasks[i], s.jobs[tasks[i].Ref.Run], s.sweeps, tasks[i].Queued
 		switch s.blocked = s.blocked && a.Queued; {
 		case s.draining || s.blocked:
 			s.reportEnd(a, &messages.Outcome{Cause: messages.Returned})
 		case a.job == nil:
-			s.reportEnd(a, work.Broken(fmt.Errorf("executor %s was not sent the job's template", s.site.Executor)))
+			s.reportEnd(a, work.Broken(fmt.Errorf("executor %s was not sent the job's template", s.env.Executor)))
 		default:
 			a.state = messages.TaskQueued
 			a.job.attempts++
-			*a.fellows++
+			*a.batchLive++
 			s.queue = append(s.queue, a)
 		}
 	}
 	s.dispatch()
 	if len(s.queue) == 0 {
-		s.announce()
+		s.notifyOnce()
 	}
 }
 
@@ -175,7 +175,7 @@ func (s *Slots) next() *attempt {
 	if a.job.Work.Command != nil {
 		s.commands.Add(1)
 	}
-	if a.unannounced {
+	if a.startUnreported {
 		s.armSweep()
 	}
 	return a
@@ -190,9 +190,9 @@ func (s *Slots) work(a *attempt) {
 		}
 	}()
 	var outcome messages.Outcome
-	awaitGrant := func(ctx context.Context) bool { return s.awaitGrant(ctx, a) }
+	awaitCommit := func(ctx context.Context) bool { return s.awaitCommit(ctx, a) }
 	for a != nil {
-		outcome = a.job.Execute(&a.Attempt, awaitGrant)
+		outcome = a.job.Execute(&a.Attempt, awaitCommit)
 		a = s.finish(a, &outcome)
 	}
 }
@@ -211,14 +211,14 @@ func (s *Slots) finish(a *attempt, outcome *messages.Outcome) *attempt {
 	}
 	next := s.next()
 	s.dispatch()
-	s.pace(a, outcome.Duration)
+	s.notifyWhenDue(a, outcome.Duration)
 	return next
 }
 
 func (s *Slots) end(a *attempt, outcome *messages.Outcome) {
 	s.reportEnd(a, outcome)
 	a.job.attempts--
-	*a.fellows--
+	*a.batchLive--
 	s.dropIfUnused(a.job)
 }
 
@@ -239,9 +239,10 @@ func (s *Slots) reportState(a *attempt, needs *messages.AttemptNeeds) {
 }
 
 // Clock reads the clock on which the starts of attempts are reported.
-func (s *Slots) Clock() time.Duration { return s.site.Clock.Now() }
+func (s *Slots) Clock() time.Duration { return s.env.Clock.Now() }
 
-func (s *Slots) announce() {
+// notifyOnce asks for a call of Collect, unless one is on its way or there is nothing to collect.
+func (s *Slots) notifyOnce() {
 	if len(s.reports) > 0 && !s.notified {
 		s.notified = true
 		s.notify()
@@ -266,13 +267,13 @@ func (s *Slots) sweep() {
 		s.blocked = s.blocked || len(s.queue) < waiting
 	}
 	for _, a := range s.running {
-		if a.unannounced && a.state == messages.TaskRunning {
-			a.unannounced = false
+		if a.startUnreported && a.state == messages.TaskRunning {
+			a.startUnreported = false
 			s.reportState(a, nil)
 		}
 	}
 	s.dispatch()
-	s.announce()
+	s.notifyOnce()
 }
 
 func (s *Slots) handBack(unwanted func(*attempt) bool) {
@@ -299,7 +300,7 @@ func (s *Slots) Kill(m *messages.KillTask) {
 	}
 	s.handBack(func(a *attempt) bool { return waiting[a.Ref.ID] })
 	s.dispatch()
-	s.announce()
+	s.notifyOnce()
 }
 
 // StopAll drains the slots and stops what runs in them.
@@ -324,16 +325,16 @@ func (s *Slots) Drain() {
 	defer s.mu.Unlock()
 	s.draining = true
 	s.handBack(func(*attempt) bool { return true })
-	s.announce()
+	s.notifyOnce()
 }
 
-// awaitGrant asks the driver for leave to publish an attempt's files.
-func (s *Slots) awaitGrant(ctx context.Context, a *attempt) bool {
+// awaitCommit asks the driver for permission to publish an attempt's files.
+func (s *Slots) awaitCommit(ctx context.Context, a *attempt) bool {
 	granted := make(chan struct{})
 	s.mu.Lock()
 	a.state, a.granted = messages.TaskCommitting, granted
 	s.reportState(a, nil)
-	s.announce()
+	s.notifyOnce()
 	s.mu.Unlock()
 	select {
 	case <-granted:

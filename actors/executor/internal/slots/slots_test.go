@@ -37,7 +37,7 @@ func onRig(t *testing.T, cores int, test func(*testing.T, *rig)) {
 			time.Sleep(length)
 			return nil, err
 		})
-		r.Slots = New(&work.Site{Functions: functions, Clock: work.NewClock()}, cores, func() { go r.collect() })
+		r.Slots = New(&work.Environment{Functions: functions, Clock: work.NewClock()}, cores, func() { go r.collect() })
 		defer r.Close()
 		r.Introduce(&messages.JobTemplate{Run: 1, CPUs: 1, Work: messages.Work{Function: &sleep}}, 0)
 		test(t, r)
@@ -99,14 +99,14 @@ func TestTheEndsOfAnUnmeasuredJobAreReportedAtOnce(t *testing.T) {
 
 func TestTinyTasksThatCameTogetherShareAReport(t *testing.T) {
 	onRig(t, 4, func(t *testing.T, r *rig) {
-		r.run(times(recentLengths, tiny)...)
+		r.run(times(meanSamples, tiny)...)
 		expect(t, r.run(times(64, tiny)...), report{at: 16 * tiny, succeeded: 64})
 	})
 }
 
 func TestALongTaskAmongTinyOnesHoldsTheirReportForOneSweep(t *testing.T) {
 	onRig(t, 2, func(t *testing.T, r *rig) {
-		r.run(times(recentLengths, tiny)...)
+		r.run(times(meanSamples, tiny)...)
 		expect(t, r.run(time.Second, tiny, tiny), report{at: sweepInterval, succeeded: 2}, report{at: time.Second, succeeded: 1})
 	})
 }

@@ -54,13 +54,13 @@ func prepareCommand(j *Job) (*command, error) {
 		return nil, err
 	}
 	env := slices.Concat(os.Environ(), c.Env, []string{
-		"MUSTER_JOB=" + strconv.FormatUint(j.Job, 10), "MUSTER_HOST=" + j.site.Host, "MUSTER_EXECUTOR=" + j.site.Executor, "PWD=" + c.Dir,
+		"MUSTER_JOB=" + strconv.FormatUint(j.Job, 10), "MUSTER_HOST=" + j.env.Host, "MUSTER_EXECUTOR=" + j.env.Executor, "PWD=" + c.Dir,
 	})
-	c.program, err = j.site.Runner.Prepare(c.template, env, c.Dir)
+	c.program, err = j.env.Runner.Prepare(c.template, env, c.Dir)
 	return c, err
 }
 
-func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskInput, awaitGrant func(context.Context) bool, outcome *messages.Outcome) error {
+func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskInput, awaitCommit func(context.Context) bool, outcome *messages.Outcome) error {
 	c, err := j.command()
 	if err != nil {
 		return err
@@ -81,13 +81,13 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	defer process.Stdout().Close()
 	defer process.Stderr().Close()
 	a.ran = true
-	a.start.Store(int64(j.site.Clock.at(process.Started())))
+	a.start.Store(int64(j.env.Clock.at(process.Started())))
 	a.setProcess(process)
-	j.site.live.add(j, a, process)
+	j.env.live.add(j, a, process)
 	exit := process.Wait()
-	j.site.live.remove(a)
+	j.env.live.remove(a)
 
-	if err := j.judge(c, exit, outcome); err != nil || outcome.Cause == messages.Killed {
+	if err := j.describeExit(c, exit, outcome); err != nil || outcome.Cause == messages.Killed {
 		return err
 	}
 	if err := j.collect(ctx, a, process, &files, outcome); err != nil {
@@ -96,7 +96,7 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	if outcome.Cause != messages.Succeeded {
 		return nil
 	}
-	return files.deliver(ctx, a, awaitGrant, outcome)
+	return files.deliver(ctx, a, awaitCommit, outcome)
 }
 
 func attemptEnv(a *Attempt, number uint64) []string {
@@ -115,7 +115,7 @@ func attemptEnv(a *Attempt, number uint64) []string {
 func (j *Job) feedStdin(ctx context.Context, data *messages.Data, task *runner.Task) func() {
 	if data != nil && data.Blob != "" {
 		reader, writer := io.Pipe()
-		go func() { writer.CloseWithError(api.Download(ctx, j.site.Driver.Conn, j.ref(), data.Blob, 0, writer)) }()
+		go func() { writer.CloseWithError(api.Download(ctx, j.env.Driver.Conn, j.ref(), data.Blob, 0, writer)) }()
 		task.Stdin = reader
 		return func() { _ = reader.Close() }
 	}
@@ -144,8 +144,8 @@ func overLimit(limit uint64) string {
 	return "its output passed the limit of " + units.BytesSize(float64(limit)) + " per task; write to a file instead"
 }
 
-// judge turns the end of a process into an outcome.
-func (j *Job) judge(c *command, exit runner.Exit, outcome *messages.Outcome) error {
+// describeExit turns the end of a process into an outcome.
+func (j *Job) describeExit(c *command, exit runner.Exit, outcome *messages.Outcome) error {
 	*outcome = messages.Outcome{ExitCode: int32(exit.Code), Signal: exit.Signal, Duration: exit.Duration, PeakMemory: exit.PeakMemory}
 	switch exit.Cause {
 	case runner.Exited:
@@ -171,7 +171,7 @@ func (j *Job) judge(c *command, exit runner.Exit, outcome *messages.Outcome) err
 	case runner.InputFailed:
 		return fmt.Errorf("cannot give it its input: %w", exit.Err)
 	}
-	if (outcome.Cause == messages.Exited || outcome.Cause == messages.Signalled) && j.site.endedWithExecutor(exit) {
+	if (outcome.Cause == messages.Exited || outcome.Cause == messages.Signalled) && j.env.endedWithExecutor(exit) {
 		outcome.Cause = messages.Killed
 	}
 	return nil

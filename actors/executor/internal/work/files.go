@@ -68,7 +68,7 @@ func (f *taskFiles) prepare(ctx context.Context, input *messages.TaskInput, task
 const copiedBaseFile = 1 << 20
 
 func (f *taskFiles) fillScratch(ctx context.Context, own []messages.File) error {
-	dir, err := f.job.site.Cache.NewFolder()
+	dir, err := f.job.env.Cache.NewFolder()
 	if err != nil {
 		return err
 	}
@@ -152,7 +152,7 @@ func (f *taskFiles) stderrTail() *messages.Data {
 }
 
 // deliver returns and publishes the files of an attempt that has succeeded.
-func (f *taskFiles) deliver(ctx context.Context, a *Attempt, awaitGrant func(context.Context) bool, outcome *messages.Outcome) error {
+func (f *taskFiles) deliver(ctx context.Context, a *Attempt, awaitCommit func(context.Context) bool, outcome *messages.Outcome) error {
 	if len(f.returns) > 0 {
 		if err := f.sendReturns(ctx, a, outcome); err != nil {
 			outcome.Files = nil
@@ -168,7 +168,7 @@ func (f *taskFiles) deliver(ctx context.Context, a *Attempt, awaitGrant func(con
 		if err := out.file.Sync(); err != nil {
 			return err
 		}
-		if granted = granted || awaitGrant(ctx); !granted {
+		if granted = granted || awaitCommit(ctx); !granted {
 			return ctx.Err()
 		}
 		if out.unnamed {

@@ -21,7 +21,7 @@ func (j *Job) callFunction(ctx context.Context, a *Attempt, input *messages.Task
 		return fmt.Errorf("cannot fetch its argument: %w", err)
 	}
 	task := &call.Task{
-		Job: j.Job, Number: a.Ref.Index + 1, Attempt: int(a.Ref.Attempt), Host: j.site.Host, Executor: j.site.Executor, Placement: a.Placement,
+		Job: j.Job, Number: a.Ref.Index + 1, Attempt: int(a.Ref.Attempt), Host: j.env.Host, Executor: j.env.Executor, Placement: a.Placement,
 	}
 	if files := j.Work.Function.Broadcasts; len(files) > 0 {
 		if _, err := j.shared.stage(ctx, j, files); err != nil {
@@ -37,7 +37,7 @@ func (j *Job) callFunction(ctx context.Context, a *Attempt, input *messages.Task
 	}
 	// Only a download takes long enough to be worth another reading of the clock.
 	if task.Broadcasts != nil || input.Data != nil && input.Data.Blob != "" {
-		a.start.Store(int64(j.site.Clock.Now()))
+		a.start.Store(int64(j.env.Clock.Now()))
 	}
 	reply := j.invoke(callCtx, a, argument, outcome)
 	switch {
@@ -59,7 +59,7 @@ func (j *Job) callFunction(ctx context.Context, a *Attempt, input *messages.Task
 func (j *Job) invoke(ctx context.Context, a *Attempt, argument []byte, outcome *messages.Outcome) []byte {
 	a.ran = true
 	defer func() {
-		outcome.Duration = j.site.Clock.Now() - a.Started()
+		outcome.Duration = j.env.Clock.Now() - a.Started()
 		if value := recover(); value != nil {
 			stack := debug.Stack()
 			outcome.Cause, outcome.Error = messages.FunctionPanicked, clip(fmt.Sprint("panic: ", value))
@@ -75,7 +75,7 @@ func (j *Job) invoke(ctx context.Context, a *Attempt, argument []byte, outcome *
 
 // Exited is the outcome of a function that ended its goroutine.
 func (j *Job) Exited(a *Attempt) *messages.Outcome {
-	return &messages.Outcome{Cause: messages.FunctionPanicked, Error: "the function called runtime.Goexit", Duration: j.site.Clock.Now() - a.Started()}
+	return &messages.Outcome{Cause: messages.FunctionPanicked, Error: "the function called runtime.Goexit", Duration: j.env.Clock.Now() - a.Started()}
 }
 
 func (j *Job) fetch(ctx context.Context, data *messages.Data) ([]byte, error) {
@@ -86,6 +86,6 @@ func (j *Job) fetch(ctx context.Context, data *messages.Data) ([]byte, error) {
 		return data.Inline, nil
 	}
 	whole := bytes.NewBuffer(make([]byte, 0, data.BlobSize))
-	err := api.Download(ctx, j.site.Driver.Conn, j.ref(), data.Blob, 0, whole)
+	err := api.Download(ctx, j.env.Driver.Conn, j.ref(), data.Blob, 0, whole)
 	return whole.Bytes(), err
 }

@@ -41,7 +41,7 @@ func (f *liveFeed) add(j *Job, a *Attempt, process *runner.Process) {
 	f.running[a] = &liveAttempt{job: j, attempt: a, streams: [2]*runner.Output{process.Stdout(), process.Stderr()}}
 	f.mu.Unlock()
 	if j.watches.Load()%2 == 1 {
-		f.wake(j.site)
+		f.wake(j.env)
 	}
 }
 
@@ -52,12 +52,12 @@ func (f *liveFeed) remove(a *Attempt) {
 }
 
 // wake starts the one goroutine that sends, which ends when nothing watched is running.
-func (f *liveFeed) wake(site *Site) {
+func (f *liveFeed) wake(env *Environment) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.active {
 		f.active = true
-		go f.send(site.Driver.Conn)
+		go f.send(env.Driver.Conn)
 	}
 }
 

@@ -31,7 +31,7 @@ func (s *sharedFiles) stage(ctx context.Context, j *Job, files []messages.File) 
 	if s.dir != "" {
 		return s.dir, nil
 	}
-	dir, err := j.site.Cache.NewFolder()
+	dir, err := j.env.Cache.NewFolder()
 	if err != nil {
 		return "", err
 	}
@@ -72,8 +72,8 @@ func (j *Job) placeOne(ctx context.Context, dir string, file *messages.File) err
 	if _, err := os.Lstat(path); err == nil {
 		return nil // named twice
 	}
-	content, err := j.site.Cache.Open(ctx, file.Data.Blob, func(to io.Writer) error {
-		return api.Download(ctx, j.site.Driver.Conn, j.ref(), file.Data.Blob, 0, to)
+	content, err := j.env.Cache.Open(ctx, file.Data.Blob, func(to io.Writer) error {
+		return api.Download(ctx, j.env.Driver.Conn, j.ref(), file.Data.Blob, 0, to)
 	})
 	if err != nil {
 		return err

@@ -22,14 +22,14 @@ func (s segment) fill(h *hole, v Values, round int) []string {
 		all = all[round : round+1]
 	}
 	values := h.values(v, all)
-	for i := len(h.sites) - 1; i > 0; i-- {
-		values = []string{h.sites[i].inline(values)}
+	for i := len(h.contexts) - 1; i > 0; i-- {
+		values = []string{h.contexts[i].inline(values)}
 	}
 	return values
 }
 
 // render writes a script, with what spell returns in each hole.
-func render(script []segment, v Values, spell func(site, []string) string) string {
+func render(script []segment, v Values, spell func(shellContext, []string) string) string {
 	var b strings.Builder
 	for _, s := range script {
 		for round := range s.rounds(v) {
@@ -40,7 +40,7 @@ func render(script []segment, v Values, spell func(site, []string) string) strin
 				if p.hole == nil {
 					b.WriteString(p.text)
 				} else {
-					b.WriteString(spell(p.hole.sites[0], s.fill(p.hole, v, round)))
+					b.WriteString(spell(p.hole.contexts[0], s.fill(p.hole, v, round)))
 				}
 			}
 		}
@@ -83,7 +83,7 @@ func (s segment) appendWords(words []string, v Values, round int) (_ []string, o
 			extend(p.text)
 			continue
 		}
-		at, values := p.hole.sites[0], s.fill(p.hole, v, round)
+		at, values := p.hole.contexts[0], s.fill(p.hole, v, round)
 		if at.demand == code {
 			line := strings.Join(values, " ")
 			if values = strings.Fields(line); !consistsOf(line, " -_.+/=,:@%") || len(values) > 0 && !isPlain(values[0]) {
@@ -128,7 +128,7 @@ type parameters struct {
 	setup  strings.Builder
 }
 
-func (p *parameters) refer(s site, values []string) string {
+func (p *parameters) refer(s shellContext, values []string) string {
 	switch {
 	case s.quoting == comment:
 		return s.lead
@@ -144,7 +144,7 @@ func (p *parameters) refer(s site, values []string) string {
 	}
 	words := make([]string, len(values))
 	for i, value := range values {
-		words[i] = site{}.expansion(p.variable(value))
+		words[i] = shellContext{}.expansion(p.variable(value))
 	}
 	return s.lead + strings.Join(words, " ")
 }

@@ -165,8 +165,8 @@ func (sc *script) repeats(word *syntax.Word) bool {
 		return false
 	}
 	for _, p := range pieces {
-		if h := p.hole; h != nil && h.origin == allValues && len(h.sites) == 1 {
-			if at := h.sites[0]; at.argument && at.backquotes == 0 {
+		if h := p.hole; h != nil && h.origin == allValues && len(h.contexts) == 1 {
+			if at := h.contexts[0]; at.argument && at.backquotes == 0 {
 				return true
 			}
 		}

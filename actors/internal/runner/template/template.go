@@ -71,9 +71,9 @@ func Parse(words []string, s Syntax) (*Command, error) {
 		}
 		return nil, m.explain(err, appended)
 	}
-	found := sc.survey(!s.Quote || len(words) == 0)
+	found := sc.analyze(!s.Quote || len(words) == 0)
 	for _, h := range m.holes {
-		if len(h.sites) == 0 {
+		if len(h.contexts) == 0 {
 			return nil, fmt.Errorf("%s cannot stand at that place in the command: put it in a variable first, as in v=%[1]s", h.text)
 		}
 	}
@@ -165,7 +165,7 @@ func (c *Command) Check(v Values) error {
 
 // Line is the command as one would type it into a shell. The values must have passed Check.
 func (c *Command) Line(v Values) string {
-	return render(c.script, v, site.inline)
+	return render(c.script, v, shellContext.inline)
 }
 
 // Variables lists, sorted, the environment variables that the template reads but does not set.

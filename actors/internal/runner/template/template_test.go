@@ -187,7 +187,7 @@ func FuzzParse(f *testing.F) {
 		}
 		c.Line(v)
 		c.Words(v)
-		if strings.Contains(text, "canary") || slices.ContainsFunc(c.holes, func(h *hole) bool { return h.sites[0].demand == code }) {
+		if strings.Contains(text, "canary") || slices.ContainsFunc(c.holes, func(h *hole) bool { return h.contexts[0].demand == code }) {
 			return
 		}
 		if words := c.ShellWords("bash", v); strings.Contains(words[slices.Index(words, "--")+1], canary) {

@@ -18,8 +18,8 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// Site is what an executor gives all of its attempts.
-type Site struct {
+// Environment is what an executor gives all of its attempts.
+type Environment struct {
 	Executor, Host string
 	Runner         *runner.Runner
 	Functions      *call.Registry
@@ -29,8 +29,8 @@ type Site struct {
 	Clock  Clock
 	// Draining is set once the executor has been told to end. Whatever told it may signal its
 	// tasks too, which is not their fault.
-	Draining atomic.Bool
-	Fate     Fate
+	Draining   atomic.Bool
+	Deployment Deployment
 
 	live liveFeed
 }
@@ -38,7 +38,7 @@ type Site struct {
 // Job is a job's template, readied on first use.
 type Job struct {
 	*messages.JobTemplate
-	site        *Site
+	env         *Environment
 	outputLimit uint64
 
 	// watches is odd while the job is watched, and changes with each new watcher.
@@ -49,11 +49,11 @@ type Job struct {
 }
 
 // NewJob does nothing slow.
-func (s *Site) NewJob(template *messages.JobTemplate, outputLimit uint64) *Job {
-	j := &Job{JobTemplate: template, site: s, outputLimit: outputLimit}
+func (e *Environment) NewJob(template *messages.JobTemplate, outputLimit uint64) *Job {
+	j := &Job{JobTemplate: template, env: e, outputLimit: outputLimit}
 	j.command = sync.OnceValues(func() (*command, error) { return prepareCommand(j) })
 	if f := template.Work.Function; f != nil {
-		j.handler = s.Functions.Find(f)
+		j.handler = e.Functions.Find(f)
 	}
 	return j
 }
@@ -65,18 +65,18 @@ func (j *Job) Watch(on bool) {
 		next++
 	}
 	if j.watches.Store(next); on {
-		j.site.live.wake(j.site)
+		j.env.live.wake(j.env)
 	}
 }
 
 // Release frees the job's files, in the background. No attempt may be running.
 func (j *Job) Release() { j.shared.release() }
 
-// Execute runs an attempt to its end. awaitGrant blocks until it may publish files, or is stopped.
-func (j *Job) Execute(a *Attempt, awaitGrant func(context.Context) bool) messages.Outcome {
+// Execute runs an attempt to its end. awaitCommit blocks until it may publish files, or is stopped.
+func (j *Job) Execute(a *Attempt, awaitCommit func(context.Context) bool) messages.Outcome {
 	ctx, cancel := a.begin()
 	defer cancel()
-	a.start.Store(int64(j.site.Clock.Now()))
+	a.start.Store(int64(j.env.Clock.Now()))
 	var input messages.TaskInput
 	var outcome messages.Outcome
 	err := input.Unmarshal(a.Input)
@@ -88,7 +88,7 @@ func (j *Job) Execute(a *Attempt, awaitGrant func(context.Context) bool) message
 	case ctx.Err() != nil:
 		err = ctx.Err()
 	case j.Work.Command != nil:
-		err = j.runCommand(ctx, a, &input, awaitGrant, &outcome)
+		err = j.runCommand(ctx, a, &input, awaitCommit, &outcome)
 	default:
 		err = j.callFunction(ctx, a, &input, &outcome)
 	}
@@ -99,7 +99,7 @@ func (j *Job) Execute(a *Attempt, awaitGrant func(context.Context) bool) message
 		outcome.Files, err = nil, errors.New("it returns too many files; return an archive instead")
 	}
 	if err != nil {
-		failure := Broken(fmt.Errorf("on host %s: %w", j.site.Host, err))
+		failure := Broken(fmt.Errorf("on host %s: %w", j.env.Host, err))
 		outcome.Cause, outcome.Error, outcome.ExitCode = failure.Cause, failure.Error, cmp.Or(outcome.ExitCode, failure.ExitCode)
 	}
 	if outcome.Cause != messages.Succeeded && ctx.Err() != nil {
@@ -127,12 +127,12 @@ func blobName(a *Attempt, part string) string {
 // deliver stores content with the driver before the result that names it is sent.
 func (j *Job) deliver(ctx context.Context, name string, content io.ReaderAt, size int64) (*messages.Data, error) {
 	header := messages.BlobChunk{Job: j.ref(), Name: name, Length: uint64(size)}
-	return &messages.Data{Blob: name, BlobSize: uint64(size)}, api.Upload(ctx, j.site.Driver.Conn, header, content, func(error) {})
+	return &messages.Data{Blob: name, BlobSize: uint64(size)}, api.Upload(ctx, j.env.Driver.Conn, header, content, func(error) {})
 }
 
 // deliverSpool is deliver for a file that nothing else needs. It closes the file.
 func (j *Job) deliverSpool(ctx context.Context, name string, spool *os.File, size int64) (*messages.Data, error) {
-	if adopt := j.site.Driver.Adopt; adopt != nil {
+	if adopt := j.env.Driver.Adopt; adopt != nil {
 		return &messages.Data{Blob: name, BlobSize: uint64(size)}, adopt(j.Job, name, spool)
 	}
 	defer spool.Close()

@@ -21,24 +21,24 @@ func (g groupSample) with(pid int, resident uint64, zombie bool) groupSample {
 	return g
 }
 
-// census shares one scan of the machine's processes among all tasks.
-type census struct {
-	mu      sync.Mutex
-	groups  map[int]groupSample
-	scanned time.Time
-	rested  time.Time // no scan before this, so that scans take at most a tenth of a core
+// scanner shares one scan of the machine's processes among all tasks.
+type scanner struct {
+	mu       sync.Mutex
+	groups   map[int]groupSample
+	scanned  time.Time
+	nextScan time.Time // no scan before this, so that scans take at most a tenth of a core
 }
 
 // group returns a sample taken after since, or nothing. It scans anew if the last scan is older than maxAge.
-func (c *census) group(id int, since time.Time, maxAge time.Duration) groupSample {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if now := time.Now(); now.After(c.rested) && now.Sub(c.scanned) > maxAge {
-		c.groups, c.scanned = scanGroups(), now
-		c.rested = now.Add(10 * time.Since(now))
+func (s *scanner) group(id int, since time.Time, maxAge time.Duration) groupSample {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if now := time.Now(); now.After(s.nextScan) && now.Sub(s.scanned) > maxAge {
+		s.groups, s.scanned = scanGroups(), now
+		s.nextScan = now.Add(10 * time.Since(now))
 	}
-	if c.scanned.Before(since) {
+	if s.scanned.Before(since) {
 		return groupSample{}
 	}
-	return c.groups[id]
+	return s.groups[id]
 }

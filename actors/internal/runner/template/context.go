@@ -10,10 +10,10 @@ import (
 // hole is a placeholder in a command.
 type hole struct {
 	placeholder
-	sites []site // in the template, then in each nested `sh -c` script
+	contexts []shellContext // in the template, then in each nested `sh -c` script
 }
 
-// quoting is what surrounds a site.
+// quoting is what surrounds a placeholder.
 type quoting uint8
 
 const (
@@ -27,7 +27,7 @@ const (
 	comment
 )
 
-// demand is what a site asks of its value.
+// demand is what a context asks of its value.
 type demand uint8
 
 const (
@@ -39,8 +39,8 @@ const (
 	code // it is the command
 )
 
-// site is how the shell reads the spot where a placeholder stands.
-type site struct {
+// shellContext is how the shell reads the spot where a placeholder stands.
+type shellContext struct {
 	quoting    quoting
 	demand     demand
 	argument   bool   // in a list of words, where several bare values become several words
@@ -51,25 +51,25 @@ type site struct {
 }
 
 // written reports whether the value is written into the script as it is, once it has passed its check.
-func (s site) written() bool { return s.demand >= name }
+func (s shellContext) written() bool { return s.demand >= name }
 
-// check applies the demands of each site, from the innermost shell outwards.
+// check applies the demands of each context, from the innermost shell outwards.
 func (h *hole) check(v Values) error {
-	if s := h.sites[0]; len(h.sites) == 1 && s.demand == anyText && s.quoting != rawHeredoc {
+	if s := h.contexts[0]; len(h.contexts) == 1 && s.demand == anyText && s.quoting != rawHeredoc {
 		return nil
 	}
 	values := h.values(v, v.Args)
-	for i := len(h.sites) - 1; i >= 0; i-- {
+	for i := len(h.contexts) - 1; i >= 0; i-- {
 		value := strings.Join(values, " ")
-		if why := h.sites[i].refusal(value); why != "" {
+		if why := h.contexts[i].refusal(value); why != "" {
 			return fmt.Errorf("%s cannot be %.60q: %s", h.text, value, why)
 		}
-		values = []string{h.sites[i].inline(values)}
+		values = []string{h.contexts[i].inline(values)}
 	}
 	return nil
 }
 
-func (s site) refusal(value string) string {
+func (s shellContext) refusal(value string) string {
 	switch {
 	case s.demand == integer && !isInteger(value):
 		return "it is used in the shell's arithmetic, which takes only an integer (awk and bc take fractions)"
@@ -139,8 +139,8 @@ func quote(s string) string {
 	return b.String()
 }
 
-// inline spells the values as shell text that means the same at this site.
-func (s site) inline(values []string) string {
+// inline spells the values as shell text that means the same in this context.
+func (s shellContext) inline(values []string) string {
 	if s.quoting == bare && s.argument && !s.written() && len(values) != 1 {
 		words := make([]string, len(values))
 		for i, value := range values {
@@ -155,7 +155,7 @@ func (s site) inline(values []string) string {
 	return s.enclose(s.spell(value))
 }
 
-func (s site) spell(value string) string {
+func (s shellContext) spell(value string) string {
 	if isPlain(value) && !s.fragile && !strings.Contains(s.heredocEnd, value) {
 		return value
 	}
@@ -191,23 +191,23 @@ func (s site) spell(value string) string {
 }
 
 // shield keeps the lines of a value from ending, continuing or unindenting a here-document.
-func (s site) shield(text, nothing string) string {
+func (s shellContext) shield(text, nothing string) string {
 	if s.heredocEnd == "" {
 		return text
 	}
 	return strings.ReplaceAll(text, "\n", nothing+"\n"+nothing)
 }
 
-// enclose protects shell text from the backslash before the site and the backquotes around it.
-func (s site) enclose(text string) string {
+// enclose protects shell text from the backslash before the placeholder and the backquotes around it.
+func (s shellContext) enclose(text string) string {
 	for range s.backquotes {
 		text = backquoteEscaper.Replace(text)
 	}
 	return s.lead + text
 }
 
-// expansion spells the value of a variable as literal text at this site.
-func (s site) expansion(variable string) string {
+// expansion spells the value of a variable as literal text in this context.
+func (s shellContext) expansion(variable string) string {
 	text := "${" + variable + "}"
 	switch s.quoting {
 	case bare, operand:
@@ -221,9 +221,9 @@ func (s site) expansion(variable string) string {
 	return s.lead + text
 }
 
-// absorbBackslashes sets lead, given the script's text before the site. A backslash there stays
+// absorbBackslashes sets lead, given the script's text before the placeholder. A backslash there stays
 // what it would be before a letter: nothing when bare, and itself within quotes.
-func (s *site) absorbBackslashes(before string) {
+func (s *shellContext) absorbBackslashes(before string) {
 	typed := len(before) - len(strings.TrimRight(before, `\`))
 	if typed == 0 {
 		return

@@ -9,8 +9,8 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// survey walks a script's tree to find the site of each marker.
-type survey struct {
+// analyzer walks a script's tree to find the context of each marker.
+type analyzer struct {
 	*script
 	stack       []frame
 	found       map[*hole]frame
@@ -24,33 +24,33 @@ type survey struct {
 
 // frame is what holds for one node of the tree and, unless they change it, for its children.
 type frame struct {
-	site
+	shellContext
 	node   syntax.Node
 	stored bool // the text may end up in a variable
 }
 
-// survey appends a site to each hole of the script. With leadIsCode, a placeholder that is the whole
+// analyze appends a context to each hole of the script. With leadIsCode, a placeholder that is the whole
 // first word is the command line itself, as in GNU parallel.
-func (sc *script) survey(leadIsCode bool) *survey {
-	s := &survey{
+func (sc *script) analyze(leadIsCode bool) *analyzer {
+	s := &analyzer{
 		script: sc, stack: []frame{{}}, found: map[*hole]frame{},
 		functions: map[string]bool{}, dictionary: map[string]bool{},
 	}
 	syntax.Walk(sc.tree, s.visit)
 	for h, at := range sc.in(sc.source) {
 		if f, ok := s.found[h]; ok {
-			h.sites = append(h.sites, s.finish(f, sc.source[:at.start], sc.source[at.end:], leadIsCode))
+			h.contexts = append(h.contexts, s.finish(f, sc.source[:at.start], sc.source[at.end:], leadIsCode))
 		}
 	}
 	for _, text := range s.nested {
-		s.surveyNested(text)
+		s.analyzeNested(text)
 	}
 	s.variables = s.variableUse.inherited()
 	return s
 }
 
 // finish adds what the text around a marker says.
-func (s *survey) finish(f frame, before, after string, leadIsCode bool) site {
+func (s *analyzer) finish(f frame, before, after string, leadIsCode bool) shellContext {
 	if f.demand == anyText && f.stored && s.evaluates {
 		f.demand = inert
 	}
@@ -65,23 +65,23 @@ func (s *survey) finish(f frame, before, after string, leadIsCode bool) site {
 	}
 	f.fragile = f.fragile || f.quoting == ansi || f.quoting == bare && strings.IndexAny(after, "<>") == 0
 	f.absorbBackslashes(before)
-	return f.site
+	return f.shellContext
 }
 
-func (s *survey) surveyNested(text string) {
+func (s *analyzer) analyzeNested(text string) {
 	inner, err := s.parse(text)
 	if err != nil {
 		for h := range s.in(text) {
-			h.sites = append(h.sites, site{demand: plainText})
+			h.contexts = append(h.contexts, shellContext{demand: plainText})
 		}
 		return
 	}
-	for _, variable := range inner.survey(true).variables {
+	for _, variable := range inner.analyze(true).variables {
 		s.variableUse.read(variable)
 	}
 }
 
-func (s *survey) visit(n syntax.Node) bool {
+func (s *analyzer) visit(n syntax.Node) bool {
 	parent := s.stack[len(s.stack)-1]
 	if n == nil {
 		s.stack = s.stack[:len(s.stack)-1]
@@ -100,7 +100,7 @@ func (s *survey) visit(n syntax.Node) bool {
 func (f *frame) require(d demand) { f.demand = max(f.demand, d) }
 
 // applyRole adjusts a frame for the part that its node plays in its parent.
-func (s *survey) applyRole(f *frame, parent syntax.Node) {
+func (s *analyzer) applyRole(f *frame, parent syntax.Node) {
 	switch p := parent.(type) {
 	case *syntax.CallExpr:
 		if word, ok := f.node.(*syntax.Word); ok {
@@ -150,15 +150,15 @@ func (s *survey) applyRole(f *frame, parent syntax.Node) {
 }
 
 // applyKind adjusts a frame for what its node is, and records the markers in the node's own text.
-func (s *survey) applyKind(f *frame) {
+func (s *analyzer) applyKind(f *frame) {
 	switch n := f.node.(type) {
 	case *syntax.CmdSubst:
-		f.site = site{backquotes: f.backquotes, heredocEnd: f.heredocEnd}
+		f.shellContext = shellContext{backquotes: f.backquotes, heredocEnd: f.heredocEnd}
 		if n.Backquotes {
 			f.backquotes++
 		}
 	case *syntax.ProcSubst:
-		f.site = site{backquotes: f.backquotes, heredocEnd: f.heredocEnd}
+		f.shellContext = shellContext{backquotes: f.backquotes, heredocEnd: f.heredocEnd}
 	case *syntax.FuncDecl:
 		if n.Name != nil {
 			s.functions[n.Name.Value] = true
@@ -177,12 +177,12 @@ func (s *survey) applyKind(f *frame) {
 		}
 		s.record(*f, n.Value)
 	case *syntax.Comment:
-		s.record(frame{site: site{quoting: comment, backquotes: f.backquotes, heredocEnd: f.heredocEnd}}, n.Text)
+		s.record(frame{shellContext: shellContext{quoting: comment, backquotes: f.backquotes, heredocEnd: f.heredocEnd}}, n.Text)
 	case *syntax.Lit:
 		s.record(*f, n.Value)
 		if f.quoting == bare && f.argument {
 			for _, sequence := range braceSequence.FindAllString(n.Value, -1) {
-				s.record(frame{site: site{demand: integer}}, sequence)
+				s.record(frame{shellContext: shellContext{demand: integer}}, sequence)
 			}
 		}
 	}
@@ -191,7 +191,7 @@ func (s *survey) applyKind(f *frame) {
 // braceSequence matches the likes of {1..9}, which the shell expands before any variable.
 var braceSequence = regexp.MustCompile(`\{-?\w+(\.\.-?\w+){1,2}\}`)
 
-func (s *survey) record(f frame, text string) {
+func (s *analyzer) record(f frame, text string) {
 	for h := range s.in(text) {
 		s.found[h] = f
 	}
@@ -209,12 +209,12 @@ func isNotInName(r rune) bool { return r != '#' && !isName(string(r)) }
 
 // inDefaultValue reports whether the node being entered is in the likes of ${x:-...}. When that
 // is itself quoted, single quotes in it are ordinary characters.
-func (s *survey) inDefaultValue() bool {
+func (s *analyzer) inDefaultValue() bool {
 	p, ok := s.stack[len(s.stack)-2].node.(*syntax.ParamExp)
 	return ok && p.Exp != nil && strings.ContainsAny(p.Exp.Op.String(), "-=+?")
 }
 
-func (s *survey) applyArgument(f *frame, call *syntax.CallExpr, word *syntax.Word) {
+func (s *analyzer) applyArgument(f *frame, call *syntax.CallExpr, word *syntax.Word) {
 	f.argument = true
 	args := call.Args
 	for len(args) > 1 && (args[0].Lit() == "command" || args[0].Lit() == "builtin") {
@@ -237,7 +237,7 @@ func (s *survey) applyArgument(f *frame, call *syntax.CallExpr, word *syntax.Wor
 	}
 }
 
-func (s *survey) applyDeclaration(f *frame, decl *syntax.DeclClause) {
+func (s *analyzer) applyDeclaration(f *frame, decl *syntax.DeclClause) {
 	assign, ok := f.node.(*syntax.Assign)
 	if !ok {
 		return
@@ -265,7 +265,7 @@ func (s *survey) applyDeclaration(f *frame, decl *syntax.DeclClause) {
 	}
 }
 
-func (s *survey) applySubscript(f *frame, array *syntax.Lit) {
+func (s *analyzer) applySubscript(f *frame, array *syntax.Lit) {
 	if array != nil && s.dictionary[array.Value] {
 		f.fragile = true
 		f.require(inert)
@@ -291,7 +291,7 @@ func applyRedirect(f *frame, r *syntax.Redirect) {
 	}
 }
 
-func (s *survey) applyParameter(f *frame, p *syntax.ParamExp) {
+func (s *analyzer) applyParameter(f *frame, p *syntax.ParamExp) {
 	switch {
 	case f.node == p.Param:
 		variable, _, _ := strings.Cut(p.Param.Value, s.prefix)
