@@ -149,7 +149,7 @@ func start(cfg Config, spec messages.ExecutorSpec, member *node.Node, driver api
 	e.spec.Address = member.Address()
 	e.env = &work.Environment{
 		Executor: spec.ID, Host: spec.Host, Runner: processes, Functions: cfg.Functions, Driver: driver,
-		Cache: work.NewCache(cmp.Or(cfg.CacheSize, DefaultCacheSize)), Deployment: deployment(driver), Clock: work.NewClock(),
+		Cache: work.NewCache(cmp.Or(cfg.CacheSize, DefaultCacheSize)), Deployment: deployment(driver), Clock: work.NewClock(), Log: cfg.Log,
 	}
 	e.slots = slots.New(e.env, int(spec.CPUs), func() { e.post(reportsReady{}) })
 	hello := func() *messages.RegisterExecutor {

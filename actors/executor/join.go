@@ -7,14 +7,19 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/retry"
 	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/actors/internal/runner"
 	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
 )
 
+var (
+	joinPauses = retry.Pauses{First: 5 * time.Millisecond, Longest: 500 * time.Millisecond}
+	errGaveUp  = errors.New("gave up joining")
+)
+
 const (
-	firstPause   = 5 * time.Millisecond
-	longestPause = 500 * time.Millisecond
 	// warnAfter is how long a missing driver is waited for without a warning, since start order does not matter.
 	warnAfter = time.Second
 	// helloTimeout leaves the driver time to fail at dialling back.
@@ -23,27 +28,30 @@ const (
 
 // join waits for a driver and returns a node that it can dial back. The address and the secret are
 // looked up at each try, because a driver on this machine may not have written them yet.
-func join(ctx context.Context, cfg *Config) (*node.Node, rpc.Conn, error) {
+func join(ctx context.Context, cfg *Config) (member *node.Node, conn rpc.Conn, err error) {
 	began, warned := time.Now(), false
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		member, conn, err := tryJoin(ctx, *cfg)
-		if !errors.Is(err, rpc.ErrUnreachable) && !errors.Is(err, rpc.ErrUnavailable) && !errors.Is(err, api.ErrNoSecret) {
-			return member, conn, err
+	err = joinPauses.While(ctx, mayPass, func() error {
+		var err error
+		if member, conn, err = tryJoin(ctx, *cfg); !mayPass(err) {
+			return err
 		}
 		waited := time.Since(began)
 		if cfg.IdleTimeout > 0 && waited > cfg.IdleTimeout || cfg.Lifetime > 0 && waited > cfg.Lifetime {
-			return nil, nil, fmt.Errorf("gave up joining: %w", err)
+			return fmt.Errorf("%w: %w", errGaveUp, err)
 		}
 		if waited > warnAfter && !warned {
 			warned = true
 			cfg.Log.Warn().Msgf("%v; trying again until it answers", err)
 		}
-		select {
-		case <-ctx.Done():
-			return nil, nil, context.Cause(ctx)
-		case <-time.After(pause):
-		}
-	}
+		return err
+	})
+	return member, conn, err
+}
+
+// mayPass reports whether a later try to join may get past an error.
+func mayPass(err error) bool {
+	return !errors.Is(err, errGaveUp) &&
+		(errors.Is(err, rpc.ErrUnreachable) || errors.Is(err, rpc.ErrUnavailable) || errors.Is(err, api.ErrNoSecret) || runner.IsShortage(err))
 }
 
 func tryJoin(ctx context.Context, cfg Config) (*node.Node, rpc.Conn, error) {

@@ -56,7 +56,7 @@ func (p *Process) store(s *stream, b []byte) {
 	p.captured += int64(len(b))
 	if err := s.output.append(b, p.runner.cfg.SpoolDir); err != nil {
 		s.cutShort = true
-		p.kill(SpoolFailed, fmt.Errorf("cannot store the task's output: %w", err))
+		p.kill(SpoolFailed, fmt.Errorf("cannot store the task's output: %w", markBusy(err)))
 	}
 	if p.task.OnOutput != nil && len(b) > 0 {
 		p.task.OnOutput()

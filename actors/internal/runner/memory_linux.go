@@ -31,6 +31,8 @@ func (g groupSample) withoutDoubleCounting() uint64 {
 		}
 		if maps, err := process.ProcSMapsRollup(); err == nil {
 			total += maps.Pss
+		} else if IsShortage(err) {
+			continue // counting its shared pages in full could kill a task that is within its limit
 		} else if stat, err := process.Stat(); err == nil {
 			total += uint64(stat.ResidentMemory())
 		}

@@ -1,11 +1,14 @@
 package runner
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
 	"sync"
 	"time"
+
+	"github.com/muster/muster/actors/internal/retry"
 )
 
 const (
@@ -13,8 +16,9 @@ const (
 	memoryOutput = 32 << 10
 	// A task whose output needs a file waits this long for a free descriptor.
 	spoolTimeout = 5 * time.Second
-	spoolRetry   = 20 * time.Millisecond
 )
+
+var spoolPauses = retry.Pauses{First: 5 * time.Millisecond, Longest: 50 * time.Millisecond}
 
 // Output is one captured stream: in memory up to 32 KiB, and beyond that in a file with no name.
 // Its methods may be called from any goroutine, while the task runs too.
@@ -124,15 +128,17 @@ func (o *Output) moveToFile(memory []byte, spoolDir string) (*os.File, error) {
 	return file, nil
 }
 
-func createSpool(dir string) (*os.File, error) {
-	for end := time.Now().Add(spoolTimeout); ; time.Sleep(spoolRetry) {
-		file, err := os.CreateTemp(dir, "muster-output-")
-		if err == nil {
-			_ = os.Remove(file.Name()) // at worst a file is left; the output is safe either way
-			return file, nil
-		}
-		if err = shortage(err); !errors.Is(err, ErrBusy) || time.Now().After(end) {
-			return nil, err
-		}
+// createSpool waits only so long for a shortage to pass, because the task holds its pipes meanwhile, and
+// other tasks may be waiting for those descriptors.
+func createSpool(dir string) (file *os.File, err error) {
+	began := time.Now()
+	passing := func(err error) bool { return IsShortage(err) && time.Since(began) < spoolTimeout }
+	err = spoolPauses.While(context.Background(), passing, func() (err error) {
+		file, err = os.CreateTemp(dir, "muster-output-")
+		return err
+	})
+	if err == nil {
+		_ = os.Remove(file.Name()) // at worst a file is left; the output is safe either way
 	}
+	return file, err
 }

@@ -46,7 +46,7 @@ func (r *Runner) Prepare(cmd *template.Command, env []string, dir string) (*Prog
 	if dir != "" {
 		p.env = p.env.with([]string{workingFolder(dir)})
 	}
-	p.shell = sync.OnceValues(p.findShell)
+	p.shell = OnceUnlessShortage(p.findShell)
 	if cmd.Shell() != "" {
 		if _, err := p.shell(); err != nil {
 			return nil, err
@@ -66,7 +66,9 @@ func (p *Program) findShell() (string, error) {
 		if !filepath.IsAbs(chosen) {
 			chosen, _ = filepath.Abs(filepath.Join(p.dir, chosen)) // if empty, it fails below
 		}
-		if !isExecutable(chosen) {
+		if found, err := isExecutable(chosen); err != nil {
+			return "", err
+		} else if !found {
 			return "", fmt.Errorf("the shell %s is not an executable file: choose another with --shell", p.cmd.Shell())
 		}
 		return chosen, nil
@@ -77,8 +79,8 @@ func (p *Program) findShell() (string, error) {
 		return !filepath.IsAbs(folder)
 	})
 	for _, name := range names {
-		if path := lookUp(name, folders); path != "" {
-			return path, nil
+		if path, err := lookUp(name, folders); path != "" || err != nil {
+			return path, err
 		}
 	}
 	return "", fmt.Errorf("no shell named %s is in PATH: install one, or choose another with --shell", strings.Join(names, " or "))
@@ -104,29 +106,40 @@ func (p *Program) directPath(name string, taskEnv []string) string {
 		p.paths.Store(name, "")
 		return ""
 	}
-	path := lookUp(name, filepath.SplitList(p.env.get("PATH")))
-	if path != "" { // a missing program may yet appear
+	path, _ := lookUp(name, filepath.SplitList(p.env.get("PATH"))) // after a shortage, the shell looks for it
+	if path != "" {                                                // a missing program may yet appear
 		p.paths.Store(name, path)
 	}
 	return path
 }
 
-// lookUp gives up at a relative folder, whose meaning depends on where the task runs.
-func lookUp(name string, folders []string) string {
+// lookUp returns the first executable file of a name in the folders, or nothing. It gives up at a relative
+// folder, whose meaning depends on where the task runs. Its only error is a shortage.
+func lookUp(name string, folders []string) (string, error) {
 	for _, folder := range folders {
 		if !filepath.IsAbs(folder) {
 			break
 		}
-		if path := folder + "/" + name; isExecutable(path) {
-			return path
+		path := folder + "/" + name
+		if found, err := isExecutable(path); err != nil {
+			return "", err
+		} else if found {
+			return path, nil
 		}
 	}
-	return ""
+	return "", nil
 }
 
-func isExecutable(path string) bool {
+// isExecutable fails only if a shortage keeps it from finding out.
+func isExecutable(path string) (bool, error) {
 	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular() && unix.Access(path, unix.X_OK) == nil
+	if err == nil {
+		err = unix.Access(path, unix.X_OK)
+	}
+	if IsShortage(err) {
+		return false, err
+	}
+	return err == nil && info.Mode().IsRegular(), nil
 }
 
 // environment is a list of NAME=VALUE in which each name appears once.

@@ -21,10 +21,6 @@ import (
 	"github.com/muster/muster/actors/internal/runner/guardian"
 )
 
-// ErrBusy is wrapped by an error from Start, or by Exit.Err, when the machine has no descriptor,
-// process or memory to spare. The task is not at fault: start it again once another has ended.
-var ErrBusy = errors.New("the machine is short of resources")
-
 // ErrClosed is returned by Start after Close.
 var ErrClosed = errors.New("the runner is closed")
 
@@ -179,15 +175,6 @@ func stopIgnoringSignals() {
 			signal.Notify(discarded, sig)
 		}
 	}
-}
-
-// shortage wraps ErrBusy around an error that says the machine has run out of something.
-func shortage(err error) error {
-	errno, _ := errors.AsType[syscall.Errno](err)
-	if errno == syscall.EMFILE || errno == syscall.ENFILE || errno == syscall.EAGAIN || errno == syscall.ENOMEM {
-		return fmt.Errorf("%w: %w", ErrBusy, err)
-	}
-	return err
 }
 
 // closeDescriptor closes *fd unless it is -1, and makes it -1.

@@ -48,7 +48,7 @@ func (p *Program) Start(t Task) (*Process, error) {
 	if err := proc.launch(p, env); err != nil {
 		proc.closeDescriptors()
 		r.releaseSlot(proc)
-		return nil, shortage(err)
+		return nil, markBusy(err)
 	}
 	return proc, nil
 }
@@ -100,7 +100,7 @@ func (p *Program) execute(t *Task, attr *syscall.ProcAttr) (int, error) {
 	if words := p.cmd.Words(t.Values); words != nil {
 		if path := p.directPath(words[0], t.Env); path != "" {
 			pid, err := syscall.ForkExec(path, words, attr)
-			if err == nil || errors.Is(shortage(err), ErrBusy) {
+			if err == nil || IsShortage(err) {
 				return pid, os.NewSyscallError("fork", err)
 			}
 			// The shell runs a script that has no #! line, and explains the rest in its usual words.

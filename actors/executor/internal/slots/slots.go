@@ -3,7 +3,6 @@
 package slots
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -27,8 +26,10 @@ type Slots struct {
 	// notify asks for a call of Collect. It is not called again until that has come.
 	notify func()
 
-	mu       sync.Mutex
-	free     int
+	mu   sync.Mutex
+	free int
+	// busy counts the attempts that hold cores: those in running that have not begun to wait for room for their output.
+	busy     int
 	jobs     map[uint64]*job
 	queue    []*attempt
 	running  map[messages.AttemptID]*attempt
@@ -47,6 +48,7 @@ type Slots struct {
 
 type job struct {
 	*work.Job
+	slots    *Slots
 	attempts int
 	ended    bool
 	duration movingMean
@@ -65,6 +67,8 @@ type attempt struct {
 	arrived int
 	// startUnreported is set while the driver believes that the attempt is still queued.
 	startUnreported bool
+	// released is set once it has given up its cores and its slot number.
+	released bool
 	// state is where it stands until it has ended.
 	state   messages.TaskState
 	granted chan struct{}
@@ -82,7 +86,7 @@ func (s *Slots) Introduce(template *messages.JobTemplate, outputLimit uint64) {
 	j := s.jobs[template.Run]
 	if j == nil {
 		needs := &messages.AttemptNeeds{CPUs: template.CPUs, Memory: template.Memory, GPUs: template.GPUs, Resources: template.Resources}
-		j = &job{Job: s.env.NewJob(template, outputLimit), needs: needs}
+		j = &job{Job: s.env.NewJob(template, outputLimit), slots: s, needs: needs}
 		s.jobs[template.Run] = j
 	}
 	j.ended = false
@@ -165,6 +169,7 @@ func (s *Slots) next() *attempt {
 	}
 	a := s.queue[0]
 	s.queue[0], s.queue = nil, s.queue[1:]
+	s.busy++
 	s.free -= int(a.job.CPUs)
 	s.running[a.Ref.ID], a.state = a, messages.TaskRunning
 	if a.Slot = slices.Index(a.job.taken, false) + 1; a.Slot == 0 {
@@ -190,9 +195,8 @@ func (s *Slots) work(a *attempt) {
 		}
 	}()
 	var outcome messages.Outcome
-	awaitCommit := func(ctx context.Context) bool { return s.awaitCommit(ctx, a) }
 	for a != nil {
-		outcome = a.job.Execute(&a.Attempt, awaitCommit)
+		outcome = a.job.Execute(&a.Attempt, a)
 		a = s.finish(a, &outcome)
 	}
 }
@@ -202,8 +206,7 @@ func (s *Slots) finish(a *attempt, outcome *messages.Outcome) *attempt {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.running, a.Ref.ID)
-	s.free += int(a.job.CPUs)
-	a.job.taken[a.Slot-1] = false
+	s.releaseCores(a)
 	outcome.Slot = int32(a.Slot)
 	s.end(a, outcome)
 	if a.job.Work.Command != nil {
@@ -213,6 +216,16 @@ func (s *Slots) finish(a *attempt, outcome *messages.Outcome) *attempt {
 	s.dispatch()
 	s.notifyWhenDue(a, outcome.Duration)
 	return next
+}
+
+// releaseCores frees an attempt's cores and its slot number, unless it has given them up already.
+func (s *Slots) releaseCores(a *attempt) {
+	if !a.released {
+		a.released = true
+		s.busy--
+		s.free += int(a.job.CPUs)
+		a.job.taken[a.Slot-1] = false
+	}
 }
 
 func (s *Slots) end(a *attempt, outcome *messages.Outcome) {
@@ -293,7 +306,7 @@ func (s *Slots) Kill(m *messages.KillTask) {
 	waiting := map[messages.AttemptID]bool{}
 	for _, id := range m.Attempts {
 		if a := s.running[id]; a != nil {
-			a.Stop(m.Force)
+			a.Stop(m.Force, m.KeepOutput)
 		} else {
 			waiting[id] = true
 		}
@@ -309,7 +322,7 @@ func (s *Slots) StopAll(force bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, a := range s.running {
-		a.Stop(force)
+		a.Stop(force, false)
 	}
 }
 
@@ -326,22 +339,6 @@ func (s *Slots) Drain() {
 	s.draining = true
 	s.handBack(func(*attempt) bool { return true })
 	s.notifyOnce()
-}
-
-// awaitCommit asks the driver for permission to publish an attempt's files.
-func (s *Slots) awaitCommit(ctx context.Context, a *attempt) bool {
-	granted := make(chan struct{})
-	s.mu.Lock()
-	a.state, a.granted = messages.TaskCommitting, granted
-	s.reportState(a, nil)
-	s.notifyOnce()
-	s.mu.Unlock()
-	select {
-	case <-granted:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // Commit lets an attempt publish its files.

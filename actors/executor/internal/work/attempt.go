@@ -10,33 +10,52 @@ import (
 	"github.com/muster/muster/messages"
 )
 
+// Owner is what holds an attempt's cores and reports on it. Its methods are called only from the goroutine
+// in Execute, and only after the attempt's process or call has ended.
+type Owner interface {
+	// Delivering says that the driver has no room for the attempt's output yet, so that the attempt no longer
+	// needs its cores. It does not block. It is called again at each refusal, and never after AwaitCommit.
+	Delivering()
+	// AwaitCommit asks the driver whether the attempt may publish its files, which only one attempt of a task
+	// may do. It returns true when the driver agrees, or false when ctx ends. It is called at most once.
+	AwaitCommit(ctx context.Context) bool
+}
+
 // Attempt is one attempt, which any goroutine may stop.
 type Attempt struct {
 	*messages.TaskLaunch
 	// Slot is the value of {%}.
 	Slot int
 
+	owner Owner
 	// start is when the process or call began or, until then, when its preparation did.
 	start atomic.Int64
 	// ran is set once the process or call has begun. Only the goroutine in Execute uses it.
 	ran bool
 
-	mu              sync.Mutex
-	stopped, forced bool
-	cancel          context.CancelFunc
-	process         *runner.Process
+	mu                          sync.Mutex
+	stopped, forced, keepOutput bool
+	cancel                      context.CancelFunc
+	process                     *runner.Process
 }
 
 // Started is when the attempt's process or call began, on the executor's Clock. While its input is being
 // fetched, it is when that began. It is 0 before Execute, and after an Execute that ran nothing.
 func (a *Attempt) Started() time.Duration { return time.Duration(a.start.Load()) }
 
-// Stop ends the attempt, or keeps it from starting. With force, a command gets no grace period.
-func (a *Attempt) Stop(force bool) {
+// Stop ends the attempt, or keeps it from starting. With force, a command gets no grace period. With
+// keepOutput, its outcome has what it printed. Neither is undone by a later call.
+func (a *Attempt) Stop(force, keepOutput bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.stopped, a.forced = true, a.forced || force
+	a.stopped, a.forced, a.keepOutput = true, a.forced || force, a.keepOutput || keepOutput
 	a.signal()
+}
+
+func (a *Attempt) keepsOutput() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.keepOutput
 }
 
 func (a *Attempt) signal() {

@@ -13,6 +13,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/actors/internal/runner"
 )
 
 const (
@@ -62,6 +64,7 @@ func (c *Cache) folder() (string, error) {
 		err = errors.Join(unix.Flock(int(lock.Fd()), unix.LOCK_EX), os.Rename(lock.Name(), filepath.Join(dir, lockName)))
 	}
 	if err != nil {
+		_ = lock.Close() // harmless if it was never opened
 		removeFolder(dir)
 		return "", err
 	}
@@ -106,9 +109,9 @@ func (c *Cache) Open(ctx context.Context, name string, fetch func(io.Writer) err
 		if entry := c.entries[name]; entry != nil {
 			c.byUse.MoveToFront(entry)
 			file, err := os.Open(filepath.Join(dir, name)) // once open, it outlasts its eviction
-			if err == nil {
+			if err == nil || runner.IsShortage(err) {      // a shortage says nothing against the file
 				c.mu.Unlock()
-				return file, nil
+				return file, err
 			}
 			c.evict(entry)
 		}

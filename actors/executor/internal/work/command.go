@@ -3,7 +3,6 @@ package work
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/docker/go-units"
 
@@ -20,9 +18,6 @@ import (
 	"github.com/muster/muster/actors/internal/runner/template"
 	"github.com/muster/muster/messages"
 )
-
-// busyPause is how long an attempt waits when the machine has no process or descriptor to spare.
-const busyPause = 20 * time.Millisecond
 
 // command is a job's templates, parsed once.
 type command struct {
@@ -60,8 +55,17 @@ func prepareCommand(j *Job) (*command, error) {
 	return c, err
 }
 
-func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskInput, awaitCommit func(context.Context) bool, outcome *messages.Outcome) error {
-	c, err := j.command()
+func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskInput, outcome *messages.Outcome) error {
+	limit := j.env.commandLimit()
+	if err := limit.acquire(ctx); err != nil {
+		return err
+	}
+	defer limit.release()
+	var c *command
+	err := j.env.retryShortage(ctx, func() (err error) {
+		c, err = j.command()
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -69,12 +73,17 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	task := runner.Task{Values: values, Env: attemptEnv(a, values.Number), Timeout: j.Work.Timeout, MemoryLimit: j.Memory, OutputLimit: int64(j.outputLimit)}
 	files := taskFiles{job: j, command: c, values: values, dir: c.Dir}
 	defer files.close()
-	if err := files.prepare(ctx, input, &task); err != nil {
-		return err
-	}
 	defer j.feedStdin(ctx, input.Data, &task)()
-
-	process, err := start(ctx, c.program, &task)
+	var process *runner.Process
+	err = j.env.retryShortage(ctx, func() (err error) {
+		if err = files.prepare(ctx, input, &task); err == nil {
+			process, err = c.program.Start(task)
+		}
+		if err != nil {
+			files.closeOutputsForRetry()
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -87,16 +96,30 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	exit := process.Wait()
 	j.env.live.remove(a)
 
-	if err := j.describeExit(c, exit, outcome); err != nil || outcome.Cause == messages.Killed {
-		return err
+	if err = j.describeExit(c, exit, outcome); err == nil {
+		err = j.deliverResult(ctx, a, process, &files, outcome)
 	}
-	if err := j.collect(ctx, a, process, &files, outcome); err != nil {
+	if (err != nil || outcome.Cause != messages.Succeeded) && a.keepsOutput() {
+		j.deliverStoppedOutput(a, process, &files, outcome)
+	}
+	return err
+}
+
+// deliverResult sends an ended command's output and, if it has succeeded, its files.
+func (j *Job) deliverResult(ctx context.Context, a *Attempt, process *runner.Process, files *taskFiles, outcome *messages.Outcome) error {
+	if outcome.Cause == messages.Killed || outcome.Cause == messages.OutputTooLong {
+		return nil
+	}
+	if err := j.deliverOutput(ctx, a, process, files, outcome); err != nil {
 		return undelivered(err, outcome)
 	}
 	if outcome.Cause != messages.Succeeded {
 		return nil
 	}
-	return files.deliver(ctx, a, awaitCommit, outcome)
+	// The spools are done with, and returning files may need their descriptors.
+	process.Stdout().Close()
+	process.Stderr().Close()
+	return files.deliver(ctx, a, outcome)
 }
 
 func attemptEnv(a *Attempt, number uint64) []string {
@@ -125,21 +148,6 @@ func (j *Job) feedStdin(ctx context.Context, data *messages.Data, task *runner.T
 	return func() {}
 }
 
-// start waits out a machine that is short of processes or descriptors, which is not the task's fault.
-func start(ctx context.Context, program *runner.Program, task *runner.Task) (*runner.Process, error) {
-	for {
-		process, err := program.Start(*task)
-		if !errors.Is(err, runner.ErrBusy) {
-			return process, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(busyPause):
-		}
-	}
-}
-
 func overLimit(limit uint64) string {
 	return "its output passed the limit of " + units.BytesSize(float64(limit)) + " per task; write to a file instead"
 }
@@ -163,10 +171,6 @@ func (j *Job) describeExit(c *command, exit runner.Exit, outcome *messages.Outco
 	case runner.Stopped:
 		outcome.Cause = messages.Killed
 	case runner.SpoolFailed:
-		if errors.Is(exit.Err, runner.ErrBusy) {
-			outcome.Cause = messages.Killed
-			return nil
-		}
 		return fmt.Errorf("cannot keep its output: %w", exit.Err)
 	case runner.InputFailed:
 		return fmt.Errorf("cannot give it its input: %w", exit.Err)
@@ -175,31 +179,6 @@ func (j *Job) describeExit(c *command, exit runner.Exit, outcome *messages.Outco
 		outcome.Cause = messages.Killed
 	}
 	return nil
-}
-
-// collect puts an ended process's output into its outcome.
-func (j *Job) collect(ctx context.Context, a *Attempt, process *runner.Process, files *taskFiles, outcome *messages.Outcome) (err error) {
-	if outcome.Cause == messages.OutputTooLong {
-		return nil
-	}
-	if outcome.Stdout, err = j.output(ctx, a, "out", process.Stdout()); err != nil {
-		return err
-	}
-	if outcome.Stderr, err = j.output(ctx, a, "err", process.Stderr()); err == nil && outcome.Cause != messages.Succeeded && outcome.Stderr == nil {
-		outcome.Stderr = files.stderrTail()
-	}
-	return err
-}
-
-func (j *Job) output(ctx context.Context, a *Attempt, part string, captured *runner.Output) (*messages.Data, error) {
-	size := captured.Size()
-	if size == 0 {
-		return nil, nil
-	}
-	if inline, small := captured.Bytes(); small {
-		return &messages.Data{Inline: inline}, nil
-	}
-	return j.deliverSpool(ctx, blobName(a, part), captured.TakeFile(), size)
 }
 
 func within(dir, path string) string {

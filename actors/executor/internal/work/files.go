@@ -26,9 +26,9 @@ type taskFiles struct {
 	dir     string
 	scratch bool
 	// outputs are the files that take stdout and stderr; the two may be one.
-	outputs []outputFile
-	stderr  *os.File
-	returns []string
+	outputs        []outputFile
+	stdout, stderr *os.File
+	returns        []string
 }
 
 // outputFile is written under another name beside its target, unless partial is empty.
@@ -36,9 +36,12 @@ type outputFile struct {
 	file            *os.File
 	partial, target string
 	// unnamed is set if it gets even that name only at the end, so that a killed executor leaves nothing.
-	unnamed bool
+	unnamed   bool
+	namedPipe bool
 }
 
+// prepare makes the attempt's folder and opens its output files. After a shortage it may be called again,
+// and then keeps the input files that are in place.
 func (f *taskFiles) prepare(ctx context.Context, input *messages.TaskInput, task *runner.Task) (err error) {
 	c := f.command
 	if c.Scratch {
@@ -52,14 +55,18 @@ func (f *taskFiles) prepare(ctx context.Context, input *messages.TaskInput, task
 	}
 	f.returns = template.Paths(c.returns, f.values)
 	for _, path := range f.returns {
-		if filepath.IsLocal(path) { // any other is refused when it is to be returned
-			_ = os.MkdirAll(filepath.Dir(filepath.Join(f.dir, path)), 0o777) // the task reports what it cannot write
+		if !filepath.IsLocal(path) {
+			continue // it is refused when it is to be returned
+		}
+		// For any other error, the task itself reports what it cannot write.
+		if err := os.MkdirAll(filepath.Dir(filepath.Join(f.dir, path)), 0o777); runner.IsShortage(err) {
+			return err
 		}
 	}
-	if task.Stdout, err = f.openOutput(c.stdout); err == nil {
-		task.Stderr, err = f.openOutput(c.stderr)
+	if f.stdout, err = f.openOutput(c.stdout); err == nil {
+		f.stderr, err = f.openOutput(c.stderr)
 	}
-	f.stderr = task.Stderr
+	task.Stdout, task.Stderr = f.stdout, f.stderr
 	return err
 }
 
@@ -68,11 +75,14 @@ func (f *taskFiles) prepare(ctx context.Context, input *messages.TaskInput, task
 const copiedBaseFile = 1 << 20
 
 func (f *taskFiles) fillScratch(ctx context.Context, own []messages.File) error {
-	dir, err := f.job.env.Cache.NewFolder()
-	if err != nil {
-		return err
+	if !f.scratch {
+		dir, err := f.job.env.Cache.NewFolder()
+		if err != nil {
+			return err
+		}
+		f.dir, f.scratch = dir, true
 	}
-	f.dir, f.scratch = dir, true
+	dir := f.dir
 	var large []messages.File
 	small := slices.Clone(own)
 	for _, file := range f.command.BaseFiles {
@@ -108,8 +118,10 @@ func (f *taskFiles) openOutput(name *template.Text) (*os.File, error) {
 	}
 	path := name.Expand(f.values)
 	out := outputFile{target: within(f.dir, path)}
-	if len(f.outputs) > 0 && f.outputs[0].target == out.target {
-		return f.outputs[0].file, nil
+	for _, open := range f.outputs {
+		if open.target == out.target {
+			return open.file, nil
+		}
 	}
 	if _, err := os.Stat(f.dir); err != nil {
 		return nil, fmt.Errorf("the task's folder: %w", err)
@@ -118,7 +130,10 @@ func (f *taskFiles) openOutput(name *template.Text) (*os.File, error) {
 	info, statErr := os.Stat(out.target)
 	switch {
 	case err != nil:
+	case runner.IsShortage(statErr):
+		err = statErr
 	case statErr == nil && !info.Mode().IsRegular(): // such as /dev/null, which a rename would replace
+		out.namedPipe = info.Mode()&fs.ModeNamedPipe != 0
 		out.file, err = os.OpenFile(out.target, os.O_WRONLY, 0)
 	case f.scratch && filepath.IsLocal(path): // the submitter's folder may not be on this host
 		f.returns = append(f.returns, path)
@@ -137,50 +152,51 @@ func (f *taskFiles) openOutput(name *template.Text) (*os.File, error) {
 	return out.file, nil
 }
 
-// stderrTail is the end of a failed task's --stderr file, which would otherwise vanish with it.
-func (f *taskFiles) stderrTail() *messages.Data {
-	if f.stderr == nil {
-		return nil
-	}
-	info, err := f.stderr.Stat()
-	if err != nil || info.Size() == 0 {
-		return nil
-	}
-	tail := make([]byte, min(info.Size(), messages.InlineBytes))
-	n, _ := f.stderr.ReadAt(tail, info.Size()-int64(len(tail))) // what could be read is better than nothing
-	return &messages.Data{Inline: tail[:n]}
-}
-
 // deliver returns and publishes the files of an attempt that has succeeded.
-func (f *taskFiles) deliver(ctx context.Context, a *Attempt, awaitCommit func(context.Context) bool, outcome *messages.Outcome) error {
+func (f *taskFiles) deliver(ctx context.Context, a *Attempt, outcome *messages.Outcome) error {
 	if len(f.returns) > 0 {
-		if err := f.sendReturns(ctx, a, outcome); err != nil {
-			outcome.Files = nil
+		// Blobs have the same names at each try, so those that the driver has are not sent again.
+		err := f.job.env.retryShortage(ctx, func() error {
+			err := f.sendReturns(ctx, a, outcome)
+			if err != nil {
+				outcome.Files = nil
+			}
+			return err
+		})
+		if err != nil {
 			return err
 		}
 	}
 	granted := false
-	for _, out := range f.outputs {
+	for i := range f.outputs {
+		out := &f.outputs[i]
 		if out.partial == "" {
 			continue
 		}
-		// Without this a power loss could leave the new name on a file that is cut short.
+		// Without this a power loss could leave the new name on a file that is cut short. It is never
+		// repeated, since a second sync may report success for data that the first one lost.
 		if err := out.file.Sync(); err != nil {
 			return err
 		}
-		if granted = granted || awaitCommit(ctx); !granted {
+		if granted = granted || a.owner.AwaitCommit(ctx); !granted {
 			return ctx.Err()
 		}
-		if out.unnamed {
-			if err := giveName(out.file, out.partial); err != nil {
-				return fmt.Errorf("cannot write %q: %w", out.target, err)
-			}
-		}
-		if err := os.Rename(out.partial, out.target); err != nil {
+		if err := f.job.env.retryShortage(ctx, out.publish); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// publish moves the file into place. If that fails, it may be called again.
+func (out *outputFile) publish() error {
+	if out.unnamed {
+		if err := giveName(out.file, out.partial); err != nil {
+			return fmt.Errorf("cannot write %q: %w", out.target, err)
+		}
+		out.unnamed = false
+	}
+	return os.Rename(out.partial, out.target)
 }
 
 func (f *taskFiles) sendReturns(ctx context.Context, a *Attempt, outcome *messages.Outcome) error {
@@ -197,11 +213,14 @@ func (f *taskFiles) sendReturns(ctx context.Context, a *Attempt, outcome *messag
 				inlineRoom -= info.Size()
 				data.Inline, err = io.ReadAll(io.LimitReader(content, info.Size()))
 			} else {
-				data, err = f.job.deliver(ctx, blobName(a, strconv.Itoa(len(outcome.Files))), content, info.Size())
+				data, err = f.job.upload(ctx, blobName(a, strconv.Itoa(len(outcome.Files))), content, info.Size(), a.owner.Delivering)
+			}
+			if err != nil {
+				return err
 			}
 			file := messages.File{Path: path, Mode: uint32(info.Mode().Perm()), Data: *data}
 			outcome.Files = append(outcome.Files, file)
-			return err
+			return nil
 		})
 		if errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("it left no file %q to return", name)
@@ -212,12 +231,27 @@ func (f *taskFiles) sendReturns(ctx context.Context, a *Attempt, outcome *messag
 	return nil
 }
 
-func (f *taskFiles) close() {
-	for _, out := range f.outputs {
-		_ = out.file.Close()
-		if out.partial != "" {
-			_ = os.Remove(out.partial) // gone already if it was published
+func (out *outputFile) close() {
+	_ = out.file.Close()
+	if out.partial != "" {
+		_ = os.Remove(out.partial) // gone already if it was published
+	}
+}
+
+// closeOutputsForRetry frees the descriptors of an attempt that could not start. A named pipe stays open,
+// because its reader would take the closing for the end of the output.
+func (f *taskFiles) closeOutputsForRetry() {
+	f.outputs = slices.DeleteFunc(f.outputs, func(out outputFile) bool {
+		if !out.namedPipe {
+			out.close()
 		}
+		return !out.namedPipe
+	})
+}
+
+func (f *taskFiles) close() {
+	for i := range f.outputs {
+		f.outputs[i].close()
 	}
 	if f.scratch {
 		removeFolder(f.dir)

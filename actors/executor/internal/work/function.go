@@ -23,11 +23,10 @@ func (j *Job) callFunction(ctx context.Context, a *Attempt, input *messages.Task
 	task := &call.Task{
 		Job: j.Job, Number: a.Ref.Index + 1, Attempt: int(a.Ref.Attempt), Host: j.env.Host, Executor: j.env.Executor, Placement: a.Placement,
 	}
-	if files := j.Work.Function.Broadcasts; len(files) > 0 {
-		if _, err := j.shared.stage(ctx, j, files); err != nil {
+	if len(j.Work.Function.Broadcasts) > 0 {
+		if task.Broadcasts, err = j.broadcasts(ctx); err != nil {
 			return err
 		}
-		task.Broadcasts = j.shared.broadcasts
 	}
 	callCtx := call.WithTask(ctx, task)
 	if j.Work.Timeout > 0 {
@@ -46,13 +45,27 @@ func (j *Job) callFunction(ctx context.Context, a *Attempt, input *messages.Task
 	case j.outputLimit > 0 && uint64(len(reply)) > j.outputLimit:
 		outcome.Cause, outcome.Error = messages.OutputTooLong, overLimit(j.outputLimit)
 	case len(reply) > messages.InlineBytes:
-		if outcome.Stdout, err = j.deliver(ctx, blobName(a, "out"), bytes.NewReader(reply), int64(len(reply))); err != nil {
+		if outcome.Stdout, err = j.upload(ctx, blobName(a, stdoutPart), bytes.NewReader(reply), int64(len(reply)), a.owner.Delivering); err != nil {
 			return undelivered(err, outcome)
 		}
 	case len(reply) > 0:
 		outcome.Stdout = &messages.Data{Inline: reply}
 	}
 	return nil
+}
+
+// broadcasts fetches the job's broadcast values, unless an earlier attempt has.
+func (j *Job) broadcasts(ctx context.Context) (map[string]*call.Broadcast, error) {
+	if !j.shared.staged.Load() {
+		err := j.env.retryShortage(ctx, func() error {
+			_, err := j.shared.stage(ctx, j, j.Work.Function.Broadcasts)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return j.shared.broadcasts, nil
 }
 
 // invoke calls the function; a panic fails only its task.

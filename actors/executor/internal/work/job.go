@@ -1,39 +1,15 @@
-// Package work carries out one attempt: a command with its files and output, or a Go function.
 package work
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"sync"
 	"sync/atomic"
 
-	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/call"
-	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/actors/internal/runner"
 	"github.com/muster/muster/messages"
 )
-
-// Environment is what an executor gives all of its attempts.
-type Environment struct {
-	Executor, Host string
-	Runner         *runner.Runner
-	Functions      *call.Registry
-	// Driver carries blobs and live output. Its Adopt is nil on a cluster.
-	Driver api.Local
-	Cache  *Cache
-	Clock  Clock
-	// Draining is set once the executor has been told to end. Whatever told it may signal its
-	// tasks too, which is not their fault.
-	Draining   atomic.Bool
-	Deployment Deployment
-
-	live liveFeed
-}
 
 // Job is a job's template, readied on first use.
 type Job struct {
@@ -50,8 +26,8 @@ type Job struct {
 
 // NewJob does nothing slow.
 func (e *Environment) NewJob(template *messages.JobTemplate, outputLimit uint64) *Job {
-	j := &Job{JobTemplate: template, env: e, outputLimit: outputLimit}
-	j.command = sync.OnceValues(func() (*command, error) { return prepareCommand(j) })
+	j := &Job{JobTemplate: template, env: e, outputLimit: outputLimit, shared: sharedFiles{staging: make(semaphore, 1)}}
+	j.command = runner.OnceUnlessShortage(func() (*command, error) { return prepareCommand(j) })
 	if f := template.Work.Function; f != nil {
 		j.handler = e.Functions.Find(f)
 	}
@@ -72,8 +48,9 @@ func (j *Job) Watch(on bool) {
 // Release frees the job's files, in the background. No attempt may be running.
 func (j *Job) Release() { j.shared.release() }
 
-// Execute runs an attempt to its end. awaitCommit blocks until it may publish files, or is stopped.
-func (j *Job) Execute(a *Attempt, awaitCommit func(context.Context) bool) messages.Outcome {
+// Execute runs an attempt to its end.
+func (j *Job) Execute(a *Attempt, owner Owner) messages.Outcome {
+	a.owner = owner
 	ctx, cancel := a.begin()
 	defer cancel()
 	a.start.Store(int64(j.env.Clock.Now()))
@@ -88,7 +65,7 @@ func (j *Job) Execute(a *Attempt, awaitCommit func(context.Context) bool) messag
 	case ctx.Err() != nil:
 		err = ctx.Err()
 	case j.Work.Command != nil:
-		err = j.runCommand(ctx, a, &input, awaitCommit, &outcome)
+		err = j.runCommand(ctx, a, &input, &outcome)
 	default:
 		err = j.callFunction(ctx, a, &input, &outcome)
 	}
@@ -98,12 +75,14 @@ func (j *Job) Execute(a *Attempt, awaitCommit func(context.Context) bool) messag
 	if err == nil && len(outcome.Files) > 0 && outcome.Size() > messages.MaxItemBytes {
 		outcome.Files, err = nil, errors.New("it returns too many files; return an archive instead")
 	}
-	if err != nil {
+	if runner.IsShortage(err) { // a step that cannot be repeated ran short, so the task runs again at no cost
+		outcome.Cause, outcome.Error = messages.Killed, clip(fmt.Sprintf("on host %s: %v", j.env.Host, err))
+	} else if err != nil {
 		failure := Broken(fmt.Errorf("on host %s: %w", j.env.Host, err))
 		outcome.Cause, outcome.Error, outcome.ExitCode = failure.Cause, failure.Error, cmp.Or(outcome.ExitCode, failure.ExitCode)
 	}
 	if outcome.Cause != messages.Succeeded && ctx.Err() != nil {
-		return messages.Outcome{Cause: messages.Killed, Duration: outcome.Duration}
+		return j.stoppedOutcome(a, &outcome)
 	}
 	return outcome
 }
@@ -118,33 +97,6 @@ func Broken(err error) *messages.Outcome {
 	return &messages.Outcome{Cause: messages.Broken, ExitCode: messages.NoExitCode, Error: clip(err.Error())}
 }
 
-func (j *Job) ref() messages.JobRef { return messages.JobRef{ID: j.Job} }
-
-func blobName(a *Attempt, part string) string {
-	return fmt.Sprintf("%08x-%d.%s", a.Ref.ID.Epoch, a.Ref.ID.Serial, part)
-}
-
-// deliver stores content with the driver before the result that names it is sent.
-func (j *Job) deliver(ctx context.Context, name string, content io.ReaderAt, size int64) (*messages.Data, error) {
-	header := messages.BlobChunk{Job: j.ref(), Name: name, Length: uint64(size)}
-	return &messages.Data{Blob: name, BlobSize: uint64(size)}, api.Upload(ctx, j.env.Driver.Conn, header, content, func(error) {})
-}
-
-// deliverSpool is deliver for a file that nothing else needs. It closes the file.
-func (j *Job) deliverSpool(ctx context.Context, name string, spool *os.File, size int64) (*messages.Data, error) {
-	if adopt := j.env.Driver.Adopt; adopt != nil {
-		return &messages.Data{Blob: name, BlobSize: uint64(size)}, adopt(j.Job, name, spool)
-	}
-	defer spool.Close()
-	return j.deliver(ctx, name, spool, size)
-}
-
-// undelivered turns a failed delivery into the attempt's outcome, or passes the error on.
-func undelivered(err error, outcome *messages.Outcome) error {
-	outcome.Stdout, outcome.Stderr, outcome.Files = nil, nil, nil
-	if errors.Is(err, rpc.ErrRefused) {
-		outcome.Cause, outcome.ExitCode, outcome.Error = messages.OutputTooLong, messages.NoExitCode, clip(err.Error())
-		return nil
-	}
-	return fmt.Errorf("cannot deliver its output: %w", err)
-}
+// ref names the job in calls to the driver. The run keeps an attempt of an older job from touching a
+// newer one with the same id, which a driver gives out after its state folder was restored from a backup.
+func (j *Job) ref() messages.JobRef { return messages.JobRef{ID: j.Job, Run: j.Run} }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/retry"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/actors/internal/runner"
 	"github.com/muster/muster/messages"
@@ -15,6 +16,8 @@ const (
 	liveInterval   = 10 * time.Millisecond
 	livePieceBytes = 64 << 10
 )
+
+var livePauses = retry.Pauses{First: 50 * time.Millisecond, Longest: 200 * time.Millisecond}
 
 // liveFeed sends the driver what the running commands of watched jobs print. It may lose pieces:
 // a task's result has all of its output anyway.
@@ -61,6 +64,7 @@ func (f *liveFeed) wake(env *Environment) {
 	}
 }
 
+// watched lists the running attempts of watched jobs. If there are none, the caller must stop sending.
 func (f *liveFeed) watched() (watched []*liveAttempt) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -73,31 +77,28 @@ func (f *liveFeed) watched() (watched []*liveAttempt) {
 	return watched
 }
 
+// send opens a new stream whenever one breaks, for as long as anything watched is running.
 func (f *liveFeed) send(conn rpc.Conn) {
-	for !f.stream(conn) {
-		time.Sleep(10 * liveInterval)
-		if len(f.watched()) == 0 {
-			return
-		}
-	}
+	stillWanted := func(error) bool { return len(f.watched()) > 0 }
+	_ = livePauses.While(context.Background(), stillWanted, func() error { return f.stream(conn) }) // the results have all output
 }
 
-// stream reports whether it ended for lack of work, not of a driver.
-func (f *liveFeed) stream(conn rpc.Conn) bool {
+// stream returns nil once nothing watched is running.
+func (f *liveFeed) stream(conn rpc.Conn) error {
 	stream, err := rpc.Open(context.Background(), conn, api.Live)
 	if err != nil {
-		return false
+		return err
 	}
 	defer stream.Close()
 	for {
 		time.Sleep(liveInterval)
 		watched := f.watched()
 		if len(watched) == 0 {
-			return true
+			return nil
 		}
 		for _, a := range watched {
-			if a.sendNew(stream.Send) != nil {
-				return false
+			if err := a.sendNew(stream.Send); err != nil {
+				return err
 			}
 		}
 	}
@@ -115,7 +116,8 @@ func (a *liveAttempt) sendNew(send func(*messages.LiveOutput) error) error {
 			}
 			ref := &a.attempt.Ref
 			piece := &messages.LiveOutput{
-				Job: a.job.Job, Index: ref.Index, Attempt: ref.ID, Stderr: i == 1, Offset: uint64(a.sent[i]), Data: data, Slot: int32(a.attempt.Slot),
+				Job: a.job.Job, Run: ref.Run, Index: ref.Index, Attempt: ref.ID,
+				Stderr: i == 1, Offset: uint64(a.sent[i]), Data: data, Slot: int32(a.attempt.Slot),
 			}
 			if piece.Offset == 0 {
 				piece.Input = a.attempt.Input

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
+	"sync/atomic"
 
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/call"
@@ -19,36 +19,43 @@ import (
 // sharedFiles is the folder with a job's base files or broadcast values. It is a copy of the
 // cache's, so that neither eviction nor a task that writes to a file can harm another job.
 type sharedFiles struct {
-	mu         sync.Mutex
+	// staging is held while the folder is filled. Once staged is set, dir and broadcasts never change.
+	staging    semaphore
+	staged     atomic.Bool
 	dir        string
 	broadcasts map[string]*call.Broadcast
 }
 
-// stage fills the folder on first use. If that fails, the next attempt tries again.
-func (s *sharedFiles) stage(ctx context.Context, j *Job, files []messages.File) (string, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.dir != "" {
+// stage fills the folder on first use. If that fails, the next call goes on with the files that are missing.
+func (s *sharedFiles) stage(ctx context.Context, j *Job, files []messages.File) (_ string, err error) {
+	if s.staged.Load() {
 		return s.dir, nil
 	}
-	dir, err := j.env.Cache.NewFolder()
-	if err != nil {
+	if err := s.staging.acquire(ctx); err != nil {
 		return "", err
 	}
-	if err := j.place(ctx, dir, files); err != nil {
-		removeFolder(dir)
+	defer s.staging.release()
+	if s.staged.Load() {
+		return s.dir, nil
+	}
+	if s.dir == "" {
+		if s.dir, err = j.env.Cache.NewFolder(); err != nil {
+			return "", err
+		}
+	}
+	if err := j.place(ctx, s.dir, files); err != nil {
 		return "", err
 	}
-	s.dir, s.broadcasts = dir, map[string]*call.Broadcast{}
+	s.broadcasts = map[string]*call.Broadcast{}
 	for i := range files {
-		s.broadcasts[files[i].Path] = &call.Broadcast{Path: filepath.Join(dir, files[i].Path)}
+		s.broadcasts[files[i].Path] = &call.Broadcast{Path: filepath.Join(s.dir, files[i].Path)}
 	}
-	return dir, nil
+	s.staged.Store(true)
+	return s.dir, nil
 }
 
+// release needs no lock, since no attempt of the job is running.
 func (s *sharedFiles) release() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.dir != "" {
 		go removeFolder(s.dir)
 	}
@@ -70,7 +77,9 @@ func (j *Job) placeOne(ctx context.Context, dir string, file *messages.File) err
 	}
 	path := filepath.Join(dir, file.Path)
 	if _, err := os.Lstat(path); err == nil {
-		return nil // named twice
+		return nil // named twice, or placed by an earlier try
+	} else if runner.IsShortage(err) {
+		return err
 	}
 	content, err := j.env.Cache.Open(ctx, file.Data.Blob, func(to io.Writer) error {
 		return api.Download(ctx, j.env.Driver.Conn, j.ref(), file.Data.Blob, 0, to)

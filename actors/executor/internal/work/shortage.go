@@ -1,0 +1,41 @@
+package work
+
+import (
+	"context"
+	"time"
+
+	"github.com/muster/muster/actors/internal/retry"
+	"github.com/muster/muster/actors/internal/runner"
+)
+
+var shortagePauses = retry.Pauses{First: 5 * time.Millisecond, Longest: 100 * time.Millisecond}
+
+// shortageWarnAfter is how long an attempt waits for a shortage to pass before the executor warns of it.
+const shortageWarnAfter = 5 * time.Second
+
+// retryShortage repeats try while it fails for lack of descriptors, processes or memory, which is not the
+// task's fault. A try that fails must close what it opened, or attempts could wait for each other for ever.
+func (e *Environment) retryShortage(ctx context.Context, try func() error) error {
+	began := e.Clock.Now()
+	return shortagePauses.While(ctx, func(err error) bool {
+		short := runner.IsShortage(err)
+		if short && e.Clock.Now()-began > shortageWarnAfter {
+			e.shortageWarning.Do(func() { e.Log.Warn().Msgf("tasks wait for a shortage to pass (see ulimit -n and -u): %v", err) })
+		}
+		return short
+	}, try)
+}
+
+// semaphore bounds how many goroutines hold something. Unlike a mutex, it lets a stopped attempt give up waiting.
+type semaphore chan struct{}
+
+func (s semaphore) acquire(ctx context.Context) error {
+	select {
+	case s <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s semaphore) release() { <-s }
