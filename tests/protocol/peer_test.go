@@ -114,7 +114,9 @@ func describe(message messages.Message) string {
 			add(task.State != messages.TaskEnded, "%d=%v", task.Ref.Index+1, task.State)
 			add(task.State == messages.TaskEnded, "%d=%v", task.Ref.Index+1, task.Outcome.Cause)
 			if out := task.Outcome.Stdout; out != nil {
-				add(true, "%q", out.Inline)
+				add(out.Blob != "", "blob of %d", out.BlobSize)
+				add(out.Blob == "" && len(out.Inline) <= 100, "%q", out.Inline)
+				add(len(out.Inline) > 100, "%d inline", len(out.Inline))
 			}
 		}
 		add(m.Reconciled, "reconciled")

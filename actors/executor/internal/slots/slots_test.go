@@ -123,3 +123,18 @@ func TestAQueueBehindALongTaskIsHandedBack(t *testing.T) {
 		expect(t, r.run(time.Second, tiny, tiny), report{at: queueSweeps * sweepInterval, returned: 2}, report{at: time.Second, succeeded: 1})
 	})
 }
+
+func TestACallEndsAtItsStartPlusItsDuration(t *testing.T) {
+	onRig(t, 1, func(t *testing.T, r *rig) {
+		r.notify = func() {}
+		began := r.Clock()
+		r.run(time.Millisecond, 2*time.Millisecond)
+		var got []time.Duration
+		for _, status := range r.Collect(false) {
+			got = append(got, status.Started-began, status.Started+status.Outcome.Duration-began)
+		}
+		if want := []time.Duration{0, time.Millisecond, time.Millisecond, 3 * time.Millisecond}; began <= 0 || !slices.Equal(got, want) {
+			t.Errorf("from %v, the starts and ends are %v, want %v", began, got, want)
+		}
+	})
+}
