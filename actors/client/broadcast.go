@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
-	"os"
 
 	"github.com/muster/muster/actors/internal/call"
 )
@@ -42,17 +41,14 @@ func (b Broadcast[T]) Get(ctx context.Context) (value T, err error) {
 	if shared == nil {
 		return value, fmt.Errorf("the job has no broadcast value %q; supply it with Func.Given", string(b))
 	}
-	shared.Decode.Do(func() {
-		var data []byte
-		if data, shared.Err = os.ReadFile(shared.Path); shared.Err == nil {
-			decoded := new(T)
-			shared.Value, shared.Err = decoded, decode(data, decoded)
-		}
+	loaded, err := shared.Load(ctx, func(data []byte) (any, error) {
+		decoded := new(T)
+		return decoded, decode(data, decoded)
 	})
-	if shared.Err != nil {
-		return value, fmt.Errorf("the broadcast value %q: %w", string(b), shared.Err)
+	if err != nil {
+		return value, fmt.Errorf("the broadcast value %q: %w", string(b), err)
 	}
-	decoded, ok := shared.Value.(*T)
+	decoded, ok := loaded.(*T)
 	if !ok {
 		return value, fmt.Errorf("the broadcast value %q is read as two different types", string(b))
 	}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/muster/muster/actors/executor"
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/call"
+	"github.com/muster/muster/actors/internal/retry"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
@@ -156,22 +158,55 @@ func (c *Client) explain(err error) error {
 	return err
 }
 
-// ask makes one call of the driver.
-func ask[Req, Resp any](ctx context.Context, c *Client, method rpc.Method[Req, Resp], request *Req) (*Resp, error) {
-	reply, err := rpc.Call(ctx, c.conn, method, request)
+// shortageWait is how long a call waits for a driver that answers but cannot serve it, as for lack of descriptors.
+const shortageWait = 30 * time.Second
+
+var shortagePauses = retry.Pauses{First: 20 * time.Millisecond, Longest: 500 * time.Millisecond}
+
+// ask makes one call of the driver. It does not wait for a driver that is away.
+func ask[Req, Resp any](ctx context.Context, c *Client, method rpc.Method[Req, Resp], request *Req) (reply *Resp, err error) {
+	giveUp := time.Now().Add(shortageWait)
+	passing := func(err error) bool { return errors.Is(err, rpc.ErrUnavailable) && time.Now().Before(giveUp) }
+	err = shortagePauses.While(ctx, passing, func() (err error) {
+		reply, err = rpc.Call(ctx, c.conn, method, request)
+		return err
+	})
 	return reply, c.explain(err)
 }
 
-// persist repeats a call while the driver is out of reach. The call invokes reached once it has
-// heard from the driver, so that each outage is reported once.
+// persist repeats a call while the driver is out of reach or cannot serve it. The call invokes
+// reached once it has heard from the driver, so that each outage is reported once.
 func (c *Client) persist(ctx context.Context, call func(reached func()) error) error {
 	warned := false
+	waiting := delayNotice{warn: func(reason error) { c.log.Warn().Msgf("%v; trying again", reason) }}
 	return c.explain(api.Persist(ctx, func() error {
 		err := call(func() { warned = false })
 		if errors.Is(err, rpc.ErrUnreachable) && !warned && ctx.Err() == nil {
 			warned = true
 			c.log.Warn().Msg("lost the driver; waiting for it to return")
+		} else if errors.Is(err, rpc.ErrUnavailable) {
+			waiting.note(err)
 		}
 		return err
 	}))
+}
+
+// noticeAfter is how long the driver may put a call off before that is worth a warning.
+const noticeAfter = time.Second
+
+// delayNotice warns, once for each reason, that the driver keeps putting a call off.
+type delayNotice struct {
+	warn  func(reason error)
+	since time.Time
+	said  string
+}
+
+func (n *delayNotice) note(reason error) {
+	if n.since.IsZero() {
+		n.since = time.Now()
+	}
+	if time.Since(n.since) >= noticeAfter && reason.Error() != n.said {
+		n.said = reason.Error()
+		n.warn(reason)
+	}
 }

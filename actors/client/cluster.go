@@ -38,13 +38,14 @@ const (
 	Cancelled = messages.StateCancelled
 )
 
-// Job finds a job by its id or its name. A name that several jobs share is refused.
+// Job finds a job by its id or its name. A name that several jobs share is refused. The handle stays with
+// that job: if a driver with other state gives its id to another, calls fail with ErrNotFound.
 func (c *Client) Job(ctx context.Context, idOrName string) (*Job, error) {
 	status, err := ask(ctx, c, api.Job, &messages.JobRef{Text: idOrName})
 	if err != nil {
 		return nil, err
 	}
-	return &Job{client: c, ref: messages.JobRef{ID: status.ID}}, nil
+	return &Job{client: c, ref: messages.JobRef{ID: status.ID, Submitted: status.Submitted.UnixNano()}}, nil
 }
 
 // Jobs lists at most limit jobs, newest first. If before is not 0, only lower ids are listed.

@@ -26,11 +26,13 @@ func (j *Job) ID() uint64 {
 }
 
 // Accepted waits until the job's whole input is on the driver's disk, after which the job needs
-// this program no longer. It returns the error, if any, with which the input broke off.
+// this program no longer. It returns the error, if any, with which the input broke off. Until it
+// is called, the driver takes the blocks of a Pipe command only a little ahead of its executors.
 func (j *Job) Accepted(ctx context.Context) error {
 	if j.submission == nil {
 		return nil
 	}
+	j.submission.hurry()
 	select {
 	case <-j.submission.done:
 		return j.submission.err

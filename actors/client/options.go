@@ -74,12 +74,19 @@ type Halt struct {
 	Now bool
 }
 
-func (o *JobOptions) spec(ctx context.Context, c *Client, work messages.Work) (*messages.JobSpec, error) {
+// jobSpec is a job as it is submitted.
+type jobSpec struct {
+	*messages.JobSpec
+	// after is the job of JobSpec.After, or nil.
+	after *Job
+}
+
+func (o *JobOptions) spec(ctx context.Context, c *Client, work messages.Work) (jobSpec, error) {
 	if o.Memory > math.MaxInt64 {
-		return nil, errors.New("the memory per task is too large")
+		return jobSpec{}, errors.New("the memory per task is too large")
 	}
 	work.Timeout = o.Timeout
-	spec := &messages.JobSpec{Name: o.Name, User: userName(), Key: o.Key, Work: work, Scheduling: o.scheduling()}
+	spec := jobSpec{JobSpec: &messages.JobSpec{Name: o.Name, User: userName(), Key: o.Key, Work: work, Scheduling: o.scheduling()}}
 	if spec.Key == "" {
 		spec.Key = rand.Text()
 	}
@@ -89,9 +96,9 @@ func (o *JobOptions) spec(ctx context.Context, c *Client, work messages.Work) (*
 	if o.After != "" {
 		before, err := c.Job(ctx, o.After)
 		if err != nil {
-			return nil, fmt.Errorf("the job to run after: %w", err)
+			return jobSpec{}, fmt.Errorf("the job to run after: %w", err)
 		}
-		spec.After = before.ID()
+		spec.After, spec.after = before.ID(), before
 	}
 	return spec, nil
 }

@@ -21,6 +21,9 @@ type ResultOptions struct {
 	FailedOnly bool
 	// Task, if not 0, reads only the task at this position, from 1.
 	Task uint64
+	// Stopped, with Task, gives the attempt that a cancellation or a halt has stopped if the task has
+	// no result. It has a Failure, and the output up to that moment.
+	Stopped bool
 	// Live gets the output of running tasks. It is provisional: the attempt may not be the one
 	// that gives the result. Live and Idle are called between results, on the same goroutine.
 	Live func(LiveOutput)
@@ -68,7 +71,7 @@ func (j *Job) readResults(ctx context.Context, o ResultOptions, take func(*messa
 	}
 	r.request = messages.ResultsRequest{Job: j.ref, Ordered: o.Ordered, Follow: !o.NoWait, FailedOnly: o.FailedOnly, Live: o.Live != nil}
 	if o.Task != 0 {
-		r.request.Ordered, r.request.Cursor, r.request.Until = true, o.Task-1, o.Task
+		r.request.Ordered, r.request.Cursor, r.request.Until, r.request.Stopped = true, o.Task-1, o.Task, o.Stopped
 	}
 	err := j.persist(ctx, r.read)
 	if err == nil && r.end != nil && j.client.IsLocal() && !o.FailedOnly && o.Task == 0 {

@@ -26,8 +26,8 @@ func (f Func[In, Out]) smallJob(inputs []In) *messages.TaskChunk {
 // runSmall returns a job that has run to its end, with its results. After anything else, be it a job
 // that takes longer or any error, it returns nil: a submission with the same spec then takes the
 // job up, or meets the error again.
-func (c *Client) runSmall(ctx context.Context, spec *messages.JobSpec, tasks *messages.TaskChunk) *Job {
-	reply, err := c.runs.Call(ctx, &messages.RunRequest{Spec: *spec, Tasks: *tasks})
+func (c *Client) runSmall(ctx context.Context, spec jobSpec, tasks *messages.TaskChunk) *Job {
+	reply, err := c.runs.Call(ctx, &messages.RunRequest{Spec: *spec.JobSpec, Tasks: *tasks})
 	if err != nil || reply.End == nil || reply.End.Reason != "" {
 		return nil
 	}

@@ -31,7 +31,7 @@ func Start[In, Out any](ctx context.Context, c *Client, f Func[In, Out], inputs 
 type plan[In, Out any] struct {
 	client *Client
 	f      Func[In, Out]
-	spec   *messages.JobSpec
+	spec   jobSpec
 	// contents are the encoded values of the spec's broadcasts.
 	contents [][]byte
 }

@@ -16,12 +16,15 @@ import (
 // submission streams a job's input to the driver, and again whatever a restart of the driver lost.
 type submission struct {
 	client *Client
-	spec   *messages.JobSpec
+	spec   jobSpec
 	outbox *outbox
 	submitOptions
 
 	id      atomic.Uint64
 	durable atomic.Bool
+	// unhurried is ended by hurry, once somebody waits for Job.Accepted and so for all input to be taken.
+	unhurried context.Context
+	hurry     context.CancelFunc
 	// misfit and broken are the driver's latest words on the job.
 	misfit, broken string
 
@@ -44,10 +47,11 @@ type submitOptions struct {
 }
 
 // submit returns once the job exists; its input goes on flowing until caller ends.
-func (c *Client) submit(caller context.Context, spec *messages.JobSpec, o submitOptions, produce producer) (*Job, error) {
+func (c *Client) submit(caller context.Context, spec jobSpec, o submitOptions, produce producer) (*Job, error) {
 	job := &Job{client: c, ref: messages.JobRef{Key: spec.Key}}
 	failed, fail := context.WithCancelCause(context.Background())
 	s := &submission{client: c, spec: spec, outbox: newOutbox(), submitOptions: o, opened: make(chan struct{}), done: make(chan struct{}), failed: failed}
+	s.unhurried, s.hurry = context.WithCancel(context.Background())
 	job.submission = s
 	ctx, cancel := c.bound(caller)
 	go func() {
@@ -71,8 +75,8 @@ func (c *Client) submit(caller context.Context, spec *messages.JobSpec, o submit
 	case <-failed.Done():
 		return nil, context.Cause(failed)
 	}
-	if c.IsLocal() && spec.After != 0 {
-		go job.failWith(&Job{client: c, ref: messages.JobRef{ID: spec.After}}, fail)
+	if c.IsLocal() && spec.after != nil {
+		go job.failWith(spec.after, fail)
 	}
 	return job, nil
 }
@@ -97,7 +101,10 @@ func (s *submission) converse(ctx context.Context, reached func()) error {
 	// A failed Send is explained by the next Recv.
 	first, _ := s.outbox.take(0, true)
 	first = cmp.Or(first, new(messages.SubmitRequest))
-	first.Spec, first.Resume, first.Attached = s.spec, s.durable.Load(), s.attached
+	first.Spec, first.Resume, first.Attached = s.spec.JobSpec, s.durable.Load(), s.attached
+	if before := s.spec.after; before != nil {
+		first.AfterSubmitted = before.ref.Submitted
+	}
 	if next := first.Tasks; stream.Send(first) == nil && !first.Seal {
 		go s.outbox.send(ctx, next, stream.Send)
 	}
@@ -138,12 +145,25 @@ func (s *submission) upload(ctx context.Context, data *messages.Data, content io
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	return api.Persist(ctx, func() error {
-		durable := s.durable.Load()
-		header := messages.BlobChunk{Job: messages.JobRef{Key: s.spec.Key}, Name: data.Blob, Length: data.BlobSize}
-		err := api.Upload(ctx, s.client.conn, header, content, func(error) {})
-		return retryIfLost(err, durable)
-	})
+	waiting := delayNotice{warn: func(reason error) { s.client.log.Warn().Msgf("job %d waits: %v", s.id.Load(), reason) }}
+	header := messages.BlobChunk{Job: messages.JobRef{Key: s.spec.Key}, Name: data.Blob, Length: data.BlobSize}
+	send := func(ctx context.Context) error {
+		return api.Persist(ctx, func() error {
+			durable := s.durable.Load()
+			return retryIfLost(api.Upload(ctx, s.client.conn, header, content, waiting.note), durable)
+		})
+	}
+	if command := s.spec.Work.Command; command != nil && command.Pipe && s.unhurried.Err() == nil {
+		paced, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(s.unhurried, cancel)()
+		header.Paced = true
+		if err := send(paced); err == nil || s.unhurried.Err() == nil {
+			return err
+		}
+		header.Paced = false
+	}
+	return send(ctx)
 }
 
 // retryIfLost treats a missing job as a driver that is not back yet, if the job was never on disk.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -20,7 +21,9 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/journal"
+	"github.com/muster/muster/actors/driver/internal/roster"
 	"github.com/muster/muster/actors/driver/internal/service"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/web"
@@ -40,7 +43,7 @@ const (
 	DefaultRetention       = store.DefaultRetention
 	DefaultMaxTaskSize     = 128 << 10
 	DefaultMaxTaskOutput   = 16 << 30
-	DefaultMaxJobOutput    = store.DefaultJobOutputLimit
+	DefaultMaxJobOutput    = 64 << 30
 	DefaultMaxStateSize    = store.DefaultSizeLimit
 )
 
@@ -83,32 +86,33 @@ func Start(cfg Config) (*Driver, error) {
 	tuning.HeapFloor()
 	cfg.StateDir = cmp.Or(cfg.StateDir, api.DefaultStateDir())
 	cfg.SecretFile = cmp.Or(cfg.SecretFile, filepath.Join(cfg.StateDir, api.SecretFile))
-	s, err := cfg.settings()
+	config, err := cfg.forControl()
 	if err != nil {
 		return nil, err
 	}
-	state, err := store.Open(cfg.StateDir, store.Options{JobOutputLimit: cfg.MaxJobOutput, SizeLimit: cfg.MaxStateSize, Retention: cfg.Retention, Log: cfg.Log})
+	state, err := store.Open(cfg.StateDir, store.Options{SizeLimit: cfg.MaxStateSize, Retention: cfg.Retention, Log: cfg.Log})
 	if err != nil {
 		return nil, err
 	}
 	d := assemble(cfg, state)
-	var known map[string]string
-	if d.world.roster, known, err = journal.OpenRoster(cfg.StateDir, cfg.Log); err == nil {
-		s.roster = slices.Sorted(maps.Keys(known))
+	recovered := d.unfinishedJobs() // before clients can add any
+	members, known, err := roster.Open(cfg.StateDir, cfg.Log)
+	if err == nil {
+		d.world.roster, config.Roster = members, slices.Sorted(maps.Keys(known))
 		d.world.node, err = d.listen()
 	}
-	if err := d.run(s, err); err != nil {
+	if err := d.run(config, recovered, err); err != nil {
 		return nil, err
 	}
 	for id, address := range known {
-		go d.world.knock(id, address, s.heartbeat*session.SilentBeats)
+		go d.world.probe(id, address, config.Heartbeat*session.SilentBeats)
 	}
 	if err := d.serveCluster(); err != nil {
 		_ = d.close()
 		return nil, err
 	}
 	if address := reachableHere(d.Address()); address != api.RecordedAddress(cfg.StateDir) {
-		if err := journal.ReplaceFile(filepath.Join(cfg.StateDir, api.AddressFile), address+"\n"); err != nil {
+		if err := roster.ReplaceFile(filepath.Join(cfg.StateDir, api.AddressFile), address+"\n"); err != nil {
 			cfg.Log.Warn().Err(err).Msg("cannot record the driver's address; name it with --driver")
 		}
 	}
@@ -118,76 +122,81 @@ func Start(cfg Config) (*Driver, error) {
 // StartLocal starts the driver of a local run, which closes the node with it. It is for package client.
 func StartLocal(shared *node.Node, log zerolog.Logger) (*Driver, error) {
 	cfg := Config{Log: log}
-	s, err := cfg.settings()
-	s.local, s.outputLimit = true, 0
+	config, err := cfg.forControl()
+	// Its store passes output on, and holds input back, so the control need bound neither.
+	config.Local, config.MaxTaskOutput, config.MaxJobOutput, config.WindowBytes = true, 0, math.MaxUint64, math.MaxInt
 	d := assemble(cfg, store.Memory(store.Options{Log: log}))
 	d.world.node = shared
-	return d, d.run(s, err)
+	return d, d.run(config, nil, err)
 }
 
-func (c *Config) settings() (settings, error) {
-	s := settings{
-		epoch: rand.Uint32() | 1, core: scheduler.DefaultConfig(), log: c.Log,
-		heartbeat:    cmp.Or(c.ExecutorTimeout, DefaultExecutorTimeout) / session.SilentBeats,
-		maxTaskBytes: int(cmp.Or(c.MaxTaskSize, DefaultMaxTaskSize)), outputLimit: cmp.Or(c.MaxTaskOutput, DefaultMaxTaskOutput),
+func (c *Config) forControl() (control.Config, error) {
+	config := control.Config{
+		Epoch: rand.Uint32() | 1, Scheduler: scheduler.DefaultConfig(), Log: c.Log,
+		Heartbeat:     cmp.Or(c.ExecutorTimeout, DefaultExecutorTimeout) / session.SilentBeats,
+		AbandonAfter:  cmp.Or(c.AbandonAfter, DefaultAbandonAfter),
+		MaxTaskBytes:  int(cmp.Or(c.MaxTaskSize, DefaultMaxTaskSize)),
+		MaxTaskOutput: cmp.Or(c.MaxTaskOutput, DefaultMaxTaskOutput),
+		MaxJobOutput:  cmp.Or(c.MaxJobOutput, DefaultMaxJobOutput),
+		WindowBytes:   control.DefaultWindowBytes,
 	}
-	s.core.Seed = rand.Uint64()
+	config.Scheduler.Seed = rand.Uint64()
 	switch {
 	case c.MaxTaskSize > messages.MaxItemBytes:
-		return s, fmt.Errorf("the limit on a task's size can be at most %d bytes", messages.MaxItemBytes)
+		return config, fmt.Errorf("the limit on a task's size can be at most %d bytes", messages.MaxItemBytes)
 	case c.ExecutorTimeout != 0 && c.ExecutorTimeout < minExecutorTimeout:
-		return s, fmt.Errorf("the executor timeout must be at least %v", minExecutorTimeout)
+		return config, fmt.Errorf("the executor timeout must be at least %v", minExecutorTimeout)
 	case len(c.Pools) > 0:
-		if err := scheduler.New(s.core).SetPools(c.Pools); err != nil {
-			return s, err
+		if err := scheduler.New(config.Scheduler).SetPools(c.Pools); err != nil {
+			return config, err
 		}
-		s.core.Pools = c.Pools
+		config.Scheduler.Pools = c.Pools
 	}
-	return s, nil
+	return config, nil
 }
 
 func assemble(cfg Config, state *store.Store) *Driver {
-	d := &Driver{config: cfg, world: newRealWorld(), store: state}
-	d.world.journal = journal.Start(state, d.world.post)
-	d.service = service.New(service.Config{
-		Store: state, Backend: backend{d.world}, AbandonAfter: cmp.Or(cfg.AbandonAfter, DefaultAbandonAfter), Log: cfg.Log,
-	})
+	w := newRealWorld()
+	w.journal = journal.Start(state, w.post)
+	reach := func(ctx context.Context, address string) error {
+		<-w.ready
+		return w.node.Reach(ctx, address)
+	}
+	d := &Driver{config: cfg, world: w, store: state, service: service.New(service.Config{Store: state, Tell: w.post, Reach: reach, Log: cfg.Log})}
 	d.close = sync.OnceValue(func() error {
 		if d.web != nil {
 			d.web.Close()
 		}
 		// Closing the node first makes clients see a lost connection, which they outlast, and no other error.
-		if d.world.node != nil {
-			d.world.node.Close()
+		if w.node != nil {
+			w.node.Close()
 		}
-		d.service.Close()
-		d.world.stopTimers()
-		d.world.journal.Close()
-		if d.world.roster != nil {
-			d.world.roster.Close()
-		}
+		w.stopTimers()
+		w.journal.Close()
+		w.roster.Close()
 		return state.Close()
 	})
 	return d
 }
 
+func (d *Driver) unfinishedJobs() (jobs []control.Opened) {
+	for _, job := range d.store.Unfinished() {
+		jobs = append(jobs, journal.Open(d.store, job, control.Recovered, d.world.post))
+	}
+	return jobs
+}
+
 // run spawns the actor, unless an earlier step has failed. On any failure it closes the driver.
-func (d *Driver) run(s settings, err error) error {
+func (d *Driver) run(config control.Config, recovered []control.Opened, err error) error {
 	w := d.world
 	if err == nil {
-		for _, job := range d.store.Unfinished() {
-			opened := w.journal.Open(job)
-			opened.Recovered = true
-			s.recovered = append(s.recovered, opened)
-		}
-		w.self, err = w.node.Spawn(node.DriverName, newDriverActor(s, w))
+		w.self, err = w.node.Spawn(node.DriverName, newDriverActor(config, recovered, w))
 	}
 	if close(w.ready); err != nil {
 		_ = d.close()
 		return err
 	}
 	w.node.Subscribe(w.self)
-	d.service.Start()
 	return nil
 }
 
@@ -241,11 +250,10 @@ func (d *Driver) SecretFile() string { return d.config.SecretFile }
 
 // SetPools replaces the configured pools. On error the old ones stay.
 func (d *Driver) SetPools(ctx context.Context, pools []scheduler.PoolConfig) error {
-	refusal, err := ask(ctx, d.world, func(a *DriverActor) error {
-		defer a.reviveOffers()
-		return a.scheduler.SetPools(pools)
+	_, err := service.Request(ctx, d.service, func(caller control.Caller) control.SetPools {
+		return control.SetPools{Pools: pools, Caller: caller}
 	})
-	return cmp.Or(err, refusal)
+	return err
 }
 
 // Local is the way to this driver from its own process. It is for package client.

@@ -3,59 +3,69 @@ package driver
 import (
 	"fmt"
 	"maps"
+	"math/rand/v2"
+	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/rs/zerolog"
 
-	"github.com/muster/muster/actors/driver/internal/commit"
-	"github.com/muster/muster/actors/driver/internal/jobs"
+	"github.com/muster/muster/actors/driver/internal/control"
+	"github.com/muster/muster/actors/driver/internal/journal"
+	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/actors/driver/internal/store/storetest"
 	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/scheduler"
 )
 
-// simRecord is one result, or a job's end, on the simulated disk.
-type simRecord struct {
-	run    uint64
-	result *messages.TaskResult
-	end    *messages.JobEnd
-}
-
-// simDisk outlives drivers. Only its first synced records outlive a power loss.
+// simDisk is the state folder, which outlives drivers.
 type simDisk struct {
-	records []simRecord
-	synced  int
-	roster  map[string]bool
+	*storetest.Disk
+	dir    string
+	roster map[string]bool
+	// Until these times, writes to one file fail as on a full disk, and all syncs fail.
+	fullFile               string
+	fullUntil, brokenUntil time.Duration
+	// powerless fails every call, so that closing a store leaves what killing its driver would.
+	powerless bool
 }
 
-func (d *simDisk) of(run uint64) (results map[uint64]*messages.TaskResult, earlier map[uint64][]messages.TaskResult, end *messages.JobEnd) {
-	results, earlier = map[uint64]*messages.TaskResult{}, map[uint64][]messages.TaskResult{}
-	for _, r := range d.records {
-		switch {
-		case r.run != run:
-		case r.end != nil:
-			end = r.end
-		case r.result.Superseded:
-			earlier[r.result.Index] = append(earlier[r.result.Index], *r.result)
-		default:
-			results[r.result.Index] = r.result
+func (s *simulation) mount(dir string) {
+	d := &s.disk
+	d.dir, d.Disk = dir, storetest.NewDisk(s.t, dir)
+	d.Intercept(func(call storetest.Call, path string) error {
+		switch name := filepath.Base(path); {
+		case d.powerless, call == storetest.Sync && s.now < d.brokenUntil:
+			return syscall.EIO
+		case call == storetest.Write && (name == "reserve" || name == d.fullFile && s.now < d.fullUntil): // a reserve only slows the copies
+			return syscall.ENOSPC
 		}
-	}
-	return results, earlier, end
+		return nil
+	})
 }
 
-// simDriver is one life of a driver: the real DriverActor in a simulated world.
+func (s *simulation) diskIsSound() bool { return s.now >= max(s.disk.fullUntil, s.disk.brokenUntil) }
+
+// simDriver is one life of a driver: the real DriverActor, journal queues and store, on virtual time.
 type simDriver struct {
 	simProcess
-	sim     *simulation
-	actor   *DriverActor
-	began   time.Duration
-	feeds   map[uint64]*jobs.Loaded
+	sim    *simulation
+	actor  *DriverActor
+	store  *store.Store
+	queues *journal.Queues
+	epoch  uint32
+	began  time.Duration
+
 	revival int
-	// Admissions and writes are each answered in order.
-	admissions, writes time.Duration
+	// Admissions, writes and syncs are each done in order.
+	admissions, writes, syncs time.Duration
+	// busy counts the writes and syncs under way.
+	busy int
+	// audit is what this driver has written, as the store reads it back.
+	audit audit
 }
 
 type delivery struct {
@@ -66,45 +76,46 @@ type delivery struct {
 func (d delivery) Message() any { return d.message }
 
 func (s *simulation) startDriver() {
+	if !s.diskIsSound() {
+		s.after(time.Second, s.startDriver)
+		return
+	}
+	state, err := store.Open(s.disk.dir, store.Options{Disk: s.disk.Disk})
+	s.check(err)
 	s.epochs++
-	d := &simDriver{simProcess: simProcess{clock: &s.simClock}, sim: s, began: s.now, feeds: map[uint64]*jobs.Loaded{}}
-	settings := settings{
-		epoch: s.epochs, core: scheduler.DefaultConfig(), heartbeat: time.Second, maxTaskBytes: DefaultMaxTaskSize,
-		roster: slices.Sorted(maps.Keys(s.disk.roster)), log: zerolog.Nop(),
+	d := &simDriver{simProcess: simProcess{clock: &s.simClock}, sim: s, store: state, epoch: s.epochs, began: s.now}
+	d.queues = journal.NewQueues(state, d.tell)
+	config := control.Config{
+		Epoch: d.epoch, Scheduler: scheduler.DefaultConfig(), Heartbeat: time.Second, Roster: slices.Sorted(maps.Keys(s.disk.roster)),
+		MaxTaskBytes: simTaskBytes, MaxJobOutput: s.outputCap, WindowBytes: s.windowBytes, AbandonAfter: 30 * time.Second, Log: zerolog.Nop(),
 	}
-	settings.core.Seed = s.Uint64()
-	for _, job := range s.jobs {
-		if _, _, end := s.disk.of(job.run); end == nil {
-			opened := d.open(job)
-			opened.Recovered = true
-			settings.recovered = append(settings.recovered, opened)
-		}
+	config.Scheduler.Seed = s.Uint64()
+	var recovered []control.Opened
+	for _, job := range state.Unfinished() {
+		recovered = append(recovered, journal.Open(state, job, control.Recovered, d.tell))
 	}
-	d.actor, s.driver = newDriverActor(settings, d), d
+	d.actor, s.driver = newDriverActor(config, recovered, d), d
+	s.checkRecovery()
 	d.receive(&actor.Started{})
+	d.retryWrites()
+	for _, job := range s.jobs {
+		job.rejoin(d)
+	}
 }
 
-func (d *simDriver) open(job *simJob) jobs.Opened {
-	results, earlier, _ := d.sim.disk.of(job.run)
-	opened := jobs.Opened{ID: job.run, Run: job.run, Spec: &job.spec, Stored: uint64(len(job.tasks))}
-	feed := &jobs.Loaded{Earlier: earlier}
-	for index, task := range job.tasks {
-		switch result := results[uint64(index)]; {
-		case result == nil:
-			feed.Indexes, feed.Inputs = append(feed.Indexes, uint64(index)), append(feed.Inputs, task.input)
-		case result.Outcome.Cause == messages.Succeeded:
-			opened.Succeeded++
-		default:
-			opened.Failed++
-		}
-	}
-	d.feeds[job.run] = feed
-	return opened
+func (d *simDriver) kill() {
+	d.dead, d.sim.disk.powerless = true, true
+	_ = d.store.Close() // its last sync fails, as intended
+	d.sim.disk.powerless = false
+}
+
+func (s *simulation) losePower() {
+	s.mount(s.disk.PowerLoss(rand.New(rand.NewPCG(s.Uint64(), 0))))
 }
 
 func (d *simDriver) receive(message any) {
 	if *trace {
-		fmt.Printf("%v driver %d gets %T %[3]v\n", d.sim.now, d.actor.epoch, message)
+		fmt.Printf("%v driver %d gets %T %+[3]v\n", d.sim.now, d.epoch, message)
 	}
 	d.actor.Receive(delivery{message: message})
 }
@@ -113,19 +124,77 @@ func (d *simDriver) post(delay time.Duration, message any) {
 	d.after(delay, func() { d.receive(message) })
 }
 
+func (d *simDriver) tell(event any) { d.post(0, event) }
+
 func (d *simDriver) inTurn(line *time.Duration, delay time.Duration, run func()) {
 	*line = max(*line, d.sim.now+delay)
 	d.after(*line-d.sim.now, run)
 }
 
-func (d *simDriver) now() time.Duration { return d.sim.now - d.began }
+// The date jumps about, as on a clock that is being set.
+func (d *simDriver) clocks() (time.Duration, time.Time) {
+	return d.sim.now - d.began, time.Unix(d.sim.Int64N(1<<31), 0)
+}
 
-// wall jumps about, as a clock that is being set does.
-func (d *simDriver) wall() time.Time { return time.Unix(d.sim.Int64N(1<<31), 0) }
+func (d *simDriver) beatAfter(interval time.Duration) { d.post(interval, beat{}) }
+
+func (d *simDriver) perform(ready *control.Ready) {
+	s := d.sim
+	for _, send := range ready.Sends {
+		d.send(send.Address, send.Message)
+	}
+	for _, change := range ready.Members {
+		d.changeMember(change)
+	}
+	if ready.Batch != nil {
+		d.write(ready.Batch)
+	}
+	soon := func(event func() any) { d.after(s.upTo(s.diskLag), func() { d.post(s.upTo(s.diskLag), event()) }) }
+	for _, load := range ready.Loads {
+		soon(func() any {
+			if s.chance(s.mischief.drop) {
+				return &control.Loaded{Load: load, Err: syscall.EMFILE, Passing: true}
+			}
+			if !load.Gang {
+				load.Tasks = min(load.Tasks, 1+s.IntN(12))
+			}
+			return journal.Load(d.store, load)
+		})
+	}
+	for _, id := range ready.Lookups {
+		soon(func() any {
+			if s.chance(s.mischief.drop) {
+				return control.LookedUp{ID: id, Err: syscall.EMFILE}
+			}
+			return journal.LookUp(d.store, id)
+		})
+	}
+	for _, reopen := range ready.Reopens {
+		soon(func() any {
+			s.jobs[reopen.Job-1].reopened()
+			return journal.Reopen(d.store, reopen, d.tell)
+		})
+	}
+	for _, removal := range ready.Removals {
+		soon(func() any {
+			s.jobs[removal.Jobs[0]-1].removed = true
+			return journal.Remove(d.store, removal, time.Time{})
+		})
+	}
+	for _, answer := range ready.Answers {
+		s.answered(answer)
+	}
+	if ready.Revive {
+		d.post(time.Microsecond, new(messages.ReviveOffers))
+	}
+	if ready.WakeAfter > 0 {
+		d.wakeAfter(ready.WakeAfter)
+	}
+}
 
 func (d *simDriver) send(address string, m messages.Message) {
 	if *trace {
-		fmt.Printf("%v driver %d sends %s %T %[4]v\n", d.sim.now, d.actor.epoch, address, m)
+		fmt.Printf("%v driver %d sends %s %T %[4]v\n", d.sim.now, d.epoch, address, m)
 	}
 	host := d.sim.hostAt[address]
 	m = d.sim.overWire(m)
@@ -135,59 +204,67 @@ func (d *simDriver) send(address string, m messages.Message) {
 	})
 }
 
-func (d *simDriver) revive(after time.Duration) {
-	if after <= 0 {
-		d.post(time.Microsecond, new(messages.ReviveOffers))
-		return
-	}
+func (d *simDriver) wakeAfter(delay time.Duration) {
 	d.revival++
 	revival := d.revival
-	d.after(after, func() {
+	d.after(delay, func() {
 		if revival == d.revival {
 			d.receive(new(messages.ReviveOffers))
 		}
 	})
 }
 
-func (d *simDriver) beatAfter(interval time.Duration) { d.post(interval, beat{}) }
-
-func (d *simDriver) admit(id string, member node.Member) {
-	d.inTurn(&d.admissions, d.sim.upTo(20*time.Millisecond), func() {
-		d.sim.disk.roster[id] = true
-		d.post(0, node.Admitted{ID: member.ID})
+func (d *simDriver) changeMember(change control.MemberChange) {
+	s := d.sim
+	if e := s.executors[change.Executor]; !change.Join {
+		done, _ := e.session.Done()
+		s.givenUp = s.givenUp || !done && !e.leaving
+	}
+	d.inTurn(&d.admissions, s.upTo(20*time.Millisecond), func() {
+		if !change.Join {
+			delete(s.disk.roster, change.Executor)
+			return
+		}
+		s.disk.roster[change.Executor] = true
+		d.tell(node.Admitted{ID: change.Member})
 	})
 }
 
-func (d *simDriver) evict(id, _ string) {
-	if done, _ := d.sim.executors[id].ledger.Done(); !done && !d.sim.executors[id].leaving {
-		d.sim.givenUp = true
+func (d *simDriver) write(batch *control.Batch) {
+	d.busy++
+	d.inTurn(&d.writes, d.sim.upTo(d.sim.diskLag), func() {
+		d.audit.overtaken = d.audit.overtaken || slices.ContainsFunc(batch.Writes, func(w control.Write) bool { return w.Overtake })
+		d.queues.Write(batch)
+		d.wrote()
+		d.busy--
+	})
+}
+
+func (d *simDriver) retryWrites() {
+	if d.queues.Retry() {
+		d.wrote()
 	}
-	d.inTurn(&d.admissions, d.sim.upTo(20*time.Millisecond), func() { delete(d.sim.disk.roster, id) })
+	d.after(500*time.Millisecond, d.retryWrites)
 }
 
-func (d *simDriver) load(run uint64, _ int) {
-	feed := d.feeds[run]
-	n := min(1+d.sim.IntN(12), len(feed.Indexes))
-	loaded := &jobs.Loaded{Run: run, Indexes: feed.Indexes[:n], Inputs: feed.Inputs[:n], Earlier: feed.Earlier, Placed: true, Last: n == len(feed.Indexes)}
-	feed.Indexes, feed.Inputs = feed.Indexes[n:], feed.Inputs[n:]
-	d.post(d.sim.upTo(d.sim.diskLag), loaded)
+func (d *simDriver) wrote() {
+	d.sim.checkRecords()
+	d.busy++
+	d.sync(d.queues.Written())
 }
 
-func (d *simDriver) record(batch *commit.Batch) {
-	s := d.sim
-	d.inTurn(&d.writes, s.upTo(s.diskLag), func() {
-		for _, entry := range batch.Entries {
-			for i := range entry.Results {
-				s.write(simRecord{run: entry.Run, result: &entry.Results[i]})
-			}
-			if entry.End != nil {
-				s.write(simRecord{run: entry.Run, end: entry.End})
-			}
+func (d *simDriver) sync(written control.Synced) {
+	d.inTurn(&d.syncs, d.sim.upTo(10*d.sim.diskLag), func() {
+		if err := d.store.Sync(); err != nil {
+			d.receive(control.StoreStalled{Reason: err.Error()})
+			d.after(time.Second, func() {
+				d.receive(control.StoreStalled{})
+				d.sync(d.queues.Written())
+			})
+			return
 		}
-		written := len(s.disk.records)
-		d.after(s.upTo(10*s.diskLag), func() {
-			s.disk.synced = max(s.disk.synced, written)
-			d.receive(commit.Synced{Serial: batch.Serial})
-		})
+		d.busy--
+		d.sim.noteDurable()
+		d.receive(written)
 	})
 }

@@ -17,30 +17,35 @@ type simHost struct {
 	executor *simExecutor
 }
 
-// simExecutor is the real ledger over simulated slots.
+// simExecutor is an executor's real side of the protocol over simulated slots.
 type simExecutor struct {
 	simProcess
-	sim    *simulation
-	ledger *session.Executor
+	sim     *simulation
+	session *session.Executor
 
 	free              int32
 	jobs              map[uint64]*messages.JobTemplate
 	attempts          []*simAttempt
 	reports           []messages.TaskStatus
 	draining, leaving bool
+	// released says less of its attempts, as an executor of the first release does.
+	released bool
 }
 
 type simAttempt struct {
 	messages.TaskLaunch
-	cores int32
-	state messages.TaskState
+	job     *simJob
+	cores   int32
+	state   messages.TaskState
+	started time.Duration
 }
 
 func (s *simulation) startExecutor(host *simHost) {
 	e := &simExecutor{simProcess: simProcess{clock: &s.simClock}, sim: s, free: host.cores, jobs: map[uint64]*messages.JobTemplate{}}
+	e.released = s.chance(0.3)
 	spec := messages.ExecutorSpec{ID: fmt.Sprint(host.name, "-", len(s.executors)), Address: host.name, Host: host.name, CPUs: host.cores}
 	hello := func() *messages.RegisterExecutor { return &messages.RegisterExecutor{Executor: spec} }
-	e.ledger = session.NewExecutor(e, hello, func(m messages.Message) {
+	e.session = session.NewExecutor(e, hello, func(m messages.Message) {
 		if update, ok := m.(*messages.StatusUpdate); ok && update.Leaving {
 			e.leaving = true
 		}
@@ -48,22 +53,22 @@ func (s *simulation) startExecutor(host *simHost) {
 		host.up.carry(e.clock, s.mischief, func() { s.driver.post(0, m) })
 	})
 	host.executor, s.executors[spec.ID] = e, e
-	e.ledger.Register()
-	e.after(e.ledger.Interval(), e.beat)
+	e.session.Register()
+	e.after(e.session.Interval(), e.beat)
 }
 
 func (e *simExecutor) beat() {
-	e.after(e.ledger.Beat(), e.beat)
+	e.after(e.session.Beat(), e.beat)
 	e.exitIfDone()
 }
 
 func (e *simExecutor) handle(m messages.Message) {
-	e.ledger.Handle(m)
+	e.session.Handle(m)
 	e.exitIfDone()
 }
 
 func (e *simExecutor) exitIfDone() {
-	done, err := e.ledger.Done()
+	done, err := e.session.Done()
 	if e.dead = done; err != nil || done && len(e.attempts) > 0 {
 		e.sim.failf("an executor left with %d attempts and the error %v", len(e.attempts), err)
 	}
@@ -86,7 +91,10 @@ func (e *simExecutor) Launch(tasks []messages.TaskLaunch) {
 			e.sim.failf("attempt %v was launched twice, or without its template", task.Ref)
 		}
 		e.sim.launched[task.Ref.ID] = true
-		a := &simAttempt{TaskLaunch: task, cores: job.CPUs, state: messages.TaskQueued}
+		a := &simAttempt{TaskLaunch: task, job: e.sim.jobs[job.Job-1], cores: job.CPUs, state: messages.TaskQueued}
+		if !a.Queued && a.cores > e.free {
+			e.sim.failf("attempt %v was given cores that other attempts still use", task.Ref)
+		}
 		if e.attempts = append(e.attempts, a); e.draining {
 			e.end(a, messages.Returned)
 		} else if a.Queued {
@@ -120,10 +128,11 @@ func (e *simExecutor) dispatch() {
 }
 
 func (e *simExecutor) start(a *simAttempt) {
-	job := e.sim.jobs[a.Ref.Run-1]
+	job := a.job
+	e.sim.checkStart(job)
 	task := &job.tasks[a.Ref.Index]
 	task.starts++
-	a.state = messages.TaskRunning
+	a.state, a.started = messages.TaskRunning, e.Clock()
 	if a.Queued {
 		e.while(a, messages.TaskRunning, 5*time.Millisecond, func() { e.report(a, messages.Outcome{}) })
 	}
@@ -147,14 +156,18 @@ func (e *simExecutor) end(a *simAttempt, cause messages.Cause) {
 	}
 	a.state = messages.TaskEnded
 	e.attempts = slices.DeleteFunc(slices.Clone(e.attempts), func(other *simAttempt) bool { return other == a })
-	e.sim.ended[a.Ref.ID] = simEnd{a.Ref, cause}
-	e.report(a, messages.Outcome{Cause: cause, Duration: e.sim.jobs[a.Ref.Run-1].tasks[a.Ref.Index].length})
+	e.sim.ended[a.Ref.ID] = simEnd{a.job, a.Ref, cause}
+	task, outcome := &a.job.tasks[a.Ref.Index], messages.Outcome{Cause: cause}
+	if cause != messages.Returned {
+		outcome.Duration, outcome.Stdout = task.length, &messages.Data{Inline: make([]byte, task.printed)}
+	}
+	e.report(a, outcome)
 }
 
 func (e *simExecutor) report(a *simAttempt, outcome messages.Outcome) {
-	e.reports = append(e.reports, messages.TaskStatus{Ref: a.Ref, State: a.state, Outcome: outcome})
+	e.reports = append(e.reports, messages.TaskStatus{Ref: a.Ref, State: a.state, Outcome: outcome, Started: a.started})
 	e.after(e.sim.upTo(time.Millisecond), func() {
-		e.ledger.Report()
+		e.session.Report()
 		e.exitIfDone()
 	})
 }
@@ -182,7 +195,7 @@ func (e *simExecutor) Kill(m *messages.KillTask) {
 func (e *simExecutor) Commit(id messages.AttemptID) {
 	for _, a := range e.attempts {
 		if a.Ref.ID == id && a.state == messages.TaskCommitting {
-			e.sim.jobs[a.Ref.Run-1].tasks[a.Ref.Index].publisher = id
+			a.job.tasks[a.Ref.Index].publisher = id
 			e.end(a, messages.Succeeded)
 		}
 	}
@@ -203,7 +216,11 @@ func (e *simExecutor) Collect(all bool) []messages.TaskStatus {
 	if e.reports = nil; all {
 		reports = slices.DeleteFunc(reports, func(r messages.TaskStatus) bool { return r.State != messages.TaskEnded })
 		for _, a := range e.attempts {
-			reports = append(reports, messages.TaskStatus{Ref: a.Ref, State: a.state})
+			status := messages.TaskStatus{Ref: a.Ref, State: a.state}
+			if !e.released {
+				status.Started, status.Needs = a.started, &messages.AttemptNeeds{CPUs: a.cores}
+			}
+			reports = append(reports, status)
 		}
 	}
 	return reports

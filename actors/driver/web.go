@@ -1,13 +1,10 @@
 package driver
 
 import (
-	"context"
 	"crypto/rand"
-	"slices"
 
 	"github.com/muster/muster/actors/driver/internal/web"
 	"github.com/muster/muster/actors/node"
-	"github.com/muster/muster/messages"
 )
 
 // HTTPOff, as HTTP.Listen, turns the web page off.
@@ -39,7 +36,7 @@ func (d *Driver) serveCluster() error {
 func (d *Driver) serve(h HTTP, token string, local bool) (err error) {
 	if h.Listen != HTTPOff {
 		d.web, err = web.Start(web.Config{
-			Endpoint: web.Endpoint(h), Token: token, Service: d.service, Source: backend{d.world}, Local: local, Log: d.config.Log,
+			Endpoint: web.Endpoint(h), Token: token, Service: d.service, Local: local, Log: d.config.Log,
 		})
 	}
 	return err
@@ -51,38 +48,4 @@ func (d *Driver) Link() string {
 		return ""
 	}
 	return d.web.Link()
-}
-
-func (b backend) Pulse(ctx context.Context) (web.Pulse, error) {
-	return ask(ctx, b.world, (*DriverActor).pulse)
-}
-
-func (b backend) Totals(ctx context.Context) (web.Totals, error) {
-	return ask(ctx, b.world, func(d *DriverActor) web.Totals { return d.tally.totals() })
-}
-
-func (b backend) Lost(ctx context.Context) ([]messages.ExecutorStatus, error) {
-	return ask(ctx, b.world, func(d *DriverActor) []messages.ExecutorStatus {
-		// One that was only cut off comes back under the same id.
-		return slices.DeleteFunc(slices.Clone(d.tally.lost), func(e messages.ExecutorStatus) bool { return d.fleet.ByID(e.ID) != nil })
-	})
-}
-
-func (d *DriverActor) pulse() (p web.Pulse) {
-	for e := range d.fleet.All() {
-		if status, known := d.scheduler.ExecutorStatus(e.Handle); known {
-			p.Executors++
-			p.Cores += int(e.Spec.CPUs)
-			p.CoresUsed += int(e.Spec.CPUs) - status.FreeCores
-		}
-	}
-	for _, ended := range d.tally.pools {
-		p.Succeeded, p.Failed = p.Succeeded+ended.Succeeded, p.Failed+ended.Failed
-	}
-	for _, job := range d.byRun {
-		if status, _ := d.scheduler.Status(job.Set); status.Running+status.Succeeded+status.Failed > 0 {
-			p.Jobs = append(p.Jobs, web.Progress{ID: job.ID, Ended: job.Succeeded + job.Failed, Tasks: job.Total})
-		}
-	}
-	return p
 }

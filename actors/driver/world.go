@@ -8,28 +8,45 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/muster/muster/actors/driver/internal/commit"
+	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/journal"
+	"github.com/muster/muster/actors/driver/internal/roster"
 	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
 )
 
-// realWorld is the world of a running driver. Apart from post, only the actor calls it.
+// realWorld is the world of a running driver. Apart from post and probe, only the actor calls it.
 type realWorld struct {
 	node    *node.Node
 	journal *journal.Journal
-	// roster is nil in a local run.
-	roster *journal.Roster
-	began  time.Time
-	// self is set before ready is closed.
+	roster  memberFile
+	began   time.Time
+	// self and node are set before ready is closed.
 	self  *actor.PID
 	ready chan struct{}
 
 	reviveTimer, beatTimer *time.Timer
 }
 
+// memberFile lists the executors for the next driver. Add and Remove do not wait: they call saved
+// once the list has changed, and in the order in which they were called. Close waits for a write under way.
+type memberFile interface {
+	Add(id, address string, saved func())
+	Remove(id string, saved func())
+	Close()
+}
+
+var _ memberFile = (*roster.Roster)(nil)
+
+// noMemberFile is for a local run, which has no next driver.
+type noMemberFile struct{}
+
+func (noMemberFile) Add(_, _ string, saved func()) { saved() }
+func (noMemberFile) Remove(_ string, saved func()) { saved() }
+func (noMemberFile) Close()                        {}
+
 func newRealWorld() *realWorld {
-	w := &realWorld{began: time.Now(), ready: make(chan struct{})}
+	w := &realWorld{roster: noMemberFile{}, began: time.Now(), ready: make(chan struct{})}
 	w.reviveTimer = time.AfterFunc(time.Hour, func() { w.post(new(messages.ReviveOffers)) })
 	w.beatTimer = time.AfterFunc(time.Hour, func() { w.post(beat{}) })
 	w.stopTimers()
@@ -48,52 +65,48 @@ func (w *realWorld) post(message any) {
 	}
 }
 
-func (w *realWorld) now() time.Duration { return time.Since(w.began) }
-
-func (*realWorld) wall() time.Time { return time.Now() }
-
-func (w *realWorld) send(address string, m messages.Message) {
-	w.node.System().Root.Send(w.node.ExecutorAt(address), m)
+func (w *realWorld) clocks() (time.Duration, time.Time) {
+	now := time.Now()
+	return now.Sub(w.began), now
 }
 
-func (w *realWorld) revive(after time.Duration) {
-	if after <= 0 {
+func (w *realWorld) perform(ready *control.Ready) {
+	for _, send := range ready.Sends {
+		w.node.System().Root.Send(w.node.ExecutorAt(send.Address), send.Message)
+	}
+	for _, change := range ready.Members {
+		w.changeMember(change)
+	}
+	w.journal.Perform(ready)
+	for _, answer := range ready.Answers {
+		answer.To <- answer.Reply
+	}
+	if ready.Revive {
 		w.post(new(messages.ReviveOffers))
-	} else {
-		w.reviveTimer.Reset(after)
+	}
+	if ready.WakeAfter > 0 {
+		w.reviveTimer.Reset(ready.WakeAfter)
 	}
 }
 
 func (w *realWorld) beatAfter(interval time.Duration) { w.beatTimer.Reset(interval) }
 
-func (w *realWorld) admit(id string, member node.Member) {
+func (w *realWorld) changeMember(change control.MemberChange) {
 	<-w.ready
-	if w.roster == nil {
-		w.node.Admit(member, w.self)
+	if change.Join {
+		w.roster.Add(change.Executor, change.Address, func() { w.node.Admit(node.Member{ID: change.Member, Address: change.Address}, w.self) })
 	} else {
-		w.roster.Add(id, member.Address, func() { w.node.Admit(member, w.self) })
+		w.roster.Remove(change.Executor, func() { w.node.Evict(change.Member) })
 	}
 }
 
-func (w *realWorld) evict(id, member string) {
-	if w.roster == nil {
-		w.node.Evict(member)
-	} else {
-		w.roster.Remove(id, func() { w.node.Evict(member) })
-	}
-}
-
-// knock spares the wait for an executor of an earlier driver whose host says that nothing listens
+// probe spares the wait for an executor of an earlier driver whose host says that nothing listens
 // at its address. Any other failure may be the network's, and shows nothing.
-func (w *realWorld) knock(id, address string, patience time.Duration) {
-	conn, err := net.DialTimeout("tcp", address, patience)
+func (w *realWorld) probe(id, address string, timeout time.Duration) {
+	conn, err := net.DialTimeout("tcp", address, timeout)
 	if err == nil {
 		_ = conn.Close()
 	} else if errors.Is(err, syscall.ECONNREFUSED) {
-		w.post(question(func(d *DriverActor) { d.giveUpAwaited(id) }))
+		w.post(control.ExecutorGone{ID: id})
 	}
 }
-
-func (w *realWorld) load(run uint64, wanted int) { w.journal.Load(run, wanted) }
-
-func (w *realWorld) record(batch *commit.Batch) { w.journal.Record(batch) }

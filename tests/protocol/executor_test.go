@@ -346,7 +346,7 @@ func TestExecutorTellsANewSessionWhenAttemptsStartedAndWhatTheyNeed(t *testing.T
 	needs := messages.AttemptNeeds{CPUs: 2, Memory: 1 << 30, GPUs: 0.5, Resources: []messages.Resource{{Name: "licence", Amount: 3}}}
 	launch := d.launch(1, "true"+hang)
 	job := &launch.Jobs[0]
-	job.CPUs, job.Memory, job.GPUs, job.Resources = needs.CPUs, needs.Memory, needs.GPUs, needs.Resources
+	job.CPUs, job.Memory, job.Needs = needs.CPUs, needs.Memory, &needs
 	launch.Tasks[0].Placement = &messages.Placement{GPUs: []string{"4"}}
 	d.start(launch)
 	d.send(d.launch(2, "true"))

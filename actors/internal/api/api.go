@@ -11,7 +11,7 @@ import (
 
 // The calls. Submit, Results, Live, PutBlob, GetBlob and Export are streams, and Run takes rpc.Lines.
 const (
-	Hello     rpc.Method[messages.HelloRequest, messages.Empty]          = "Hello"
+	Hello     rpc.Method[messages.HelloRequest, messages.HelloReply]     = "Hello"
 	Submit    rpc.Method[messages.SubmitRequest, messages.SubmitReply]   = "Submit"
 	Run       rpc.Method[messages.RunRequest, messages.ResultsReply]     = "Run"
 	Results   rpc.Method[messages.ResultsRequest, messages.ResultsReply] = "Results"

@@ -4,9 +4,13 @@ package call
 import (
 	"context"
 	"maps"
+	"os"
 	"slices"
 	"sync"
+	"time"
 
+	"github.com/muster/muster/actors/internal/retry"
+	"github.com/muster/muster/actors/internal/runner"
 	"github.com/muster/muster/messages"
 )
 
@@ -78,10 +82,39 @@ type Task struct {
 type Broadcast struct {
 	// Path is the file that holds its encoding.
 	Path string
-	// Decode guards Value and Err, which the first task that asks for the value fills in.
-	Decode sync.Once
-	Value  any
-	Err    error
+
+	mu     sync.Mutex
+	loaded bool
+	value  any
+	err    error
+}
+
+var shortagePauses = retry.Pauses{First: 5 * time.Millisecond, Longest: 100 * time.Millisecond}
+
+// Load reads and decodes the value once for all tasks. If the machine is short of descriptors or memory,
+// it waits until that has passed or ctx ends; neither is remembered for other tasks.
+func (b *Broadcast) Load(ctx context.Context, decode func([]byte) (any, error)) (any, error) {
+	value, err := b.tryLoad(decode)
+	if runner.IsShortage(err) {
+		err = shortagePauses.While(ctx, runner.IsShortage, func() (err error) {
+			value, err = b.tryLoad(decode)
+			return err
+		})
+	}
+	return value, err
+}
+
+func (b *Broadcast) tryLoad(decode func([]byte) (any, error)) (any, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.loaded {
+		var data []byte
+		if data, b.err = os.ReadFile(b.Path); b.err == nil {
+			b.value, b.err = decode(data)
+		}
+		b.loaded = !runner.IsShortage(b.err)
+	}
+	return b.value, b.err
 }
 
 type taskKey struct{}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/actors/internal/session"
@@ -46,20 +47,38 @@ type Executor struct {
 	Draining bool
 	// Suspect is set from a dropped connection until the executor is heard again.
 	Suspect bool
-	// Templates holds the runs whose template this session has been sent.
-	Templates map[uint64]bool
-	// Ended lists those of ended runs that it will be told of with its next acknowledgement.
+	// Gone is set once it has left the fleet.
+	Gone bool
+	// Runs has the runs that it has had to do with, and the session in which it was last sent each one's template.
+	Runs map[uint64]uint64
+	// Ended lists the ended runs that it will be told of with its next acknowledgement.
 	Ended []uint64
 	// Deferred holds status updates that name tasks which are not loaded yet.
-	Deferred []*messages.StatusUpdate
-	// Synced is the latest status update whose results are on disk.
-	Synced uint64
+	Deferred []Update
+	// Synced is the latest status update whose results are all on disk. Covered is the latest whose
+	// results are on disk but for those of UnwrittenRuns, which the store has not been able to take.
+	Synced, Covered uint64
+	UnwrittenRuns   []uint64
 	// Held is about the bytes of results that it has sent since its last acknowledgement.
 	Held              int
 	Succeeded, Failed uint64
 
 	silence int
 	cached  []string
+}
+
+// Update is a status update, and when it arrived.
+type Update struct {
+	*messages.StatusUpdate
+	Received time.Duration
+}
+
+// StartOf is when one of the update's attempts started, on the driver's clock.
+func (u Update) StartOf(status *messages.TaskStatus) time.Duration {
+	if status.Started == 0 { // an executor of the first release does not say
+		return u.Received - status.Outcome.Duration
+	}
+	return u.Received - (u.Clock - status.Started)
 }
 
 // Heard notes a sign of life.
@@ -119,20 +138,26 @@ type Fleet struct {
 	byMember  map[string]*Executor
 	bySession map[uint64]*Executor
 	holders   map[string][]*Executor
+	deferring []*Executor
+	// coresOn is by host, and cores is its sum.
+	coresOn map[string]int
+	cores   int
+	version uint64
 }
 
 // New returns an empty fleet for the driver with this epoch.
 func New(epoch uint32) *Fleet {
 	return &Fleet{
 		epoch: epoch, byID: map[string]*Executor{}, byAddress: map[string]*Executor{}, byMember: map[string]*Executor{},
-		bySession: map[uint64]*Executor{}, holders: map[string][]*Executor{},
+		bySession: map[uint64]*Executor{}, holders: map[string][]*Executor{}, coresOn: map[string]int{}, version: 1,
 	}
 }
 
 // Add records a new executor, whose id and address no other may have.
 func (f *Fleet) Add(spec messages.ExecutorSpec) *Executor {
 	f.sessions++
-	e := &Executor{Spec: spec, Member: fmt.Sprintf("%s/%d", spec.ID, f.sessions)}
+	e := &Executor{Spec: spec, Member: fmt.Sprintf("%s/%d", spec.ID, f.sessions), Runs: map[uint64]uint64{}}
+	f.addCores(spec.Host, int(spec.CPUs))
 	if n := len(f.free); n > 0 {
 		e.Handle, f.free = f.free[n-1], f.free[:n-1]
 		f.byHandle[e.Handle] = e
@@ -149,7 +174,8 @@ func (f *Fleet) OpenSession(e *Executor) {
 	delete(f.bySession, e.Session.ID)
 	f.sessions++
 	e.Session = session.Session{ID: uint64(f.epoch)<<32 | uint64(f.sessions)}
-	e.Phase, e.Templates, e.Ended, e.Deferred, e.Synced = Reconciling, map[uint64]bool{}, nil, nil, 0
+	e.Phase, e.Ended, e.Deferred, e.Synced, e.Covered = Reconciling, nil, nil, 0, 0
+	f.version++
 	f.bySession[e.Session.ID] = e
 }
 
@@ -160,8 +186,41 @@ func (f *Fleet) Remove(e *Executor) {
 	delete(f.byMember, e.Member)
 	delete(f.bySession, e.Session.ID)
 	f.forgetCached(e, len(e.cached))
-	f.byHandle[e.Handle] = nil
+	f.addCores(e.Spec.Host, -int(e.Spec.CPUs))
+	f.byHandle[e.Handle], e.Gone, e.Deferred = nil, true, nil
 	f.free = append(f.free, e.Handle)
+}
+
+func (f *Fleet) addCores(host string, cores int) {
+	f.cores += cores
+	if f.coresOn[host] += cores; f.coresOn[host] == 0 {
+		delete(f.coresOn, host)
+	}
+}
+
+// Cores counts the cores of all executors.
+func (f *Fleet) Cores() int { return f.cores }
+
+// CoresOn counts the cores of a host's executors.
+func (f *Fleet) CoresOn(host string) int { return f.coresOn[host] }
+
+// Hosts counts the hosts that have an executor.
+func (f *Fleet) Hosts() int { return len(f.coresOn) }
+
+// Version is above 0, and rises whenever the scheduler may have gained an executor.
+func (f *Fleet) Version() uint64 { return f.version }
+
+// Defer adds an update to an executor's Deferred.
+func (f *Fleet) Defer(e *Executor, update Update) {
+	if e.Deferred = append(e.Deferred, update); !slices.Contains(f.deferring, e) {
+		f.deferring = append(f.deferring, e)
+	}
+}
+
+// Deferring lists the executors that have deferred updates.
+func (f *Fleet) Deferring() []*Executor {
+	f.deferring = slices.DeleteFunc(f.deferring, func(e *Executor) bool { return len(e.Deferred) == 0 })
+	return f.deferring
 }
 
 // ByHandle finds an executor; like the other look-ups it returns nil if there is none.

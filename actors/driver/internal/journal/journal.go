@@ -1,84 +1,105 @@
-// Package journal does the DriverActor's waiting for it: it reads tasks from the store, writes
-// results to it, and answers with messages.
+// Package journal does the DriverActor's waiting for it: it performs the reads and writes that the
+// control asks of the store, and answers with events. It decides nothing, and never alters a write.
+//
+// Queues and the package's functions are synchronous, so that a simulation can run them on virtual
+// time. A Journal runs them on goroutines.
 package journal
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/muster/muster/actors/driver/internal/commit"
+	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/store"
-	"github.com/muster/muster/messages"
+	"github.com/muster/muster/actors/internal/retry"
 )
 
 const (
 	// syncInterval is how long results gather for one fsync. Only executors' memory waits for it.
 	syncInterval = 150 * time.Millisecond
-	// retryInterval is the time between tries of a write that failed.
-	retryInterval = 100 * time.Millisecond
+	// checkInterval is the time between looks at the store's room, and between tries of stalled jobs.
+	checkInterval = 100 * time.Millisecond
+	// expiryInterval is the time between searches for jobs that have expired.
+	expiryInterval = 5 * time.Second
 )
+
+var syncPauses = retry.Pauses{First: 20 * time.Millisecond, Longest: checkInterval}
 
 // Journal stands between one DriverActor and its store.
 type Journal struct {
 	store *store.Store
-	post  func(message any)
+	post  func(event any)
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
+	// These wake the writer and the syncer.
+	toWrite, dirty, urgent chan struct{}
 
 	mu      sync.Mutex
-	feeds   map[uint64]*feed
-	batches []*commit.Batch
-
-	written        atomic.Uint64
-	toWrite, dirty chan struct{}
+	batches []*control.Batch
+	written control.Synced
+	// full and unsyncable are the two reasons for a control.StoreStalled.
+	full, unsyncable string
 }
 
-// Start begins serving. post delivers a message to the actor and must not block.
-func Start(s *store.Store, post func(message any)) *Journal {
-	j := &Journal{store: s, post: post, feeds: map[uint64]*feed{}, toWrite: make(chan struct{}, 1), dirty: make(chan struct{}, 1)}
+// Start begins serving. post delivers an event to the actor.
+func Start(s *store.Store, post func(event any)) *Journal {
+	j := &Journal{store: s, post: post, toWrite: make(chan struct{}, 1), dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1)}
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	j.workers.Go(j.writeLoop)
 	j.workers.Go(j.syncLoop)
-	j.workers.Go(j.roomLoop)
+	j.workers.Go(j.expiryLoop)
 	return j
 }
 
-// Close writes what it was given, if it can, and stops.
+// Close writes what it was given, if it can, and stops. Perform must not follow.
 func (j *Journal) Close() {
 	j.cancel()
 	j.workers.Wait()
 }
 
-func nudge(c chan struct{}) {
+// Perform starts on the store's part of a Ready. It does not wait.
+func (j *Journal) Perform(ready *control.Ready) {
+	if ready.Batch != nil {
+		j.mu.Lock()
+		j.batches = append(j.batches, ready.Batch)
+		j.mu.Unlock()
+		wake(j.toWrite)
+	}
+	for _, load := range ready.Loads {
+		j.workers.Go(func() { j.post(Load(j.store, load)) })
+	}
+	for _, id := range ready.Lookups {
+		j.workers.Go(func() { j.post(LookUp(j.store, id)) })
+	}
+	for _, reopen := range ready.Reopens {
+		j.workers.Go(func() { j.post(Reopen(j.store, reopen, j.post)) })
+	}
+	for _, removal := range ready.Removals {
+		j.workers.Go(func() { j.post(Remove(j.store, removal, time.Now())) })
+	}
+}
+
+func wake(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
 	}
 }
 
-// Record queues a batch, which commit.Synced answers.
-func (j *Journal) Record(batch *commit.Batch) {
-	j.mu.Lock()
-	j.batches = append(j.batches, batch)
-	for _, entry := range batch.Entries {
-		if f := j.feeds[entry.Run]; f != nil && entry.End != nil && entry.End.State == messages.JobCancelled {
-			f.cancelled = entry.End
-		}
-	}
-	j.mu.Unlock()
-	nudge(j.toWrite)
-}
-
 func (j *Journal) writeLoop() {
+	queues, check := NewQueues(j.store, j.post), time.NewTicker(checkInterval)
+	defer check.Stop()
 	for open := true; open; {
+		wrote, urgent := false, false
 		select {
 		case <-j.toWrite:
+		case <-check.C:
+			wrote = queues.Retry()
+			j.setStall(&j.full, j.store.Full())
 		case <-j.ctx.Done():
 			open = false
 		}
@@ -87,139 +108,17 @@ func (j *Journal) writeLoop() {
 		j.batches = nil
 		j.mu.Unlock()
 		for _, batch := range batches {
-			for i := range batch.Entries {
-				if !j.write(&batch.Entries[i]) {
-					return
-				}
-			}
-			j.written.Store(batch.Serial)
-			nudge(j.dirty)
+			queues.Write(batch)
+			wrote, urgent = true, urgent || batch.Urgent
 		}
-	}
-}
-
-// write reports false if the journal was closed while the entry could not be written.
-func (j *Journal) write(entry *commit.Entry) bool {
-	f := j.feed(entry.Run)
-	if f == nil {
-		return true
-	}
-	// A run whose cancellation has overtaken its results may have been retried since.
-	whileCurrent := func(write func() error) bool {
-		return j.insist(func() error {
-			if f.job.Run() != entry.Run {
-				return nil
-			}
-			return write()
-		})
-	}
-	if len(entry.Results) > 0 {
-		keepToOutputLimit(f.job, entry.Results)
-		if !whileCurrent(func() error { return f.job.AppendResults(entry.Results) }) {
-			return false
-		}
-		entry.Recycle()
-	}
-	if entry.End == nil {
-		return true
-	}
-	defer func() {
-		f.cancel()
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		delete(j.feeds, entry.Run)
-	}()
-	return whileCurrent(func() error { return f.job.End(conclude(*entry.End, f.job.Summary())) })
-}
-
-// conclude decides the state of a job all of whose tasks have a result.
-func conclude(end messages.JobEnd, summary store.Summary) messages.JobEnd {
-	switch {
-	case end.State != messages.JobRunning:
-	case summary.Broken != "":
-		end = messages.JobEnd{State: messages.JobFailed, Broken: true, Reason: summary.Broken}
-	case summary.Failed > 0:
-		end.State = messages.JobFailed
-	default:
-		end.State = messages.JobSucceeded
-	}
-	return end
-}
-
-// keepToOutputLimit fails the tasks whose output the job has no room for: cut output is no success.
-func keepToOutputLimit(job *store.Job, results []messages.TaskResult) {
-	room := job.OutputRoom()
-	for i := range results {
-		o := &results[i].Outcome
-		size := o.Stdout.Len() + o.Stderr.Len()
-		for k := range o.Files {
-			size += o.Files[k].Data.Len()
-		}
-		if size <= room {
-			room -= size
+		if !wrote {
 			continue
 		}
-		job.DropBlobs(o)
-		o.Stdout, o.Stderr, o.Files = nil, nil, nil
-		if !results[i].Superseded {
-			o.Cause, o.ExitCode, o.Error = messages.OutputTooLong, messages.NoExitCode, messages.JobOutputFull
-		}
-	}
-}
-
-// insist repeats a write until it works, and keeps launches paused meanwhile.
-func (j *Journal) insist(write func() error) bool {
-	for {
-		err := write()
-		if err == nil || errors.Is(err, store.ErrEnded) || errors.Is(err, store.ErrRemoved) {
-			return true
-		}
-		j.Stall(err)
-		j.endCancelled()
-		select {
-		case <-time.After(retryInterval):
-		case <-j.ctx.Done():
-			return false
-		}
-	}
-}
-
-// endCancelled lets cancellations overtake results that cannot be written, since removing the
-// job may be the only way to make room. Tasks whose results are overtaken count as cancelled.
-func (j *Journal) endCancelled() {
-	ends := map[*store.Job]*messages.JobEnd{}
-	j.mu.Lock()
-	for run, f := range j.feeds {
-		if f.cancelled != nil && f.job.Run() == run {
-			ends[f.job] = f.cancelled
-		}
-	}
-	j.mu.Unlock()
-	for job, end := range ends {
-		_ = job.End(*end) // if this fails too, the end is written in its turn
-	}
-}
-
-// Stall pauses launches for a moment, because a write has failed.
-func (j *Journal) Stall(cause error) {
-	if !errors.Is(cause, store.ErrFull) {
-		cause = fmt.Errorf("the driver cannot write its state: %w", cause)
-	}
-	j.post(commit.Stalled{Reason: cause.Error()})
-}
-
-// roomLoop pauses launches at the store's size limit, which still lets small results through.
-func (j *Journal) roomLoop() {
-	ticker := time.NewTicker(retryInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			if j.store.Room() == 0 {
-				j.Stall(fmt.Errorf("%w: it has reached --max-state-size; remove finished jobs with `muster rm`", store.ErrFull))
-			}
-		case <-j.ctx.Done():
-			return
+		j.mu.Lock()
+		j.written = queues.Written()
+		j.mu.Unlock()
+		if wake(j.dirty); urgent {
+			wake(j.urgent)
 		}
 	}
 }
@@ -233,13 +132,47 @@ func (j *Journal) syncLoop() {
 		}
 		select {
 		case <-time.After(syncInterval):
+		case <-j.urgent:
 		case <-j.ctx.Done():
 			return
 		}
-		serial, began := j.written.Load(), time.Now()
-		if j.insist(j.store.Sync) {
-			j.post(commit.Synced{Serial: serial, Took: time.Since(began)})
+		j.mu.Lock()
+		synced, began := j.written, time.Now()
+		j.mu.Unlock()
+		err := syncPauses.While(j.ctx, func(error) bool { return true }, func() error {
+			err := j.store.Sync()
+			j.setStall(&j.unsyncable, err)
+			return err
+		})
+		if err == nil {
+			synced.Took = time.Since(began)
+			j.post(synced)
 			j.store.Prepare()
+		}
+	}
+}
+
+// setStall sets one of the reasons for which the whole store stalls, and tells the control of a change.
+func (j *Journal) setStall(reason *string, cause error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if text := complaint(cause); text != *reason {
+		*reason = text
+		j.post(control.StoreStalled{Reason: cmp.Or(j.unsyncable, j.full)})
+	}
+}
+
+func (j *Journal) expiryLoop() {
+	ticker := time.NewTicker(expiryInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case now := <-ticker.C:
+			if expired := Expired(j.store, now); len(expired.Jobs) > 0 {
+				j.post(expired)
+			}
+		case <-j.ctx.Done():
+			return
 		}
 	}
 }

@@ -3,10 +3,10 @@ package service
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 
+	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/rpc"
@@ -16,10 +16,15 @@ import (
 type putStream = rpc.ServerStream[messages.BlobChunk, messages.BlobReply]
 
 // putBlob first says whether it has the blob, and if not, says so again once it does.
-func (s *Service) putBlob(_ context.Context, stream putStream, header *messages.BlobChunk, job *store.Job) error {
-	err := s.receiveBlob(job, header, stream)
-	if errors.Is(err, store.ErrFull) {
-		s.Backend.Stall(err)
+func (s *Service) putBlob(ctx context.Context, stream putStream, header *messages.BlobChunk, job *store.Job) error {
+	// Executors name a job by its id and send output; submitters name it by its key and send input.
+	upload := control.Upload{Output: header.Job.ID != 0, Bytes: header.Length, Paced: header.Paced}
+	if !upload.Output && readsBlocks(job.Spec()) && !store.IsShared(header.Name) {
+		upload.Blocks = 1
+	}
+	err := s.receiveBlob(ctx, job, header.Name, upload, stream)
+	if errors.Is(err, store.ErrFull) { // others have taken the room meanwhile
+		s.Tell(control.OutOfRoom{Job: idOf(job), Output: upload.Output, Reason: err.Error()})
 		return rpc.Errorf(rpc.ErrUnavailable, "%v", err)
 	} else if err != nil {
 		return coded(err)
@@ -27,24 +32,28 @@ func (s *Service) putBlob(_ context.Context, stream putStream, header *messages.
 	return stream.Send(&messages.BlobReply{Stored: true})
 }
 
-func (s *Service) receiveBlob(job *store.Job, header *messages.BlobChunk, stream putStream) error {
-	if held, err := job.LinkBlob(header.Name); held || err != nil {
+func (s *Service) receiveBlob(ctx context.Context, job *store.Job, name string, upload control.Upload, stream putStream) error {
+	if held, err := job.LinkBlob(name); held || err != nil {
 		return err
 	}
-	// Executors name a job by its id and send output; submitters name it by its key and send input.
-	if header.Job.ID != 0 && header.Length > job.OutputRoom() {
-		return rpc.Errorf(rpc.ErrRefused, "%s", messages.JobOutputFull)
-	}
-	if header.Length > s.Store.SizeLimit() { // waiting for room would pause the cluster for ever
-		return rpc.Errorf(rpc.ErrRefused, "more was sent at once than the driver may keep in all (--max-state-size); use files on a shared disk instead")
-	}
-	if header.Length > s.Store.Room() {
-		return fmt.Errorf("%w: %d more bytes would pass --max-state-size; remove finished jobs with `muster rm`", store.ErrFull, header.Length)
+	if err := s.admit(ctx, job, upload); err != nil {
+		return err
 	}
 	if err := stream.Send(&messages.BlobReply{}); err != nil {
 		return err
 	}
-	return job.PutBlob(header.Name, &blobReader{stream: stream, left: header.Length})
+	return job.PutBlob(name, &blobReader{stream: stream, left: upload.Bytes})
+}
+
+// admit tells the control how much room there is for an upload, and waits for its leave.
+func (s *Service) admit(ctx context.Context, job *store.Job, upload control.Upload) error {
+	room := job.Room()
+	upload.Job, upload.Room, upload.Capacity, upload.NoRoom = idOf(job), room.Bytes, room.Capacity, room.Check(upload.Bytes)
+	_, err := Request(ctx, s, func(caller control.Caller) control.Upload {
+		upload.Caller = caller
+		return upload
+	})
+	return err
 }
 
 // blobReader reads exactly the length that was announced.
@@ -86,7 +95,7 @@ func (s *Service) getBlob(_ context.Context, stream getStream, header *messages.
 	for offset := header.Offset; offset < uint64(blob.Size()); offset += api.ChunkBytes {
 		piece := make([]byte, min(api.ChunkBytes, uint64(blob.Size())-offset))
 		if n, err := blob.ReadAt(piece, int64(offset)); n < len(piece) {
-			return err
+			return coded(err)
 		}
 		if err := stream.Send(&messages.BlobChunk{Data: piece}); err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/export"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/internal/api"
@@ -17,7 +18,7 @@ type exportStream = rpc.ServerStream[messages.ExportRequest, messages.BlobChunk]
 
 // Export writes a job's history in one of the formats of package export.
 func (s *Service) Export(ctx context.Context, to io.Writer, job *store.Job, format string) error {
-	executors, err := s.Backend.Executors(ctx)
+	executors, err := Ask(ctx, s, (*control.Control).Executors)
 	if err != nil {
 		return err
 	}

@@ -3,10 +3,7 @@ package service
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/store"
@@ -34,9 +31,12 @@ func (s *Service) results(ctx context.Context, stream resultsStream, request *me
 		defer follower.close()
 		next = follower.next
 	}
-	var pace pace
+	var batching replyBatching
 	for {
 		reply, done, err := next()
+		if err == nil && done && request.Stopped && len(reply.Results) == 0 {
+			reply.Results, err = stoppedAttempt(job, request)
+		}
 		if err != nil {
 			return coded(err)
 		}
@@ -46,8 +46,27 @@ func (s *Service) results(ctx context.Context, stream resultsStream, request *me
 		if _, err := stream.Recv(); err != nil || done {
 			return err
 		}
-		pace.gather(reply)
+		batching.gather(reply)
 	}
+}
+
+// stoppedAttempt returns the attempt that the job's end has stopped, if the request is for one task
+// and that has no result.
+func stoppedAttempt(job *store.Job, request *messages.ResultsRequest) ([]messages.TaskResult, error) {
+	if summary := job.Summary(); summary.End == nil || request.FailedOnly || request.Until == 0 || request.Until > summary.Tasks {
+		return nil, nil
+	}
+	found, err := job.Task(request.Until - 1)
+	if errors.Is(err, store.ErrNoTask) { // a local run has let go of it
+		return nil, nil
+	} else if err != nil || found.Result != nil || len(found.Attempts) == 0 {
+		return nil, err
+	}
+	last := found.Attempts[len(found.Attempts)-1:]
+	if last[0].Input = found.Input; last[0].Outcome.Cause.Counts() {
+		return nil, nil
+	}
+	return last, nil
 }
 
 const (
@@ -58,14 +77,14 @@ const (
 	gatherAfter = 16
 )
 
-// pace lets results gather while they trickle in fast, since each reply wakes two processes.
+// replyBatching lets results gather while they trickle in fast, since each reply wakes two processes.
 // A small job, and a result that comes alone, never wait.
-type pace struct {
+type replyBatching struct {
 	last  time.Time
 	small int
 }
 
-func (p *pace) gather(reply *messages.ResultsReply) {
+func (p *replyBatching) gather(reply *messages.ResultsReply) {
 	bytes := uint64(0)
 	for i := 0; i < len(reply.Results) && i < worthyResults; i++ {
 		bytes += reply.Results[i].Outcome.Stdout.Len() + reply.Results[i].Outcome.Stderr.Len()
@@ -87,130 +106,4 @@ func selectResults(request *messages.ResultsRequest, batch readBatch) (reply *me
 		})
 	}
 	return &messages.ResultsReply{Results: batch.Results, Cursor: batch.Cursor, End: batch.End}, done, batch.err
-}
-
-const (
-	// liveBacklog is how many pieces of live output may wait for one client.
-	liveBacklog = 64
-	// livePatience is how long a client that has fallen behind holds up an executor's live output.
-	livePatience = time.Second
-)
-
-// follower waits for results and for live output at once.
-type follower struct {
-	request *messages.ResultsRequest
-	read    func() readBatch
-	pieces  chan *messages.LiveOutput
-	// reading is not nil while a read is under way.
-	reading chan readBatch
-	cursor  uint64
-	release func()
-	// lagging is set from a piece that was dropped until one is taken, and spares the wait for the others.
-	lagging atomic.Bool
-}
-
-func (s *Service) follow(ctx context.Context, job *store.Job, reader *store.Reader, request *messages.ResultsRequest) *follower {
-	ctx, cancel := context.WithCancel(ctx)
-	f := &follower{request: request, pieces: make(chan *messages.LiveOutput, liveBacklog), cursor: request.Cursor}
-	f.read = func() readBatch {
-		batch, err := reader.Next(ctx, request.Follow)
-		return readBatch{batch, err}
-	}
-	run := job.Run()
-	s.watchers.add(job.ID(), f)
-	s.Backend.Watch(run, 1)
-	f.release = func() {
-		cancel()
-		s.Backend.Watch(run, -1)
-		s.watchers.remove(job.ID(), f)
-	}
-	return f
-}
-
-func (f *follower) next() (*messages.ResultsReply, bool, error) {
-	if f.reading == nil {
-		reading := make(chan readBatch, 1)
-		go func() { reading <- f.read() }()
-		f.reading = reading
-	}
-	select {
-	case batch := <-f.reading:
-		f.reading, f.cursor = nil, batch.Cursor
-		return selectResults(f.request, batch)
-	case piece := <-f.pieces:
-		reply := &messages.ResultsReply{Cursor: f.cursor, Live: []messages.LiveOutput{*piece}}
-		for range len(f.pieces) {
-			reply.Live = append(reply.Live, *<-f.pieces)
-		}
-		return reply, false, nil
-	}
-}
-
-func (f *follower) offer(piece *messages.LiveOutput) {
-	if r := f.request; r.Until != 0 && (piece.Index < r.Cursor || piece.Index >= r.Until) {
-		return
-	}
-	select {
-	case f.pieces <- piece:
-		f.lagging.Store(false)
-		return
-	default:
-	}
-	if !f.lagging.Load() {
-		select {
-		case f.pieces <- piece:
-		case <-time.After(livePatience):
-			f.lagging.Store(true)
-		}
-	}
-}
-
-func (f *follower) close() {
-	if f.release(); f.reading != nil {
-		<-f.reading
-	}
-}
-
-// watchers holds the followers of each job. Its slices are replaced, never changed.
-type watchers struct {
-	mu    sync.Mutex
-	byJob map[uint64][]*follower
-}
-
-func (w *watchers) add(job uint64, f *follower) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.byJob == nil {
-		w.byJob = map[uint64][]*follower{}
-	}
-	w.byJob[job] = append(slices.Clip(w.byJob[job]), f)
-}
-
-func (w *watchers) remove(job uint64, f *follower) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.byJob[job] = slices.DeleteFunc(slices.Clone(w.byJob[job]), func(other *follower) bool { return other == f }); len(w.byJob[job]) == 0 {
-		delete(w.byJob, job)
-	}
-}
-
-func (w *watchers) of(job uint64) []*follower {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.byJob[job]
-}
-
-// live passes an executor's live output on to whoever follows it.
-func (s *Service) live(_ context.Context, stream rpc.ServerStream[messages.LiveOutput, messages.Empty]) error {
-	for {
-		piece, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		for _, f := range s.watchers.of(piece.Job) {
-			f.offer(piece)
-		}
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/messages"
 )
@@ -16,11 +17,11 @@ const runPatience = 20 * time.Millisecond
 // run takes a small job and returns its results in one round trip. It acknowledges nothing: a
 // caller that gets no results submits the job again under the same key.
 func (s *Service) run(ctx context.Context, request *messages.RunRequest) (*messages.ResultsReply, error) {
-	if err := validateCount(&request.Spec, request.Tasks.Next()); err != nil {
+	if err := control.CheckSize(&request.Spec, request.Tasks.Next()); err != nil {
 		return nil, err
 	}
 	whole := &messages.SubmitRequest{Spec: &request.Spec, Tasks: &request.Tasks, Seal: true}
-	job, err := s.create(whole, func(job *store.Job) error { return addInput(ctx, job, whole) })
+	job, err := s.create(ctx, whole, false)
 	if err != nil {
 		return nil, coded(err)
 	}

@@ -1,12 +1,11 @@
-// Package service answers clients and executors beside the DriverActor. It does all the waiting
-// on disks and networks that their calls need.
+// Package service answers the calls of clients and executors beside the DriverActor. It turns them
+// into events for the control, which decides, and streams bulk data to and from the store, which
+// stays out of the actor's mailbox that way. It does all the waiting that the calls need.
 package service
 
 import (
 	"context"
 	"errors"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -14,70 +13,35 @@ import (
 
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/retry"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/messages"
 )
 
-// expiryInterval is the time between searches for jobs that have expired.
-const expiryInterval = 5 * time.Second
-
-// Backend is the DriverActor as the service sees it. Jobs are named by their store.Job.Run.
-type Backend interface {
-	// Open starts scheduling a job's current run.
-	Open(*store.Job)
-	Cancel(run uint64, reason string, kill bool)
-	// Watch changes the number of clients that follow the output of running tasks.
-	Watch(run uint64, change int)
-	// Stall pauses launches for a moment, because a write has failed.
-	Stall(cause error)
-	// Reach dials an executor back.
-	Reach(ctx context.Context, address string) error
-
-	// Misfit says why no executor could run a job with so many tasks, or is empty.
-	Misfit(ctx context.Context, run uint64, tasks int) (string, error)
-	Running(ctx context.Context, runs []uint64) ([]uint64, error)
-	RunningTasks(ctx context.Context, run uint64) ([]RunningTask, error)
-	Why(ctx context.Context, run uint64) ([]messages.WaitReason, error)
-	Executors(ctx context.Context) ([]messages.ExecutorStatus, error)
-	Pools(ctx context.Context) ([]messages.PoolStatus, error)
-	Drain(ctx context.Context, idOrHost string) ([]messages.ExecutorStatus, error)
-}
-
-// RunningTask is an attempt that has started and not ended.
-type RunningTask struct {
-	Index                    uint64
-	Input                    []byte
-	Attempt                  int32
-	Host, Executor, Locality string
-	Speculative              bool
-	Elapsed                  time.Duration
-}
-
 // Config is what a Service needs.
 type Config struct {
-	Store   *store.Store
-	Backend Backend
-	// AbandonAfter is how long a job waits for the rest of its input once its submitter has gone.
-	AbandonAfter time.Duration
-	Log          zerolog.Logger
+	Store *store.Store
+	// Tell sends the DriverActor an event of package control, or a Question. It keeps the order of calls.
+	Tell func(event any)
+	// Reach dials an executor back.
+	Reach func(ctx context.Context, address string) error
+	Log   zerolog.Logger
 }
 
 // Service serves the calls of package api.
 type Service struct {
 	Config
-	mux    rpc.Mux
-	closed chan struct{}
-	// changing orders the calls that open or remove a job.
-	changing   sync.Mutex
-	submitters submitters
-	watchers   watchers
+	mux rpc.Mux
+	// creating is held from the making of a job until the control has been told of it, so that no
+	// other submitter's event for the job can come first.
+	creating sync.Mutex
+	watchers watchers
 }
 
-// New returns a service that holds back changes until Start.
+// New returns a service that is ready to serve.
 func New(cfg Config) *Service {
-	s := &Service{Config: cfg, closed: make(chan struct{})}
+	s := &Service{Config: cfg}
 	s.mux.Log = cfg.Log
-	s.changing.Lock()
 	rpc.HandleUnary(&s.mux, api.Hello, s.hello)
 	rpc.HandleStream(&s.mux, api.Submit, s.submit)
 	rpc.HandleLine(&s.mux, api.Run, s.run)
@@ -121,74 +85,15 @@ func handleJob[Req, Resp any](s *Service, method rpc.Method[Req, Resp], ref func
 // Mux holds the handlers.
 func (s *Service) Mux() *rpc.Mux { return &s.mux }
 
-// Start is called once the backend has the store's unfinished jobs.
-func (s *Service) Start() {
-	for _, job := range s.Store.Unfinished() {
-		s.attend(job)()
-	}
-	s.changing.Unlock()
-	go s.expire()
-}
-
-// Close stops the service's timers.
-func (s *Service) Close() {
-	close(s.closed)
-	s.submitters.stop()
-}
-
-func (s *Service) expire() {
-	ticker := time.NewTicker(expiryInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case now := <-ticker.C:
-			s.Store.Expire(now)
-		case <-s.closed:
-			return
-		}
-	}
-}
-
-func (s *Service) hello(ctx context.Context, request *messages.HelloRequest) (*messages.Empty, error) {
+func (s *Service) hello(ctx context.Context, request *messages.HelloRequest) (*messages.HelloReply, error) {
 	if request.DialBack != "" {
-		if err := s.Backend.Reach(ctx, request.DialBack); err != nil {
+		if err := s.Reach(ctx, request.DialBack); errors.Is(err, rpc.ErrUnavailable) {
+			return nil, err
+		} else if err != nil {
 			return nil, rpc.Errorf(rpc.ErrRefused, "%v", err)
 		}
 	}
-	return new(messages.Empty), nil
-}
-
-// maxNamedIDs bounds the ids that the refusal of an ambiguous name lists.
-const maxNamedIDs = 10
-
-// Find resolves a reference to a job.
-func (s *Service) Find(ref *messages.JobRef) (*store.Job, error) {
-	var job *store.Job
-	id, notNumber := strconv.ParseUint(ref.Text, 10, 64)
-	switch {
-	case ref.Key != "":
-		if job = s.Store.JobByKey(ref.Key); job == nil {
-			return nil, rpc.Errorf(rpc.ErrNotFound, "the driver no longer has this job: it was removed, or the driver has another state folder")
-		}
-		return job, nil
-	case ref.ID != 0 || notNumber == nil:
-		if job = s.Store.Job(max(id, ref.ID)); job == nil {
-			return nil, rpc.Errorf(rpc.ErrNotFound, "there is no job %d; `muster status` lists the jobs", max(id, ref.ID))
-		}
-		return job, nil
-	}
-	named := s.Store.JobsNamed(ref.Text)
-	switch {
-	case len(named) == 0 || ref.Text == "":
-		return nil, rpc.Errorf(rpc.ErrNotFound, "there is no job named %q; `muster status` lists the jobs", ref.Text)
-	case len(named) == 1:
-		return named[0], nil
-	}
-	var ids []string
-	for _, job := range named[max(0, len(named)-maxNamedIDs):] {
-		ids = append(ids, strconv.FormatUint(job.ID(), 10))
-	}
-	return nil, rpc.Errorf(rpc.ErrRefused, "the name %q is ambiguous: %d jobs have it; use an id, such as %s", ref.Text, len(named), strings.Join(ids, ", "))
+	return new(messages.HelloReply), nil
 }
 
 // coded gives an error of the store the code that tells a caller what to do.
@@ -196,6 +101,8 @@ func coded(err error) error {
 	switch {
 	case errors.Is(err, store.ErrClosed):
 		return rpc.Errorf(rpc.ErrUnavailable, "the driver is stopping")
+	case store.Passing(err):
+		return rpc.Errorf(rpc.ErrUnavailable, "the driver cannot use its state just now: %v", err)
 	case errors.Is(err, store.ErrRemoved), errors.Is(err, store.ErrNoBlob), errors.Is(err, store.ErrNoTask):
 		return rpc.Errorf(rpc.ErrNotFound, "%v", err)
 	case errors.Is(err, store.ErrFull), errors.Is(err, store.ErrRunning), errors.Is(err, store.ErrEnded):
@@ -204,21 +111,16 @@ func coded(err error) error {
 	return err
 }
 
-// roomInterval is the time between tries of a write to a full store.
-const roomInterval = 100 * time.Millisecond
+func invalid(format string, args ...any) error { return rpc.Errorf(rpc.ErrInvalid, format, args...) }
 
-// whenRoom repeats a write while the store is full.
-func (s *Service) whenRoom(ctx context.Context, write func() error) error {
-	for {
-		err := write()
-		if !errors.Is(err, store.ErrFull) {
-			return err
-		}
-		s.Backend.Stall(err)
-		select {
-		case <-time.After(roomInterval):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
+var storePauses = retry.Pauses{First: 10 * time.Millisecond, Longest: 100 * time.Millisecond}
+
+// mustWait reports whether a write may succeed later, once there is room or a shortage has passed.
+func mustWait(err error) bool {
+	return errors.Is(err, store.ErrFull) || store.Passing(err) || errors.Is(err, rpc.ErrUnavailable)
+}
+
+// sync returns once all that was written so far is on disk.
+func (s *Service) sync(ctx context.Context) error {
+	return storePauses.While(ctx, mustWait, s.Store.Sync)
 }

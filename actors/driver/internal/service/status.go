@@ -3,10 +3,10 @@ package service
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/scheduler"
@@ -26,10 +26,6 @@ func pageSize(asked int32) int {
 	return min(int(asked), maxPage)
 }
 
-var endStates = map[messages.JobState]string{
-	messages.JobSucceeded: messages.StateSucceeded, messages.JobFailed: messages.StateFailed, messages.JobCancelled: messages.StateCancelled,
-}
-
 func needs(s *messages.Scheduling) messages.TaskNeeds {
 	return messages.TaskNeeds{
 		CPUs: max(s.CPUs, 1), Memory: s.Memory, GPUs: s.GPUs, Resources: messages.Amounts(s.Resources),
@@ -37,7 +33,7 @@ func needs(s *messages.Scheduling) messages.TaskNeeds {
 	}
 }
 
-func jobStatus(job *store.Job, summary store.Summary, running uint64) messages.JobStatus {
+func jobStatus(job *store.Job, summary store.Summary, activity control.Activity) messages.JobStatus {
 	spec := job.Spec()
 	s := messages.JobStatus{
 		ID: job.ID(), Name: spec.Name, Tasks: summary.Tasks, Succeeded: summary.Succeeded, Failed: summary.Failed, Sealed: summary.Sealed,
@@ -52,11 +48,11 @@ func jobStatus(job *store.Job, summary store.Summary, running uint64) messages.J
 	}
 	left := s.Tasks - s.Succeeded - s.Failed
 	if end := summary.End; end != nil {
-		s.State, s.Cancelled, s.Ended = endStates[end.State], left, &summary.Ended
+		s.State, s.Cancelled, s.Ended, s.Stopping = control.StateName(end.State), left, &summary.Ended, activity.Running
 		s.Reason, s.Halted, s.HaltExitCode, s.Broken = end.Reason, end.Halted, end.HaltExitCode, end.Broken
 		return s
 	}
-	s.Running = min(running, left)
+	s.Running, s.Blocked = min(activity.Running, left), activity.Blocked
 	if s.State, s.Waiting = messages.StateRunning, left-s.Running; s.Waiting == s.Tasks {
 		s.State = messages.StateWaiting
 	}
@@ -66,21 +62,28 @@ func jobStatus(job *store.Job, summary store.Summary, running uint64) messages.J
 func (s *Service) statuses(ctx context.Context, jobs []*store.Job) ([]messages.JobStatus, error) {
 	runs := make([]uint64, len(jobs))
 	for i, job := range jobs {
+		if err := readable(job); err != nil {
+			return nil, err
+		}
 		runs[i] = job.Run()
 	}
-	running, err := s.Backend.Running(ctx, runs)
+	activities, err := Ask(ctx, s, func(c *control.Control) []control.Activity { return c.Activities(runs) })
 	if err != nil {
 		return nil, err
 	}
 	statuses := make([]messages.JobStatus, len(jobs))
 	for i, job := range jobs {
-		statuses[i] = jobStatus(job, job.Summary(), running[i])
-		if statuses[i].Ended != nil {
-			statuses[i].Stopping = running[i]
-		}
-		statuses[i].Blocked = statuses[i].Ended == nil && s.dependencyText(statuses[i].After) != ""
+		statuses[i] = jobStatus(job, job.Summary(), activities[i])
 	}
 	return statuses, nil
+}
+
+func (s *Service) status(ctx context.Context, job *store.Job) (*messages.JobStatus, error) {
+	statuses, err := s.statuses(ctx, []*store.Job{job})
+	if err != nil {
+		return nil, err
+	}
+	return &statuses[0], nil
 }
 
 // Job says where a job stands.
@@ -89,11 +92,21 @@ func (s *Service) Job(ctx context.Context, ref *messages.JobRef) (*messages.JobS
 	if err != nil {
 		return nil, err
 	}
-	statuses, err := s.statuses(ctx, []*store.Job{job})
+	return s.status(ctx, job)
+}
+
+// wait returns a job's status once the job has ended and that is on disk.
+func (s *Service) wait(ctx context.Context, ref *messages.JobRef) (*messages.JobStatus, error) {
+	job, err := s.Find(ref)
 	if err != nil {
 		return nil, err
 	}
-	return &statuses[0], nil
+	var ended store.Summary
+	if err := job.Wait(ctx, func(now store.Summary) bool { ended = now; return now.End != nil }); err != nil {
+		return nil, coded(err)
+	}
+	status := jobStatus(job, ended, control.Activity{})
+	return &status, coded(s.sync(ctx))
 }
 
 // Jobs lists a page of jobs, without their failures.
@@ -119,65 +132,25 @@ func (s *Service) Why(ctx context.Context, ref *messages.JobRef) (*messages.WhyR
 	if err != nil {
 		return nil, err
 	}
-	status, err := s.Job(ctx, &messages.JobRef{ID: job.ID()})
-	if err != nil || status.Ended != nil {
-		return &messages.WhyReply{}, err
-	}
-	if text := s.dependencyText(status.After); text != "" {
-		return &messages.WhyReply{Reasons: []messages.WaitReason{{Rule: "after", Tasks: status.Waiting, Text: text}}}, nil
-	}
-	reasons, err := s.Backend.Why(ctx, job.Run())
-	if err == nil && len(reasons) == 0 && status.Waiting > 0 { // no task may be loaded yet
-		var misfit string
-		if misfit, err = s.Backend.Misfit(ctx, job.Run(), 1); misfit != "" {
-			reasons = append(reasons, messages.WaitReason{Rule: string(scheduler.RuleTooLarge), Tasks: status.Waiting, Text: misfit})
-		}
-	}
-	unexplained := status.Waiting
-	for _, reason := range reasons {
-		unexplained -= min(reason.Tasks, unexplained)
-	}
-	if at := slices.IndexFunc(reasons, holdsWholeJob); at >= 0 {
-		reasons[at].Tasks += unexplained
-	} else if unexplained > 0 {
-		text := fmt.Sprintf("later tasks (%d) wait their turn: the driver schedules a window of each job at a time", unexplained)
-		reasons = append(reasons, messages.WaitReason{Rule: "window", Tasks: unexplained, Text: text})
-	}
-	if !status.Sealed {
-		text := "the rest of the job's input has not arrived yet"
-		if !s.submitters.attended(job.ID()) {
-			text = fmt.Sprintf("the submitter has gone before sending all input; the job fails unless it is back within %v", s.AbandonAfter)
-		}
-		reasons = append(reasons, messages.WaitReason{Rule: "input", Text: text})
+	reasons, err := Ask(ctx, s, func(c *control.Control) []messages.WaitReason { return c.Why(idOf(job)) })
+	if job.Summary().End != nil {
+		reasons = nil
 	}
 	return &messages.WhyReply{Reasons: reasons}, err
 }
 
-// holdsWholeJob reports whether a reason is also that of the tasks which are not loaded.
-func holdsWholeJob(reason messages.WaitReason) bool {
-	return reason.Rule == "store" || reason.Rule == "restart" || reason.Rule == "halt"
-}
-
-func (s *Service) dependencyText(id uint64) string {
-	before := s.Store.Job(id)
-	if before == nil {
-		return ""
-	}
-	switch end := before.Summary().End; {
-	case end == nil:
-		return fmt.Sprintf("waiting for job %d to succeed", id)
-	case end.State != messages.JobSucceeded:
-		return fmt.Sprintf("job %d must succeed first, but its state is %s; `muster retry %d` runs it again", id, endStates[end.State], id)
-	}
-	return ""
+// RunningTasks lists a job's attempts that have started and not ended.
+func (s *Service) RunningTasks(ctx context.Context, job *store.Job) ([]control.RunningTask, error) {
+	run := job.Run()
+	return Ask(ctx, s, func(c *control.Control) []control.RunningTask { return c.RunningTasks(run) })
 }
 
 func (s *Service) executors(ctx context.Context, _ *messages.Empty) (*messages.ExecutorsReply, error) {
-	executors, err := s.Backend.Executors(ctx)
+	executors, err := Ask(ctx, s, (*control.Control).Executors)
 	return &messages.ExecutorsReply{Executors: executors}, err
 }
 
 func (s *Service) pools(ctx context.Context, _ *messages.Empty) (*messages.PoolsReply, error) {
-	pools, err := s.Backend.Pools(ctx)
+	pools, err := Ask(ctx, s, (*control.Control).Pools)
 	return &messages.PoolsReply{Pools: pools}, err
 }

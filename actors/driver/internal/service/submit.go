@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
+	"github.com/muster/muster/actors/driver/internal/control"
+	"github.com/muster/muster/actors/driver/internal/journal"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/messages"
@@ -38,11 +39,11 @@ func (s *Service) submit(ctx context.Context, stream submitStream) error {
 	if err != nil {
 		return err
 	}
-	job, err := s.create(first, nil)
+	job, err := s.create(ctx, first, true)
 	if err != nil {
 		return coded(err)
 	}
-	defer s.attend(job)()
+	defer s.Tell(control.SubmitterLeft{Job: idOf(job)})
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	progress := inputProgress{added: make(chan struct{}, 1), stalled: make(chan error, 1)}
@@ -58,37 +59,42 @@ func (s *Service) submit(ctx context.Context, stream submitStream) error {
 	return coded(err)
 }
 
-// create finds a request's job, or makes it. fill, if not nil, gives a new job its input before
-// the scheduler hears of it, which can then take both in one step.
-func (s *Service) create(request *messages.SubmitRequest, fill func(*store.Job) error) (*store.Job, error) {
+// create finds a request's job, or makes it. With attended, the caller counts as the job's
+// submitter until it sends SubmitterLeft.
+func (s *Service) create(ctx context.Context, request *messages.SubmitRequest, attended bool) (*store.Job, error) {
 	spec := request.Spec
 	if spec == nil {
 		return nil, invalid("a submission must begin with the job's spec")
 	}
-	if err := validate(spec); err != nil {
+	if err := control.CheckSpec(spec); err != nil {
 		return nil, err
 	}
-	s.changing.Lock()
-	defer s.changing.Unlock()
+	s.creating.Lock()
+	defer s.creating.Unlock()
 	if request.Resume || s.Store.JobByKey(spec.Key) != nil {
-		return s.rejoin(spec)
+		job, err := s.rejoin(spec)
+		if err == nil && attended {
+			s.Tell(control.SubmitterJoined{Job: idOf(job)})
+		}
+		return job, err
 	}
 	if spec.After != 0 {
-		if _, err := s.Find(&messages.JobRef{ID: spec.After}); err != nil {
+		if _, err := s.Find(&messages.JobRef{ID: spec.After, Submitted: request.AfterSubmitted}); err != nil {
 			return nil, err
 		}
 	}
-	job, created, err := s.Store.Create(*spec)
-	if !created {
-		return job, err
+	job, _, err := s.Store.Create(*spec)
+	if err != nil {
+		return nil, err
 	}
-	if fill != nil {
-		if err = fill(job); err != nil {
-			s.attend(job)() // starts the wait for a submitter
-		}
+	// The control takes a job and its first tasks in one step. Blocks need its leave, so they come later.
+	if !readsBlocks(spec) {
+		_ = s.addInput(ctx, job, request) // if this fails, it is done again and the error shows then
 	}
-	s.Backend.Open(job)
-	return job, err
+	opened := journal.Open(s.Store, job, control.Submitted, s.Tell)
+	opened.Attended = attended
+	s.Tell(opened)
+	return job, nil
 }
 
 // rejoin finds the job that has a spec's key, unless it runs another command, whose results would
@@ -106,13 +112,15 @@ func (s *Service) rejoin(spec *messages.JobSpec) (*store.Job, error) {
 
 func (s *Service) receiveInput(ctx context.Context, request *messages.SubmitRequest, stream submitStream, job *store.Job, progress inputProgress) error {
 	for {
-		err := s.whenRoom(ctx, func() error {
-			err := addInput(ctx, job, request)
+		err := storePauses.While(ctx, mustWait, func() error {
+			err := s.addInput(ctx, job, request)
 			if errors.Is(err, store.ErrFull) {
+				s.Tell(control.OutOfRoom{Job: idOf(job), Reason: err.Error()})
 				offer(progress.stalled, err)
 			}
 			return err
 		})
+		s.Tell(journal.InputOf(job))
 		offer(progress.added, struct{}{})
 		if errors.Is(err, store.ErrEnded) || err == nil && request.Seal {
 			return nil
@@ -126,15 +134,23 @@ func (s *Service) receiveInput(ctx context.Context, request *messages.SubmitRequ
 }
 
 // addInput may be repeated.
-func addInput(ctx context.Context, job *store.Job, request *messages.SubmitRequest) error {
+func (s *Service) addInput(ctx context.Context, job *store.Job, request *messages.SubmitRequest) (err error) {
+	chunk := request.Tasks
+	if chunk != nil {
+		if err := control.CheckSize(job.Spec(), chunk.Next()); err != nil {
+			return errors.Join(err, job.Seal(err.Error()))
+		}
+	}
 	if job.Summary().Sealed {
 		return nil // a repeat; the acknowledgement says whether the job is whole
 	}
-	if request.Tasks != nil {
-		if err := validateCount(job.Spec(), request.Tasks.Next()); err != nil {
-			return errors.Join(err, job.Seal(err.Error()))
+	if chunk != nil {
+		if readsBlocks(job.Spec()) {
+			if chunk, err = s.spillBlocks(ctx, job, chunk); err != nil {
+				return err
+			}
 		}
-		if err := job.AppendTasks(ctx, request.Tasks); err != nil {
+		if err := job.AppendTasks(ctx, chunk); err != nil {
 			return err
 		}
 	}
@@ -144,8 +160,12 @@ func addInput(ctx context.Context, job *store.Job, request *messages.SubmitReque
 	return job.Seal(request.Broken)
 }
 
+func (s *Service) misfit(ctx context.Context, job *store.Job) (string, error) {
+	return Ask(ctx, s, func(c *control.Control) string { return c.Misfit(idOf(job)) })
+}
+
 func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, job *store.Job, progress inputProgress, attached bool) error {
-	misfit, err := s.Backend.Misfit(ctx, job.Run(), 1)
+	misfit, err := s.misfit(ctx, job)
 	if err != nil {
 		return err
 	}
@@ -164,12 +184,13 @@ func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, job
 			return ctx.Err()
 		}
 		summary := job.Summary()
-		if err := s.whenRoom(ctx, s.Store.Sync); err != nil {
+		if err := s.sync(ctx); err != nil {
 			return err
 		}
 		reply := &messages.SubmitReply{Job: job.ID(), Synced: summary.Tasks, Durable: true, Done: closed(summary), Broken: summary.Broken}
 		if reply.Done && job.Spec().Scheduling.Gang {
-			if reply.Misfit, err = s.Backend.Misfit(ctx, job.Run(), int(summary.Tasks)); err != nil {
+			s.Tell(journal.InputOf(job)) // the receiver may not have said so yet
+			if reply.Misfit, err = s.misfit(ctx, job); err != nil {
 				return err
 			}
 		}
@@ -185,65 +206,5 @@ func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, job
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-	}
-}
-
-// submitters counts the streams that feed each unsealed job, and times those that have none.
-type submitters struct {
-	mu      sync.Mutex
-	streams map[uint64]int
-	timers  map[uint64]*time.Timer
-	stopped bool
-}
-
-// attend notes that a job has a submitter, until the returned function is called.
-func (s *Service) attend(job *store.Job) (leave func()) {
-	t, id := &s.submitters, job.ID()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.streams == nil {
-		t.streams, t.timers = map[uint64]int{}, map[uint64]*time.Timer{}
-	}
-	t.streams[id]++
-	if timer := t.timers[id]; timer != nil {
-		timer.Stop()
-		delete(t.timers, id)
-	}
-	return func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if t.streams[id]--; t.streams[id] > 0 {
-			return
-		}
-		delete(t.streams, id)
-		if summary := job.Summary(); !summary.Sealed && summary.End == nil && !t.stopped {
-			t.timers[id] = time.AfterFunc(s.AbandonAfter, func() { s.abandon(job) })
-		}
-	}
-}
-
-func (s *Service) abandon(job *store.Job) {
-	if s.submitters.attended(job.ID()) {
-		return
-	}
-	defer s.attend(job)() // if the seal cannot be written, this times it again
-	reason := fmt.Sprintf("its input broke off after %d tasks: the submitter was gone for %v; submit it again", job.Summary().Tasks, s.AbandonAfter)
-	if err := job.Seal(reason); err == nil {
-		s.Log.Warn().Uint64("job", job.ID()).Msg(reason)
-	}
-}
-
-func (t *submitters) attended(id uint64) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.streams[id] > 0
-}
-
-func (t *submitters) stop() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.stopped = true
-	for _, timer := range t.timers {
-		timer.Stop()
 	}
 }

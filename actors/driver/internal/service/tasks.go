@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/messages"
 )
@@ -27,9 +28,9 @@ func (s *Service) Tasks(ctx context.Context, request *messages.TasksRequest) (*m
 	if err != nil {
 		return nil, err
 	}
-	page := taskPage{request: request, ended: hasEnded(job.Summary()), running: map[uint64]RunningTask{}}
+	page := taskPage{request: request, ended: job.Summary().End != nil, running: map[uint64]control.RunningTask{}}
 	if !page.ended {
-		attempts, err := s.Backend.RunningTasks(ctx, job.Run())
+		attempts, err := s.RunningTasks(ctx, job)
 		if err != nil {
 			return nil, err
 		}
@@ -53,7 +54,7 @@ func (s *Service) Tasks(ctx context.Context, request *messages.TasksRequest) (*m
 type taskPage struct {
 	request *messages.TasksRequest
 	ended   bool
-	running map[uint64]RunningTask
+	running map[uint64]control.RunningTask
 	tasks   []messages.TaskInfo
 	bytes   int
 }

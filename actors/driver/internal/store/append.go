@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// tasksRecordBytes is where a record of tasks is cut, so that a Feed can stop close to its bound.
+	// tasksRecordBytes is where a record of tasks is cut, so that reading a few tasks reads little more.
 	tasksRecordBytes = 128 << 10
 	// maxMessage leaves room in a payload for what precedes an input or a result.
 	maxMessage = maxPayload - 2*tasksRecordBytes
@@ -25,6 +25,12 @@ func (j *Job) write(b *batch, allowed allowance) error {
 	if len(b.data) == 0 {
 		return nil
 	}
+	if allowed == withinLimit {
+		// A small job is held to the store's limits alone, by the write itself.
+		if room := j.store.medium.roomFor(j, b.offset); room.large && room.Bytes < uint64(len(b.data)) {
+			return room.Check(uint64(len(b.data)))
+		}
+	}
 	if err := j.log.append(b.offset, b.data, allowed); err != nil {
 		return err
 	}
@@ -32,6 +38,9 @@ func (j *Job) write(b *batch, allowed allowance) error {
 		claimBlobs(j.blobs, rec)
 	}
 	j.publish(b)
+	for rec := range b.records() {
+		freeInput(j.blobs, rec) // only now would a sync that deletes the blob cover the result too
+	}
 	j.readExamples()
 	j.settle()
 	return nil
@@ -44,8 +53,8 @@ func (j *Job) publish(b *batch) {
 		if err := j.state.apply(rec); err != nil {
 			panic(fmt.Sprintf("store: job %d wrote a record that it cannot read: %v", j.id, err))
 		}
-		if j.window != nil {
-			j.window.hold(rec)
+		if j.backlog != nil {
+			j.backlog.hold(rec)
 		}
 	}
 	j.store.medium.changed(j)
@@ -58,7 +67,7 @@ func (j *Job) AppendTasks(ctx context.Context, chunk *messages.TaskChunk) error 
 	if err := chunk.Validate(); err != nil {
 		return err
 	}
-	if err := j.awaitWindow(ctx); err != nil {
+	if err := j.awaitBacklog(ctx); err != nil {
 		return err
 	}
 	j.writing.Lock()
@@ -111,7 +120,15 @@ func (j *Job) Seal(broken string) error {
 
 // AppendResults records attempts in one write, or none of them. A second result for a task is
 // dropped, with its blobs. The slice is not kept.
-func (j *Job) AppendResults(results []messages.TaskResult) error {
+func (j *Job) AppendResults(results []messages.TaskResult) error { return j.appendResults(results, 0) }
+
+// AppendResultsFreeingInputs is AppendResults for tasks that never run again once they have succeeded.
+// The blob that a success names as its input's data is deleted as soon as that success is durable.
+func (j *Job) AppendResultsFreeingInputs(results []messages.TaskResult) error {
+	return j.appendResults(results, flagFreesInput)
+}
+
+func (j *Job) appendResults(results []messages.TaskResult, flags uint64) error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
 	if err := j.running(); err != nil {
@@ -138,13 +155,13 @@ func (j *Job) AppendResults(results []messages.TaskResult) error {
 		if size > smallResult {
 			allowed = withinLimit
 		}
-		b.addResult(result, size)
+		b.addResult(result, size, flags)
 	}
 	if err := j.write(b, allowed); err != nil {
 		return err
 	}
 	for _, outcome := range dropped {
-		j.DropBlobs(outcome)
+		j.DropBlobs(blobNames(outcomeData(outcome)))
 	}
 	return nil
 }
@@ -186,7 +203,7 @@ func (j *Job) writeEnd(end *messages.JobEnd) error {
 	if err := j.running(); err != nil {
 		return err
 	}
-	last := endRecord{Summary: j.Summary(), output: j.state.output, indexOffset: j.writeIndex()}
+	last := endRecord{Summary: j.Summary(), indexOffset: j.writeIndex()}
 	last.End, last.Ended = end, time.Now()
 	b := j.newBatch()
 	defer b.free()
@@ -199,9 +216,9 @@ func (j *Job) writeEnd(end *messages.JobEnd) error {
 }
 
 // Reopen runs an ended job again with a new spec, though under the same name and key. The results
-// of its failed tasks become superseded attempts. It takes a new Feed.
+// of its failed tasks become superseded attempts.
 func (j *Job) Reopen(spec messages.JobSpec) error {
-	if j.window != nil {
+	if j.backlog != nil {
 		return errors.New("a local run does not keep its tasks, so it cannot be retried; run it again")
 	}
 	if err := j.index(); err != nil {

@@ -100,8 +100,7 @@ func BenchmarkTenMillionTasks(b *testing.B) {
 		for b.Loop() {
 			change(func(job *store.Job) {
 				if job.Summary().End == nil {
-					_, err := job.Feed().Next(b.Context())
-					check(b, err)
+					pendingFrom(b, job, store.Cursor{})
 				}
 			})
 		}
@@ -159,8 +158,7 @@ func runOneTask(t testing.TB, s *store.Store, key string) *store.Job {
 	check(t, err)
 	check(t, job.AppendTasks(t.Context(), chunk(0, 1)))
 	check(t, job.Seal(""))
-	_, err = job.Feed().Next(t.Context())
-	check(t, err)
+	pendingFrom(t, job, store.Cursor{})
 	record(t, job, typical(0))
 	check(t, job.End(succeededEnd))
 	equal(t, "results", len(readAll(t, job, true)), 1)
@@ -197,16 +195,15 @@ func BenchmarkMemoryStream(b *testing.B) {
 
 // stream takes the tasks [from, to) all the way through a job.
 func stream(t testing.TB, job *store.Job, from, to uint64) {
-	feed, reader := job.Feed(), job.Results(true, from)
+	cursor, reader := store.Cursor{}, job.Results(true, from)
 	defer reader.Close()
 	var results []messages.TaskResult
 	for ; from < to; from += 500 {
 		check(t, job.AppendTasks(t.Context(), chunk(from, min(to, from+500))))
-		pending, err := feed.Next(t.Context())
-		check(t, err)
-		results = results[:0]
+		pending := pendingFrom(t, job, cursor)
+		cursor, results = pending.Next, results[:0]
 		for _, index := range pending.Indexes {
-			results = append(results, typical(index))
+			results = append(results, typical(uint64(index)))
 		}
 		check(t, job.AppendResults(results))
 		for read := 0; read < len(results); {

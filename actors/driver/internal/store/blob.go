@@ -18,12 +18,13 @@ const (
 	lettersAndDigits  = hexDigits + "ghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 )
 
-// isBlobName and isContentName use no regexp, since compiling one would slow every start of muster.
+// isBlobName and IsShared use no regexp, since compiling one would slow every start of muster.
 func isBlobName(name string) bool {
 	return name != "" && len(name) <= maxBlobName && strings.Contains(lettersAndDigits, name[:1]) && strings.Trim(name, lettersAndDigits+"._-") == ""
 }
 
-func isContentName(name string) bool {
+// IsShared reports whether a blob is named by its content, so that jobs may share it.
+func IsShared(name string) bool {
 	return len(name) == contentNameLength && strings.Trim(name, hexDigits) == ""
 }
 
@@ -35,18 +36,27 @@ type Blob interface {
 }
 
 // A blobSet holds the blobs of one job. A blob is loose from its arrival until a record claims it.
+// Names have passed checkBlobName. Everything is safe for concurrent use.
 type blobSet interface {
+	// put stores all of r or nothing, and does not read r if the set has the blob.
 	put(name string, r io.Reader) error
+	// adopt is put for an unlinked file, which it closes or keeps unless it fails.
 	adopt(name string, file *os.File) error
+	// link reports whether the set has the blob, after taking one that is named by its content from another job.
 	link(name string) (bool, error)
+	// open returns ErrNoBlob if the set has no such blob.
 	open(name string) (Blob, error)
 	// wantsClaims reports whether it is worth decoding tasks for the blobs that they name.
 	wantsClaims() bool
+	// claim keeps a blob for a record that names it.
 	claim(name string)
 	// discard gives up a blob if it is loose.
 	discard(name string)
+	// free gives up a blob although a record has claimed it, unless jobs share it.
+	free(name string)
 	// setEnded refuses new blobs and gives up the loose ones, or takes blobs again.
 	setEnded(ended bool)
+	// close refuses new blobs. Those that are open stay readable.
 	close()
 }
 
@@ -115,11 +125,34 @@ func (j *Job) OpenBlob(name string) (Blob, error) {
 	return blob, j.explain(err)
 }
 
-// DropBlobs gives up the blobs of an attempt that will not be recorded, unless a record names them.
-// The job's end does the same for all such blobs.
-func (j *Job) DropBlobs(outcome *messages.Outcome) {
-	for _, name := range blobNames(outcomeData(outcome)) {
+// DropBlobs gives up blobs that no record will name, such as the output of an attempt that lost to
+// its copy. The job's end does the same for all such blobs.
+func (j *Job) DropBlobs(names []string) {
+	for _, name := range names {
 		j.blobs.discard(name)
+	}
+}
+
+// FreeInputs deletes blobs that tasks name as their data, once all that was written so far is durable.
+func (j *Job) FreeInputs(names []string) {
+	for _, name := range names {
+		if isBlobName(name) {
+			j.blobs.free(name)
+		}
+	}
+}
+
+// freeInput does what a well-formed record's flagFreesInput asks.
+func freeInput(blobs blobSet, rec record) {
+	flags := fields{rest: rec.payload}
+	if rec.kind != kindResult || flags.number()&(flagFreesInput|flagFailed|flagSuperseded) != flagFreesInput {
+		return
+	}
+	var result messages.TaskResult
+	var input messages.TaskInput
+	found, err := decodeResult(rec.payload)
+	if err == nil && result.Unmarshal(found.encoded) == nil && input.Unmarshal(result.Input) == nil && input.Data != nil && isBlobName(input.Data.Blob) {
+		blobs.free(input.Data.Blob)
 	}
 }
 

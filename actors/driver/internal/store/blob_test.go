@@ -110,7 +110,7 @@ func TestBlobsOfLosingAttemptsDoNotPileUp(t *testing.T) {
 		killed := printing(0, putBlob(t, job, "killed", "2"))
 		putBlob(t, job, "orphan", "3")
 		record(t, job, winner, printing(0, putBlob(t, job, "loser", "4")), winner)
-		job.DropBlobs(&killed.Outcome)
+		job.DropBlobs([]string{killed.Outcome.Stdout.Blob})
 
 		present := func() (names []string) {
 			check(t, s.Sync())

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // parallelSyncs is how many logs are synced at once, which lets the file system commit them together.
@@ -127,23 +129,19 @@ func (f *folder) storeSlots(slots map[int]slot) error {
 
 func (f *folder) syncLogs(changes []change) error {
 	errs := make([]error, len(changes))
-	var next atomic.Int64
-	work := func() {
-		for i := int(next.Add(1)) - 1; i < len(changes); i = int(next.Add(1)) - 1 {
-			c := changes[i]
-			var inDoubt extent
-			if f.inDoubt[c.job] {
-				inDoubt = extent{c.synced, c.slot.length}
-			}
-			errs[i] = c.job.log.(*diskLog).sync(inDoubt)
+	var workers errgroup.Group
+	workers.SetLimit(parallelSyncs)
+	for i, c := range changes {
+		var inDoubt extent
+		if f.inDoubt[c.job] {
+			inDoubt = extent{c.synced, c.slot.length}
 		}
+		workers.Go(func() error {
+			errs[i] = c.job.log.(*diskLog).sync(inDoubt)
+			return errs[i]
+		})
 	}
-	var workers sync.WaitGroup
-	for range min(len(changes), parallelSyncs) - 1 {
-		workers.Go(work)
-	}
-	work()
-	workers.Wait()
+	err := workers.Wait()
 	for i, c := range changes {
 		if errs[i] != nil {
 			f.inDoubt[c.job] = true
@@ -151,7 +149,7 @@ func (f *folder) syncLogs(changes []change) error {
 			delete(f.inDoubt, c.job)
 		}
 	}
-	return cmp.Or(errs...)
+	return err
 }
 
 func (f *folder) committed(c change) {

@@ -2,14 +2,11 @@ package store
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 	"sync"
 	"sync/atomic"
-
-	"github.com/docker/go-units"
 )
 
 // The names in a state folder.
@@ -33,6 +30,7 @@ const (
 
 // Disk is the two calls on which durability rests, so that a test can fail them or undo their effect.
 type Disk interface {
+	// WriteAt writes all of data or returns an error, after which a part of it may be in the file.
 	WriteAt(file *os.File, data []byte, offset int64) error
 	// Sync makes a file or a folder durable.
 	Sync(file *os.File) error
@@ -55,7 +53,8 @@ type folder struct {
 	lock    *os.File
 	handles handles
 	// used is the bytes of all logs and blobs.
-	used atomic.Int64
+	used      atomic.Int64
+	diskSpace diskSpace
 
 	// sharing orders changes to the inputs folder, where a file's links count its users.
 	sharing sync.Mutex
@@ -78,17 +77,12 @@ func (f *folder) attach(j *Job) {
 	j.blobs = &diskBlobs{folder: f, job: j, bytes: int64(j.entry.slot.blobBytes)}
 }
 
-func (f *folder) room() uint64 {
-	limit := f.store.options.SizeLimit
-	return limit - min(limit, uint64(max(0, f.used.Load())))
-}
-
 // write counts data against the limit and writes it. If it fails, some of it may be in the file.
 func (f *folder) write(file *os.File, data []byte, offset int64, allowed allowance) error {
 	size, limit := int64(len(data)), f.store.options.SizeLimit
 	if used := f.used.Add(size); allowed == withinLimit && uint64(max(0, used)) > limit {
 		f.used.Add(-size)
-		return fmt.Errorf("%w: %s has reached its limit of %s; raise --max-state-size, or remove ended jobs with muster rm", ErrFull, f.dir, units.BytesSize(float64(limit)))
+		return f.atLimit()
 	}
 	write := func() error { return markFull(f.disk.WriteAt(file, data, offset)) }
 	var err error

@@ -225,18 +225,18 @@ func TestRemovingASmallJobMakesRoomOnAFullDisk(t *testing.T) {
 }
 
 func TestJobsCanEndAtTheSizeLimit(t *testing.T) {
-	dir, options := t.TempDir(), store.Options{SizeLimit: 10_000, JobOutputLimit: 100, Disk: unsyncedDisk{}}
+	dir, options := t.TempDir(), store.Options{SizeLimit: 10_000, Disk: unsyncedDisk{}}
 	s := openWith(t, dir, options)
 	job := newJob(t, s, 1000)
 	record(t, job, printing(0, putBlob(t, job, "out", strings.Repeat("x", 60))))
 	putBlob(t, job, someContent, "input")
-	equal(t, "room for output", job.OutputRoom(), 40)
+	equal(t, "output", job.Summary().Output, 60)
 	room := s.Room()
 	check(t, s.Close())
 
 	s = openWith(t, dir, options)
 	job = s.Job(1)
-	equal(t, "room after a restart", []uint64{s.Room(), job.OutputRoom()}, []uint64{room, 40})
+	equal(t, "room after a restart", []uint64{s.Room(), job.Summary().Output}, []uint64{room, 60})
 	refused(t, job.AppendTasks(t.Context(), chunk(1000, 2000)), store.ErrFull, "9.766KiB")
 	refused(t, job.AppendResults([]messages.TaskResult{printing(1, messages.Data{Inline: make([]byte, 5000)})}), store.ErrFull)
 	record(t, job, successes(1, 1000)...)

@@ -22,7 +22,9 @@ type diskBlobs struct {
 
 	mu sync.Mutex
 	// bytes is the size of the blobs that are the job's alone, the loose ones included.
-	bytes     int64
+	bytes int64
+	// brought is the size of the shared blobs that it has added to the store.
+	brought   int64
 	loose     map[string]int64
 	discarded map[string]bool
 	ended     bool
@@ -66,12 +68,13 @@ func (b *diskBlobs) install(name, partial string, size int64) (kept bool, err er
 	if b.ended {
 		return false, ErrEnded
 	}
-	if isContentName(name) {
+	if IsShared(name) {
 		b.folder.sharing.Lock()
 		defer b.folder.sharing.Unlock()
 		if err := b.linkFrom(partial, name); err != nil {
 			return false, ignore(err, fs.ErrExist)
 		}
+		b.brought += size
 		// If another upload got there first, this copy is counted as that one.
 		return os.Link(partial, b.folder.path(inputsName, name)) == nil, nil
 	}
@@ -97,11 +100,15 @@ func (b *diskBlobs) linkFrom(source, name string) error {
 }
 
 func (b *diskBlobs) addLoose(name string, size int64) {
+	b.markLoose(name, size)
+	b.bytes += size
+}
+
+func (b *diskBlobs) markLoose(name string, size int64) {
 	if b.loose == nil {
 		b.loose, b.discarded = map[string]int64{}, map[string]bool{}
 	}
 	b.loose[name] = size
-	b.bytes += size
 }
 
 func (b *diskBlobs) link(name string) (bool, error) {
@@ -182,6 +189,24 @@ func (b *diskBlobs) discard(name string) {
 	}
 }
 
+func (b *diskBlobs) free(name string) {
+	info, err := os.Lstat(b.path(name))
+	if err != nil || IsShared(name) {
+		return // it has been deleted already, or else goes with its job
+	}
+	b.mu.Lock()
+	b.markLoose(name, info.Size())
+	b.mu.Unlock()
+	b.discard(name)
+}
+
+// held is the bytes of the job's blobs, with the shared ones that it has brought since the driver's start.
+func (b *diskBlobs) held() uint64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return uint64(max(0, b.bytes+b.brought))
+}
+
 func (b *diskBlobs) setEnded(ended bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -236,7 +261,7 @@ func (b *diskBlobs) recover(hasFolder bool) error {
 	}
 	files, err := os.ReadDir(b.dir())
 	for _, file := range files {
-		if isContentName(file.Name()) {
+		if IsShared(file.Name()) {
 			continue
 		}
 		info, err := file.Info()
@@ -260,7 +285,7 @@ func (b *diskBlobs) removeAll() {
 	b.folder.used.Add(-b.bytes)
 	b.bytes, b.loose, b.discarded, b.ended = 0, nil, nil, true
 	for _, file := range files {
-		if isContentName(file.Name()) {
+		if IsShared(file.Name()) {
 			if size, used := b.folder.pruneInput(file.Name()); !used {
 				b.folder.used.Add(-size)
 			}

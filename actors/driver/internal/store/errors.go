@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 )
 
@@ -18,6 +19,13 @@ var (
 	ErrNoBlob  = errors.New("the job has no such blob")
 	ErrDamaged = errors.New("the driver's state is damaged")
 )
+
+// Passing reports whether an error comes from a shortage or a hiccup of the system, such as a lack
+// of descriptors or a failed read, so that the same call may well succeed later.
+func Passing(err error) bool {
+	cause, _ := errors.AsType[syscall.Errno](err)
+	return cause.Temporary() || slices.Contains([]syscall.Errno{syscall.ENOMEM, syscall.ENOBUFS, syscall.EIO, syscall.ESTALE}, cause)
+}
 
 // markFull makes the system's ways of saying "no room" match ErrFull.
 func markFull(err error) error {

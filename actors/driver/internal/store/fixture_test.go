@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -62,21 +63,19 @@ func checkSample(t *testing.T, s *store.Store) {
 		t.Errorf("it ran from %v to %v", summary.Submitted, summary.Ended)
 	}
 	equal(t, "summary", summary, store.Summary{
-		Tasks: 1030, Succeeded: 1, Failed: 1, Sealed: true, Broken: "the input broke off", Submitted: summary.Submitted, Ended: summary.Ended,
+		Tasks: 1030, Succeeded: 1, Failed: 1, Sealed: true, Broken: "the input broke off", Output: 11, LogBytes: summary.LogBytes, Submitted: summary.Submitted, Ended: summary.Ended,
 		End:      &messages.JobEnd{State: messages.JobCancelled, Reason: "it was cancelled"},
 		Failures: []messages.FailureGroup{{Cause: "exit 2", Count: 1, Tasks: []uint64{1026}}},
 	})
 	equal(t, "results", readAll(t, ended, true), []messages.TaskResult{printing(0, messages.Data{Blob: "out", BlobSize: 11}), failure(1025, 2)})
-	task, err := ended.Task(1025)
+	retriedTask, err := ended.Task(1025)
 	check(t, err)
-	equal(t, "input", task.Input, chunk(1025, 1026).Inputs)
-	equal(t, "attempts", len(task.Attempts), 2)
+	equal(t, "input", retriedTask.Input, chunk(1025, 1026).Inputs)
+	equal(t, "attempts", len(retriedTask.Attempts), 2)
 
 	retried := s.Unfinished()[0]
 	equal(t, "results after the retry", readAll(t, retried, false), []messages.TaskResult{printing(1, messages.Data{Inline: []byte("short output")})})
-	pending, err := retried.Feed().Next(t.Context())
-	check(t, err)
-	equal(t, "pending", pending.Indexes, []uint64{0, 2})
+	equal(t, "pending", pendingFrom(t, retried, store.Cursor{}).Indexes, []task.Index{0, 2})
 	output, err := readBlob(ended, "out")
 	check(t, err)
 	input, err := readBlob(retried, someContent)

@@ -23,7 +23,7 @@ func FuzzRecords(f *testing.F) {
 	addFixtures(f, "jobs/1.log", "jobs/2.log")
 	f.Fuzz(func(t *testing.T, data []byte) {
 		data = bytes.Clone(data)
-		l := newLedger()
+		l := newJobState()
 		for offset := uint64(0); offset < uint64(len(data)); {
 			rest := data[offset:]
 			if size := recordSize(rest); size <= uint64(len(rest)) {
@@ -33,10 +33,10 @@ func FuzzRecords(f *testing.F) {
 			if err != nil {
 				break
 			}
-			if stored := (ledger{tasks: l.tasks}); stored.applyIndex(rec) == nil {
+			if stored := (jobState{tasks: l.tasks}); stored.applyIndex(rec) == nil {
 				stored.view(0, Any, 0)
 			}
-			_ = new(ledger).applySummary(rec)
+			_ = new(jobState).applySummary(rec)
 			if l.apply(rec) == nil {
 				namesByTask(rec)
 			}

@@ -159,6 +159,14 @@ func readAll(t testing.TB, job *store.Job, ordered bool) []messages.TaskResult {
 	return results
 }
 
+// pendingFrom reads up to 4,096 tasks, or 1 MiB of them.
+func pendingFrom(t testing.TB, job *store.Job, from store.Cursor) store.Pending {
+	t.Helper()
+	pending, err := job.Pending(from, store.Limit{Tasks: 4096, Bytes: 1 << 20})
+	check(t, err)
+	return pending
+}
+
 func next(t testing.TB, reader *store.Reader) store.Batch {
 	t.Helper()
 	batch, err := reader.Next(t.Context(), true)

@@ -8,7 +8,7 @@ import (
 // writeIndex records a large job's pages just before its end, so that its tasks can be listed later
 // without reading its whole log. It returns their offset, or 0: a job can do without them.
 func (j *Job) writeIndex() uint64 {
-	if j.window != nil || j.state.tasks <= pageSize {
+	if j.backlog != nil || j.state.tasks <= pageSize {
 		return 0
 	}
 	b := j.newBatch()
@@ -37,7 +37,7 @@ func (b *batch) addIndex(pages []*page) {
 }
 
 // applyIndex takes in the pages of a job of which only the summary is known.
-func (l *ledger) applyIndex(rec record) error {
+func (l *jobState) applyIndex(rec record) error {
 	var pages []*page
 	f := fields{rest: rec.payload}
 	for len(f.rest) > 0 {
@@ -80,7 +80,7 @@ func (j *Job) index() error {
 	return nil
 }
 
-func (j *Job) readIndex() (ledger, error) {
+func (j *Job) readIndex() (jobState, error) {
 	j.mu.Lock()
 	state := j.state
 	j.mu.Unlock()
@@ -88,7 +88,7 @@ func (j *Job) readIndex() (ledger, error) {
 		err := j.readOne(state.indexOffset, state.length, state.applyIndex)
 		return state, err
 	}
-	state = newLedger()
+	state = newJobState()
 	for rec, err := range j.log.records(0, j.state.length) {
 		if err != nil {
 			return state, err

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"iter"
-	"math"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -18,8 +17,8 @@ type Job struct {
 	id    uint64
 	log   recordLog
 	blobs blobSet
-	// window is nil on disk, where nothing is consumed.
-	window *window
+	// backlog is nil on disk, where nothing is consumed.
+	backlog *backlog
 	// unreadable is why an ended job could not be loaded. All that it allows is Remove.
 	unreadable error
 
@@ -27,7 +26,7 @@ type Job struct {
 	// locks, so either is enough to read them; only a summary needs mu, as it caches.
 	writing sync.Mutex
 	mu      sync.Mutex
-	state   ledger
+	state   jobState
 	gone    error
 
 	// These need mu.
@@ -44,11 +43,14 @@ type Summary struct {
 	// End is nil while the job runs.
 	End              *messages.JobEnd
 	Submitted, Ended time.Time
+	// Output is the bytes of output and files of all its attempts. LogBytes is the length of its log.
+	Output, LogBytes uint64
 	// Failures has the largest groups first, and then one for all the rest.
 	Failures []messages.FailureGroup
 }
 
-func newRun() uint64 { return rand.Uint64N(math.MaxUint64) + 1 }
+// newRun always has the same length as a varint, so that equal jobs have logs of equal length.
+func newRun() uint64 { return rand.Uint64() | 1<<63 }
 
 // ID is the job's number in its store.
 func (j *Job) ID() uint64 { return j.id }
@@ -74,17 +76,9 @@ func (j *Job) Summary() Summary {
 	return j.state.summary()
 }
 
-// OutputRoom is the output that the job may still record below JobOutputLimit. Keeping to it is up
-// to the caller. A Memory store passes output on, so it has no such limit.
-func (j *Job) OutputRoom() uint64 {
-	if j.window != nil {
-		return math.MaxUint64
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	limit := j.store.options.JobOutputLimit
-	return limit - min(limit, j.state.output)
-}
+// Unreadable is why an ended job could not be read from the disk, or nil. Such a job passes for
+// failed and has an empty spec. If the error is Passing, ask the store for the job again.
+func (j *Job) Unreadable() error { return j.unreadable }
 
 func (j *Job) endedAt() time.Time {
 	j.mu.Lock()
@@ -196,7 +190,7 @@ func (j *Job) loadEnded(s slot) {
 		j.store.options.Log.Error().Err(err).Uint64("job", j.id).Msg("cannot read an ended job")
 		ended := time.Unix(0, s.ended)
 		j.unreadable = err
-		j.state = ledger{
+		j.state = jobState{
 			specRecord: specRecord{run: newRun(), submitted: ended, spec: new(messages.JobSpec)},
 			end:        &messages.JobEnd{State: messages.JobFailed, Broken: true, Reason: err.Error()},
 			ended:      ended,

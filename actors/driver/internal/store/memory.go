@@ -35,7 +35,7 @@ type retiredJob struct {
 
 func (m *memory) attach(j *Job) {
 	log, blobs := &memoryLog{}, &memoryBlobs{spools: &m.spools}
-	j.log, j.blobs, j.window = log, blobs, newWindow(m, log, blobs)
+	j.log, j.blobs, j.backlog = log, blobs, newBacklog(m, log, blobs)
 }
 
 func (*memory) changed(j *Job) { j.synced = j.state.length }
@@ -43,10 +43,14 @@ func (*memory) sync() error    { return nil }
 func (*memory) room() uint64   { return math.MaxUint64 }
 func (*memory) close() error   { return nil }
 
+func (*memory) roomFor(*Job, uint64) Room {
+	return Room{Bytes: math.MaxUint64, Capacity: math.MaxUint64}
+}
+
 func (*memory) remove(jobs []*Job) error {
 	for _, job := range jobs {
 		job.blobs.close()
-		job.window.log.clear()
+		job.backlog.log.clear()
 	}
 	return nil
 }
@@ -55,7 +59,7 @@ func (*memory) remove(jobs []*Job) error {
 func (m *memory) retire(job *Job) {
 	var oldest []*Job
 	m.mu.Lock()
-	retired := retiredJob{job, job.window.log.size()}
+	retired := retiredJob{job, job.backlog.log.size()}
 	m.retired = append(m.retired, retired)
 	m.retiredBytes += retired.bytes
 	for len(m.retired) > retiredJobs || len(m.retired) > 1 && m.retiredBytes > retiredBytes {

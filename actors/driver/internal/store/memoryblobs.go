@@ -91,7 +91,7 @@ func (b *memoryBlobs) adopt(name string, file *os.File) error {
 		return nil
 	}
 	sp := &spool{name: name, file: file, size: info.Size()}
-	if isContentName(name) {
+	if IsShared(name) {
 		if s.byContent == nil {
 			s.byContent = map[string]*spool{}
 		}
@@ -158,6 +158,9 @@ func (b *memoryBlobs) claim(name string) {
 func (b *memoryBlobs) discard(name string) {
 	b.update(func(held *heldBlob) { held.promises = max(0, held.promises-1) }, name)
 }
+
+// free has nothing to do: an input goes when its task's result has been read.
+func (*memoryBlobs) free(string) {}
 
 func (b *memoryBlobs) release(names []string) {
 	if len(names) > 0 {

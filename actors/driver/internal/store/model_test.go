@@ -1,7 +1,6 @@
 package store_test
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"testing"
@@ -155,29 +154,23 @@ func (m *modelJob) compare(t *testing.T, job *store.Job) {
 		}
 	}
 	if !s.ended {
-		s.compareFeed(t, job)
+		s.comparePending(t, job)
 	}
 }
 
-func (s modelState) compareFeed(t *testing.T, job *store.Job) {
+func (s modelState) comparePending(t *testing.T, job *store.Job) {
 	var fed []store.Task
 	earlier, wantEarlier := map[uint64]int{}, map[uint64]int{}
-	// A feed looks at its context only when it would wait.
-	ctx := cancelled(t)
-	for feed, last := job.Feed(), false; !last; {
-		pending, err := feed.Next(ctx)
-		if err != nil && !s.sealed {
-			refused(t, err, context.Canceled)
-			break
-		}
+	for cursor := (store.Cursor{}); int(cursor.Index) < len(s.inputs); {
+		pending, err := job.Pending(cursor, store.Limit{Tasks: 700, Bytes: 3000})
 		check(t, err)
 		for i, index := range pending.Indexes {
-			fed = append(fed, store.Task{Index: index, Input: pending.Inputs[i]})
+			fed = append(fed, store.Task{Index: uint64(index), Input: pending.Inputs[i]})
 		}
 		for index, attempts := range pending.Earlier {
-			earlier[index] = len(attempts)
+			earlier[uint64(index)] = len(attempts)
 		}
-		last = pending.Last
+		cursor = pending.Next
 	}
 	for _, attempt := range s.attempts[s.runStart:] {
 		if s.filterOf(attempt.Index) == store.NoResult {

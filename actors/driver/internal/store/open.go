@@ -205,7 +205,7 @@ func (f *folder) replay(job *Job, size uint64, hasBlobs bool) error {
 	if err := blobs.recover(hasBlobs); err != nil {
 		return err
 	}
-	job.state = newLedger()
+	job.state = newJobState()
 	var broken error
 	for rec, err := range log.records(0, size) {
 		if broken = err; broken != nil {
@@ -217,6 +217,7 @@ func (f *folder) replay(job *Job, size uint64, hasBlobs bool) error {
 		}
 		if hasBlobs {
 			claimBlobs(blobs, rec)
+			freeInput(blobs, rec) // a crash may have come between the sync and the deletion
 		}
 	}
 	length := job.state.length

@@ -106,10 +106,10 @@ func (f Filter) match(p *page, word uint64) (matches uint64) {
 }
 
 // page is nil past the last task, and where a Memory store has forgotten tasks that were consumed.
-func (l *ledger) page(index uint64) *page { return l.pages.of(index) }
+func (l *jobState) page(index uint64) *page { return l.pages.of(index) }
 
 // matching yields the indexes that pass a filter, at and after from, within the first page that has any.
-func (l *ledger) matching(from uint64, filter Filter) iter.Seq[uint64] {
+func (l *jobState) matching(from uint64, filter Filter) iter.Seq[uint64] {
 	return func(yield func(uint64) bool) {
 		from := max(from, l.pages.first*pageSize)
 		for found := false; from < l.tasks && !found; from += pageSize - from%pageSize {

@@ -34,6 +34,8 @@ const (
 	flagPlaced
 	flagSuperseded
 	flagFailed
+	// flagFreesInput says that the blob with the task's data is deleted once this result is durable.
+	flagFreesInput
 )
 
 func flagIf(set bool, flag uint64) uint64 {
@@ -94,8 +96,8 @@ type resultRecord struct {
 	encoded              []byte
 }
 
-func (b *batch) addResult(result *messages.TaskResult, size int) {
-	flags := flagIf(result.Superseded, flagSuperseded) | flagIf(result.Outcome.Cause != messages.Succeeded, flagFailed)
+func (b *batch) addResult(result *messages.TaskResult, size int, flags uint64) {
+	flags |= flagIf(result.Superseded, flagSuperseded) | flagIf(result.Outcome.Cause != messages.Succeeded, flagFailed)
 	var output uint64
 	for data := range outcomeData(&result.Outcome) {
 		output += data.Len()
@@ -140,14 +142,13 @@ func (b *batch) addSeal(broken string) {
 // An endRecord has the whole summary, so that an ended job can be listed without reading its log.
 type endRecord struct {
 	Summary
-	output uint64
 	// indexOffset is where the job's pages are recorded, or 0.
 	indexOffset uint64
 }
 
 func (b *batch) addEnd(s endRecord) {
 	b.begin(kindEnd)
-	for _, n := range []uint64{uint64(s.Ended.UnixNano()), s.Tasks, s.Succeeded, s.Failed, s.output, s.indexOffset, flagIf(s.Sealed, 1)} {
+	for _, n := range []uint64{uint64(s.Ended.UnixNano()), s.Tasks, s.Succeeded, s.Failed, s.Output, s.indexOffset, flagIf(s.Sealed, 1)} {
 		b.number(n)
 	}
 	b.text(s.Broken)
@@ -168,7 +169,7 @@ func (b *batch) addEnd(s endRecord) {
 func decodeEnd(payload []byte) (s endRecord, err error) {
 	f := fields{rest: payload}
 	s.Ended = time.Unix(0, int64(f.number()))
-	s.Tasks, s.Succeeded, s.Failed, s.output, s.indexOffset = f.number(), f.number(), f.number(), f.number(), f.number()
+	s.Tasks, s.Succeeded, s.Failed, s.Output, s.indexOffset = f.number(), f.number(), f.number(), f.number(), f.number()
 	s.Sealed, s.Broken = f.number() != 0, string(f.bytes())
 	for range f.count() {
 		group := messages.FailureGroup{Cause: string(f.bytes()), Example: string(f.bytes()), Count: f.number()}

@@ -9,6 +9,12 @@ import (
 	"github.com/muster/muster/messages"
 )
 
+// The size at which a Batch or a page of attempts stops growing.
+const (
+	batchCount = 4096
+	batchBytes = 1 << 20
+)
+
 // MaxTasks is the most tasks that Tasks returns at once.
 const MaxTasks = 10_000
 
@@ -34,7 +40,7 @@ type pageView struct {
 
 // view selects from the first page with a match at or after from. It leaves out the tasks' records
 // before tasksOffset.
-func (l *ledger) view(from uint64, filter Filter, tasksOffset uint64) pageView {
+func (l *jobState) view(from uint64, filter Filter, tasksOffset uint64) pageView {
 	view := pageView{indexes: slices.Collect(l.matching(from, filter)), runOffset: l.runOffset}
 	if len(view.indexes) > 0 {
 		p := l.page(view.indexes[0])

@@ -121,7 +121,7 @@ func (r *Reader) nextOrdered(follow bool) (batch Batch, changed <-chan struct{},
 }
 
 // ready lists the next tasks of one page that have results, up to the first gap or across gaps.
-func (l *ledger) ready(from uint64, stopAtGap bool) (indexes []uint64) {
+func (l *jobState) ready(from uint64, stopAtGap bool) (indexes []uint64) {
 	if !stopAtGap {
 		return slices.Collect(l.matching(from, Succeeded|Failed))
 	}

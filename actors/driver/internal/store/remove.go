@@ -16,25 +16,30 @@ func (s *Store) Remove(job *Job) error {
 	return s.remove([]*Job{job})
 }
 
-// Expire removes the jobs that ended longer ago than Retention.
-func (s *Store) Expire(now time.Time) {
+// Expired lists the ids of the jobs that ended longer ago than Retention. It does no I/O.
+func (s *Store) Expired(now time.Time) []uint64 {
 	deadline := now.Add(-s.options.Retention)
-	expired := s.ids(func(e *entry) bool {
+	return s.ids(func(e *entry) bool {
 		if e.pinned == nil {
 			return time.Unix(0, e.slot.ended).Before(deadline)
 		}
 		ended := e.pinned.endedAt()
 		return !ended.IsZero() && ended.Before(deadline)
 	})
+}
+
+// Expire removes jobs that Expired has listed, except any that have run again since.
+func (s *Store) Expire(expired []uint64, now time.Time) error {
+	deadline := now.Add(-s.options.Retention)
 	for ids := range slices.Chunk(expired, expiryBatch) {
 		jobs := slices.DeleteFunc(s.load(ids), func(job *Job) bool {
 			return !job.endedAt().Before(deadline) || job.condemn() != nil
 		})
 		if err := s.remove(jobs); err != nil {
-			s.options.Log.Warn().Err(err).Msg("cannot remove expired jobs")
-			return
+			return err
 		}
 	}
+	return nil
 }
 
 // condemn stops every further use of an ended job.

@@ -16,7 +16,7 @@ type sorter struct {
 }
 
 // turnTo returns what is still to be scanned of the page that has index. The caller holds the job's mu.
-func (s *sorter) turnTo(l *ledger, index uint64) extents {
+func (s *sorter) turnTo(l *jobState, index uint64) extents {
 	if page := index / pageSize; page != s.page || l.runOffset != s.runOffset {
 		clear(s.found)
 		*s = sorter{page: page, runOffset: l.runOffset, found: s.found[:0], kept: s.kept[:0]}

@@ -1,7 +1,7 @@
 // Package store keeps jobs with their tasks, results and blobs: in a folder for a driver, or in a
-// bounded window of memory for a local run. docs/state-format.md describes the folder.
+// bounded amount of memory for a local run. docs/state-format.md describes the folder.
 //
-// Everything is safe for concurrent use, except that a Feed or a Reader belongs to one goroutine.
+// Everything is safe for concurrent use, except that a Reader belongs to one goroutine.
 package store
 
 import (
@@ -18,9 +18,8 @@ import (
 
 // The defaults of Options.
 const (
-	DefaultJobOutputLimit = 64 << 30
-	DefaultSizeLimit      = 256 << 30
-	DefaultRetention      = 14 * 24 * time.Hour
+	DefaultSizeLimit = 256 << 30
+	DefaultRetention = 14 * 24 * time.Hour
 )
 
 // recentJobs is how many ended jobs stay loaded although nobody holds them.
@@ -28,8 +27,6 @@ const recentJobs = 32
 
 // Options configures a store. Zero values take the defaults.
 type Options struct {
-	// JobOutputLimit is the output that one job may record, in bytes; see Job.OutputRoom.
-	JobOutputLimit uint64
 	// SizeLimit is the bytes of logs and blobs past which writes fail with ErrFull.
 	SizeLimit uint64
 	// Retention is how long Expire keeps a job after its end.
@@ -39,16 +36,21 @@ type Options struct {
 	Disk Disk
 }
 
-// A medium is where a store's jobs live.
+// A medium is where a store's jobs live: a folder, or memory.
 type medium interface {
-	// attach gives a job its log and its blobs.
+	// attach gives a job its log and its blobs, before anyone else sees the job.
 	attach(*Job)
-	// changed notes that the job has something for the next sync.
+	// changed notes that the job has something for the next sync. It does no I/O.
 	changed(*Job)
+	// sync returns once every change that was noted before the call is durable. If it fails, it may be repeated.
 	sync() error
-	// remove deletes jobs. If it fails, it may be repeated.
+	// remove deletes ended jobs for good. If it fails, it may be repeated.
 	remove([]*Job) error
+	// room is the bytes left below the store's SizeLimit.
 	room() uint64
+	// roomFor is what a job whose log has this length may still write.
+	roomFor(job *Job, logBytes uint64) Room
+	// close syncs and releases the medium. No job is used afterwards.
 	close() error
 }
 
@@ -87,7 +89,6 @@ func (e *entry) job() *Job {
 }
 
 func newStore(options Options) *Store {
-	options.JobOutputLimit = cmp.Or(options.JobOutputLimit, DefaultJobOutputLimit)
 	options.SizeLimit = cmp.Or(options.SizeLimit, DefaultSizeLimit)
 	options.Retention = cmp.Or(options.Retention, DefaultRetention)
 	return &Store{options: options, nextID: 1, byKey: map[uint64]*entry{}}
@@ -104,7 +105,7 @@ func (s *Store) Create(spec messages.JobSpec) (job *Job, created bool, err error
 		return job, false, nil
 	}
 	job = s.newJob(&entry{slot: newSlot(s.nextID, &spec)})
-	job.state = newLedger()
+	job.state = newJobState()
 	batch := job.newBatch()
 	defer batch.free()
 	batch.addSpec(specRecord{run: newRun(), submitted: time.Now(), spec: &spec})
@@ -139,7 +140,8 @@ func (s *Store) search(id uint64) (int, bool) {
 	return slices.BinarySearchFunc(s.entries, id, func(e *entry, id uint64) int { return cmp.Compare(e.slot.id, id) })
 }
 
-// Job finds a job by its id, or returns nil. A job that ended a while ago costs two small reads.
+// Job finds a job by its id, or returns nil. A job that ended a while ago costs two small reads;
+// if they fail, see Job.Unreadable.
 func (s *Store) Job(id uint64) *Job {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -158,7 +160,9 @@ func (s *Store) Job(id uint64) *Job {
 			return nil
 		}
 		if read != nil && readFrom == e.slot {
-			s.unpin(read)
+			if !Passing(read.unreadable) { // otherwise the next caller tries again
+				s.unpin(read)
+			}
 			return read
 		}
 		read, readFrom = s.newJob(e), e.slot
@@ -240,12 +244,6 @@ func (s *Store) load(ids []uint64) []*Job {
 
 // Sync returns once everything that was written before the call is on disk.
 func (s *Store) Sync() error { return s.medium.sync() }
-
-// SizeLimit is that of the store's options.
-func (s *Store) SizeLimit() uint64 { return s.options.SizeLimit }
-
-// Room is the bytes left below SizeLimit.
-func (s *Store) Room() uint64 { return s.medium.room() }
 
 // Close syncs and unlocks the store. Whatever waits on one of its jobs returns ErrClosed.
 func (s *Store) Close() error {

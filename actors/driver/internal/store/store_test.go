@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -63,12 +64,12 @@ func TestChunksAreTrimmedOrRefused(t *testing.T) {
 		refused(t, job.AppendTasks(t.Context(), chunk(6, 7)), nil, "takes no more")
 		equal(t, "broken", job.Summary().Broken, "the client went away")
 
-		pending, err := job.Feed().Next(t.Context())
-		check(t, err)
-		equal(t, "fed", pending.Indexes, []uint64{0, 1, 2, 3, 4, 5})
+		pending := pendingFrom(t, job, store.Cursor{})
+		equal(t, "pending", pending.Indexes, []task.Index{0, 1, 2, 3, 4, 5})
 		equal(t, "input", pending.Inputs[4], chunk(4, 5).Inputs)
-		equal(t, "placed and last", pending.Placed && pending.Last, true)
-		_, err = job.Task(5)
+		equal(t, "placed", pending.Placed, true)
+		equal(t, "next", pending.Next.Index, 6)
+		_, err := job.Task(5)
 		check(t, err)
 
 		refused(t, job.AppendResults([]messages.TaskResult{success(0), success(6)}), store.ErrNoTask)
@@ -81,35 +82,28 @@ func TestChunksAreTrimmedOrRefused(t *testing.T) {
 	})
 }
 
-func TestFeedFollowsAStreamInBoundedSteps(t *testing.T) {
+func TestPendingTasksComeInBoundedSteps(t *testing.T) {
 	onBothStores(t, func(t *testing.T, s *store.Store) {
 		const small, large = 20_000, 100
-		job := newJob(t, s, 0)
-		sender := start(func() error {
-			c := chunk(0, small)
-			for range large {
-				c.Add(&messages.TaskInput{Args: []string{strings.Repeat("x", 100_000)}})
-			}
-			if err := job.AppendTasks(t.Context(), c); err != nil {
-				return err
-			}
-			return job.Seal("")
-		})
-		var fed uint64
-		for feed, last := job.Feed(), false; !last; {
-			pending, err := feed.Next(t.Context())
-			check(t, err)
-			size := 0
+		job, c := newJob(t, s, 0), chunk(0, small)
+		for range large {
+			c.Add(&messages.TaskInput{Args: []string{strings.Repeat("x", 100_000)}})
+		}
+		check(t, job.AppendTasks(t.Context(), c))
+		var read task.Index
+		for cursor := (store.Cursor{}); cursor.Index < small+large; {
+			pending, size := pendingFrom(t, job, cursor), 0
 			for i, index := range pending.Indexes {
-				equal(t, "index", index, fed)
-				fed, size = fed+1, size+len(pending.Inputs[i])
+				equal(t, "index", index, read)
+				equal(t, "input", pending.Inputs[i], c.Input(int(index)))
+				read, size = read+1, size+len(pending.Inputs[i])
 			}
-			if last = pending.Last; len(pending.Indexes) > 5200 || size > 1400<<10 {
+			if cursor = pending.Next; len(pending.Indexes) > 4096 || size > 1<<20+100_004 {
 				t.Fatalf("one step has %d tasks in %d bytes", len(pending.Indexes), size)
 			}
 		}
-		check(t, <-sender)
-		equal(t, "tasks fed", fed, small+large)
+		equal(t, "tasks read", read, small+large)
+		equal(t, "from the middle", pendingFrom(t, job, store.Cursor{Index: small + large - 1}).Indexes, []task.Index{small + large - 1})
 	})
 }
 
@@ -252,26 +246,22 @@ func TestRetryKeepsSuccessesAndHistory(t *testing.T) {
 	s = open(t, dir)
 	job = s.Job(1)
 	equal(t, "run after a restart", job.Run(), firstRun)
-	staleFeed := job.Feed()
 	check(t, job.Reopen(messages.JobSpec{Scheduling: messages.Scheduling{Memory: 1 << 30}}))
 	if job.Run() == firstRun || job.Spec().Scheduling.Memory != 1<<30 {
 		t.Fatalf("the retry has run %d and spec %v", job.Run(), job.Spec())
 	}
 	equal(t, "unfinished", idsOf(s.Unfinished()), []uint64{1})
-	_, err := staleFeed.Next(t.Context())
-	refused(t, err, store.ErrEnded)
-	pending, err := job.Feed().Next(t.Context())
-	check(t, err)
-	equal(t, "to run again", pending.Indexes, []uint64{0, 1})
+	pending := pendingFrom(t, job, store.Cursor{})
+	equal(t, "to run again", pending.Indexes, []task.Index{0, 1})
 	equal(t, "attempts used up", len(pending.Earlier), 0)
 
 	record(t, job, success(0))
-	task, err := job.Task(0)
+	retried, err := job.Task(0)
 	check(t, err)
 	superseded := failure(0, 3)
 	superseded.Superseded = true
-	equal(t, "attempts", task.Attempts, []messages.TaskResult{superseded, success(0)})
-	equal(t, "result", *task.Result, success(0))
+	equal(t, "attempts", retried.Attempts, []messages.TaskResult{superseded, success(0)})
+	equal(t, "result", *retried.Result, success(0))
 	equal(t, "results", len(readAll(t, job, true)), 1999)
 }
 
@@ -294,9 +284,11 @@ func TestRemoveAndExpire(t *testing.T) {
 
 		check(t, expiring.End(succeededEnd))
 		check(t, s.Sync())
-		s.Expire(time.Now().Add(store.DefaultRetention - time.Hour))
+		early, late := time.Now().Add(store.DefaultRetention-time.Hour), time.Now().Add(store.DefaultRetention+time.Hour)
+		equal(t, "expired early", len(s.Expired(early)), 0)
+		check(t, s.Expire([]uint64{2, 3}, early))
 		equal(t, "before the time", idsOf(s.Jobs(0, 0)), []uint64{3, 2})
-		s.Expire(time.Now().Add(store.DefaultRetention + time.Hour))
+		check(t, s.Expire(s.Expired(late), late))
 		equal(t, "after the time", idsOf(s.Jobs(0, 0)), []uint64{3})
 
 		check(t, running.End(failedEnd))
@@ -308,10 +300,8 @@ func TestRemoveAndExpire(t *testing.T) {
 func TestCloseReleasesWhateverWaits(t *testing.T) {
 	onBothStores(t, func(t *testing.T, s *store.Store) {
 		job := newJob(t, s, 0)
-		feeding := start(func() error { _, err := job.Feed().Next(t.Context()); return err })
 		reading := start(func() error { _, err := job.Results(false, 0).Next(t.Context(), true); return err })
 		check(t, s.Close())
-		refused(t, <-feeding, store.ErrClosed)
 		refused(t, <-reading, store.ErrClosed)
 		_, _, err := s.Create(messages.JobSpec{})
 		refused(t, err, store.ErrClosed)

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/actors/driver/internal/control"
+	"github.com/muster/muster/actors/driver/internal/service"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/web/digest"
 )
@@ -31,7 +33,7 @@ type reading struct {
 }
 
 func (s *Server) withDigest(ctx context.Context, job *store.Job, use func(d *digest.Digest, behind bool)) error {
-	pulse, err := s.Source.Pulse(ctx)
+	pulse, err := service.Ask(ctx, s.Service, (*control.Control).Pulse)
 	if err != nil {
 		return err
 	}

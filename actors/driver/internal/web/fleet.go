@@ -5,18 +5,19 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/muster/muster/actors/driver/internal/control"
+	"github.com/muster/muster/actors/driver/internal/service"
+	"github.com/muster/muster/actors/driver/internal/stats"
 	"github.com/muster/muster/actors/driver/internal/web/digest"
 	"github.com/muster/muster/messages"
 )
 
 const (
 	executorsPerPage = 60
-	// StateLost is the state of an executor that vanished.
-	StateLost = "lost"
 )
 
 func executorStates() []string {
-	return []string{"active", "joining", "draining", "excluded", "unreachable", StateLost}
+	return []string{"active", "joining", "draining", "excluded", "unreachable", stats.StateLost}
 }
 
 // fleet is a page of executors, with sums over them all.
@@ -39,11 +40,11 @@ type rack struct {
 }
 
 func (s *Server) fleet(r *http.Request) (*fleet, error) {
-	members, err := s.Service.Backend.Executors(r.Context())
+	members, err := service.Ask(r.Context(), s.Service, (*control.Control).Executors)
 	if err != nil {
 		return nil, err
 	}
-	lost, err := s.Source.Lost(r.Context())
+	lost, err := service.Ask(r.Context(), s.Service, (*control.Control).Lost)
 	if err != nil {
 		return nil, err
 	}
@@ -80,10 +81,10 @@ func (f *fleet) count(e *messages.ExecutorStatus) {
 		f.Racks = append(f.Racks, rack{Name: e.Rack})
 	}
 	r := &f.Racks[len(f.Racks)-1]
-	if e.State == "excluded" || e.State == "unreachable" || e.State == StateLost {
+	if e.State == "excluded" || e.State == "unreachable" || e.State == stats.StateLost {
 		r.Troubled++
 	}
-	if r.Executors++; e.State != StateLost {
+	if r.Executors++; e.State != stats.StateLost {
 		r.CPUs, r.CPUsUsed = r.CPUs+int64(e.CPUs), r.CPUsUsed+int64(e.CPUsUsed)
 	}
 }

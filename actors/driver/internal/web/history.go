@@ -7,6 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/actors/driver/internal/control"
+	"github.com/muster/muster/actors/driver/internal/service"
+	"github.com/muster/muster/actors/driver/internal/stats"
 	"github.com/muster/muster/actors/driver/internal/web/digest"
 )
 
@@ -20,18 +23,6 @@ const (
 	busyRate = 10_000
 )
 
-// Pulse is the cluster at one moment.
-type Pulse struct {
-	Executors, Cores, CoresUsed int
-	// Succeeded and Failed count tasks since the driver's start.
-	Succeeded, Failed uint64
-	// Jobs has the unfinished jobs that have started.
-	Jobs []Progress
-}
-
-// Progress is how far a job has come. Tasks is 0 while its input still arrives.
-type Progress struct{ ID, Ended, Tasks uint64 }
-
 // point is the means over one step of a chart; Succeeded and Failed are per second.
 type point struct {
 	Cores     float32 `json:"cores"`
@@ -43,7 +34,7 @@ type point struct {
 // history remembers a day of pulses, and the pace of each running job.
 type history struct {
 	mu     sync.Mutex
-	latest Pulse
+	latest stats.Pulse
 	at     time.Time
 	// samples is a ring, and taken counts all that it has held.
 	samples []point
@@ -55,7 +46,7 @@ func (s *Server) sample(ctx context.Context) {
 	ticker := time.NewTicker(sampleInterval)
 	defer ticker.Stop()
 	for {
-		pulse, err := s.Source.Pulse(ctx)
+		pulse, err := service.Ask(ctx, s.Service, (*control.Control).Pulse)
 		if err != nil {
 			return
 		}
@@ -72,7 +63,7 @@ func (s *Server) sample(ctx context.Context) {
 }
 
 // readAhead digests attempts before a local run's store forgets them.
-func (s *Server) readAhead(ctx context.Context, jobs []Progress) {
+func (s *Server) readAhead(ctx context.Context, jobs []stats.Progress) {
 	if len(jobs) > keptDigests {
 		return // they would only push each other out
 	}
@@ -83,7 +74,7 @@ func (s *Server) readAhead(ctx context.Context, jobs []Progress) {
 	}
 }
 
-func (h *history) add(now time.Time, p Pulse) {
+func (h *history) add(now time.Time, p stats.Pulse) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	sample := point{Cores: float32(p.Cores), CoresUsed: float32(p.CoresUsed)}
@@ -103,7 +94,7 @@ func (h *history) add(now time.Time, p Pulse) {
 }
 
 // busy reports whether tasks ended fast in the last sample, or have since.
-func (h *history) busy(now time.Time, p Pulse) bool {
+func (h *history) busy(now time.Time, p stats.Pulse) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.taken == 0 {
@@ -141,7 +132,7 @@ type overview struct {
 func (s *Server) overview(r *http.Request) (overview, error) {
 	q := queryOf(r)
 	o := s.history.overview(cmp.Or(max(q.seconds("seconds"), 0), defaultReach))
-	pulse, err := s.Source.Pulse(r.Context())
+	pulse, err := service.Ask(r.Context(), s.Service, (*control.Control).Pulse)
 	o.Now, o.Local, o.Executors, o.Cores, o.CoresUsed = time.Now(), s.Local, pulse.Executors, pulse.Cores, pulse.CoresUsed
 	o.Busy = s.history.busy(o.Now, pulse)
 	return o, cmp.Or(q.err, err)
@@ -197,7 +188,7 @@ type mark struct {
 	ended uint64
 }
 
-func (p pace) advance(now time.Time, job Progress) pace {
+func (p pace) advance(now time.Time, job stats.Progress) pace {
 	here := mark{now, job.Ended}
 	switch {
 	case p.older.at.IsZero() || job.Ended < p.newer.ended:

@@ -8,6 +8,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/muster/muster/actors/driver/internal/control"
+	"github.com/muster/muster/actors/driver/internal/service"
+	"github.com/muster/muster/actors/driver/internal/stats"
 	"github.com/muster/muster/messages"
 )
 
@@ -43,13 +46,13 @@ func (m *scrape) family(kind prometheus.ValueType, name, help string, labels ...
 	}
 }
 
-func (m *scrape) histogram(name, help string, h *Histogram) {
-	count, sum, buckets := h.cumulative()
+func (m *scrape) histogram(name, help string, h *stats.Histogram) {
+	count, sum, buckets := h.Cumulative()
 	*m = append(*m, prometheus.MustNewConstHistogram(prometheus.NewDesc("muster_"+name, help, nil, nil), count, sum, buckets))
 }
 
 func (s *Server) collectTasks(ctx context.Context, m *scrape) error {
-	totals, err := s.Source.Totals(ctx)
+	totals, err := service.Ask(ctx, s.Service, (*control.Control).Totals)
 	if err != nil {
 		return err
 	}
@@ -90,7 +93,7 @@ func (s *Server) countUnfinished(ctx context.Context, byPool map[string]backlog)
 		}
 		for i := range page.Jobs {
 			job := &page.Jobs[i]
-			pool := PoolLabel(byPool, job.Pool)
+			pool := stats.PoolLabel(byPool, job.Pool)
 			b := byPool[pool]
 			byPool[pool], request.Before = backlog{b.jobs + 1, b.waiting + job.Waiting, b.running + job.Running}, job.ID
 		}
@@ -98,7 +101,7 @@ func (s *Server) countUnfinished(ctx context.Context, byPool map[string]backlog)
 }
 
 func (s *Server) collectExecutors(ctx context.Context, m *scrape) error {
-	members, err := s.Service.Backend.Executors(ctx)
+	members, err := service.Ask(ctx, s.Service, (*control.Control).Executors)
 	if err != nil {
 		return err
 	}
@@ -110,7 +113,7 @@ func (s *Server) collectExecutors(ctx context.Context, m *scrape) error {
 	}
 	executors := m.family(prometheus.GaugeValue, "executors", "Executors that are members of the cluster.", "state")
 	for _, state := range executorStates() {
-		if state != StateLost {
+		if state != stats.StateLost {
 			executors(byState[state], state)
 		}
 	}

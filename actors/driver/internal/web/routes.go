@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/export"
+	"github.com/muster/muster/actors/driver/internal/service"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/web/digest"
 	"github.com/muster/muster/messages"
@@ -80,11 +82,11 @@ func (s *Server) tasks(r *http.Request) ([]messages.TaskInfo, error) {
 }
 
 func (s *Server) executors(r *http.Request) ([]messages.ExecutorStatus, error) {
-	return s.Service.Backend.Executors(r.Context())
+	return service.Ask(r.Context(), s.Service, (*control.Control).Executors)
 }
 
 func (s *Server) pools(r *http.Request) ([]messages.PoolStatus, error) {
-	return s.Service.Backend.Pools(r.Context())
+	return service.Ask(r.Context(), s.Service, (*control.Control).Pools)
 }
 
 // running finds a request's job and the attempts that it has running, oldest first.
@@ -93,7 +95,7 @@ func (s *Server) running(r *http.Request) (*store.Job, []digest.Live, error) {
 	if err != nil || job.Summary().End != nil {
 		return job, nil, err
 	}
-	attempts, err := s.Service.Backend.RunningTasks(r.Context(), job.Run())
+	attempts, err := s.Service.RunningTasks(r.Context(), job)
 	live := make([]digest.Live, len(attempts))
 	for i := range attempts {
 		live[i] = digest.Live(attempts[i])

@@ -23,7 +23,6 @@ import (
 
 	"github.com/muster/muster/actors/driver/internal/service"
 	"github.com/muster/muster/actors/internal/preauth"
-	"github.com/muster/muster/messages"
 )
 
 // DefaultAddress is where the page is served unless that port is taken.
@@ -48,20 +47,11 @@ type Endpoint struct {
 	Names             []string
 }
 
-// Source is what the DriverActor knows beyond what the service asks of it.
-type Source interface {
-	Pulse(context.Context) (Pulse, error)
-	Totals(context.Context) (Totals, error)
-	// Lost lists the latest executors that vanished.
-	Lost(context.Context) ([]messages.ExecutorStatus, error)
-}
-
 // Config is what a Server needs.
 type Config struct {
 	Endpoint
 	Token   string
 	Service *service.Service
-	Source  Source
 	// Local says that the store forgets attempts, so that they must be read as they come.
 	Local bool
 	Log   zerolog.Logger

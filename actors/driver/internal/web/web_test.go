@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/actors/driver/internal/stats"
 	"github.com/muster/muster/messages"
 )
 
@@ -36,7 +37,7 @@ func TestHistoryKeepsADayAndThinsItOut(t *testing.T) {
 	var h history
 	now := time.Now()
 	for i := range keptSamples + 1000 {
-		h.add(now.Add(time.Duration(i)*time.Second), Pulse{Cores: 8, CoresUsed: 2 + 2*(i%2), Succeeded: uint64(5 * i)})
+		h.add(now.Add(time.Duration(i)*time.Second), stats.Pulse{Cores: 8, CoresUsed: 2 + 2*(i%2), Succeeded: uint64(5 * i)})
 	}
 	o := h.overview(48 * time.Hour)
 	if len(h.samples) != keptSamples || len(o.Points) > maxPoints || math.Abs(o.Step*float64(len(o.Points))-86400) > o.Step {
@@ -49,11 +50,11 @@ func TestHistoryKeepsADayAndThinsItOut(t *testing.T) {
 
 func TestTimeLeftFollowsTheRecentPace(t *testing.T) {
 	var h history
-	now, job := time.Now(), Progress{ID: 1, Tasks: 2000}
+	now, job := time.Now(), stats.Progress{ID: 1, Tasks: 2000}
 	for _, phase := range []struct{ perSecond, left uint64 }{{10, 140}, {20, 10}} {
 		for range 60 {
 			now, job.Ended = now.Add(time.Second), job.Ended+phase.perSecond
-			h.add(now, Pulse{Jobs: []Progress{job}})
+			h.add(now, stats.Pulse{Jobs: []stats.Progress{job}})
 		}
 		if got := h.secondsLeft(1); got != float64(phase.left) {
 			t.Errorf("at %d tasks a second, %v s are left, want %d", phase.perSecond, got, phase.left)
@@ -65,11 +66,11 @@ func TestABurstOfTasksCutsTheReadingBudgetAtOnce(t *testing.T) {
 	var h history
 	var b budget
 	now := time.Now()
-	h.add(now, Pulse{})
-	b.earn(now, h.busy(now, Pulse{Succeeded: 5}))
+	h.add(now, stats.Pulse{})
+	b.earn(now, h.busy(now, stats.Pulse{Succeeded: 5}))
 	calm := b.credit
 	now = now.Add(200 * time.Millisecond)
-	b.earn(now, h.busy(now, Pulse{Succeeded: 50_000}))
+	b.earn(now, h.busy(now, stats.Pulse{Succeeded: 50_000}))
 	if calm < burst/2 || b.credit > burst/50 {
 		t.Errorf("the credit is %v when calm and %v when busy", calm, b.credit)
 	}
@@ -81,7 +82,7 @@ func TestFleetIsSummedWholeAndListedByPage(t *testing.T) {
 		for i := range all {
 			all[i] = messages.ExecutorStatus{Host: fmt.Sprintf("h%03d", i), Rack: fmt.Sprint("r", i%10), State: "active", CPUs: 4, CPUsUsed: 1, Speed: 1}
 		}
-		all[500].State, all[601].Failed, all[702].Speed = StateLost, 9, 0.2
+		all[500].State, all[601].Failed, all[702].Speed = stats.StateLost, 9, 0.2
 		values, _ := url.ParseQuery(parameters)
 		return pageOfFleet(all, &query{Values: values})
 	}
@@ -95,25 +96,5 @@ func TestFleetIsSummedWholeAndListedByPage(t *testing.T) {
 		if f := page(parameters); fmt.Sprintf("%s of %d", f.Executors[0].Host, f.Total) != want {
 			t.Errorf("%s: %s of %d, want %s", parameters, f.Executors[0].Host, f.Total, want)
 		}
-	}
-}
-
-func TestPoolLabelsAreBoundedAndValid(t *testing.T) {
-	used := map[string]int{}
-	for i := range 1000 {
-		used[PoolLabel(used, fmt.Sprint("pool\xff", i%500))]++
-	}
-	if len(used) != maxPoolLabels+1 || used["pool?0"] != 2 {
-		t.Errorf("%d labels; the first was used %d times", len(used), used["pool?0"])
-	}
-}
-
-func TestHistogramBucketsIncludeTheirBounds(t *testing.T) {
-	var h Histogram
-	for _, d := range []time.Duration{0, firstBound, firstBound + 1, time.Hour} {
-		h.Observe(d)
-	}
-	if count, sum, buckets := h.cumulative(); count != 4 || int(sum) != 3600 || buckets[0.0001] != 2 || buckets[0.0002] != 3 || buckets[13.1072] != 3 {
-		t.Errorf("count %d, sum %v, buckets %v", count, sum, buckets)
 	}
 }

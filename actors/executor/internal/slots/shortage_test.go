@@ -186,11 +186,9 @@ func TestAFunctionOutwaitsALackOfDescriptorsForItsBroadcast(t *testing.T) {
 	r := newCrampedRig(t, 2)
 	function := messages.Function{Name: "size", Broadcasts: []messages.File{r.file("value", "four")}}
 	r.env.Functions.Add(function, func(ctx context.Context, _ []byte) ([]byte, error) {
-		info, err := os.Stat(call.TaskOf(ctx).Broadcasts["value"].Path)
-		if err != nil {
-			return nil, err
-		}
-		return fmt.Append(nil, info.Size()), nil
+		r.exhaust() // so that reading the value runs short too
+		size, err := call.TaskOf(ctx).Broadcasts["value"].Load(ctx, func(data []byte) (any, error) { return len(data), nil })
+		return fmt.Append(nil, size), err
 	})
 	r.exhaust()
 	for _, got := range r.succeed(messages.Work{Function: &function}, 2, "") {

@@ -54,8 +54,6 @@ type job struct {
 	duration movingMean
 	// taken marks the slot numbers that running attempts have.
 	taken []bool
-	// needs is what each of its attempts takes up. Reports share it, so it is never changed.
-	needs *messages.AttemptNeeds
 }
 
 type attempt struct {
@@ -85,8 +83,7 @@ func (s *Slots) Introduce(template *messages.JobTemplate, outputLimit uint64) {
 	defer s.mu.Unlock()
 	j := s.jobs[template.Run]
 	if j == nil {
-		needs := &messages.AttemptNeeds{CPUs: template.CPUs, Memory: template.Memory, GPUs: template.GPUs, Resources: template.Resources}
-		j = &job{Job: s.env.NewJob(template, outputLimit), slots: s, needs: needs}
+		j = &job{Job: s.env.NewJob(template, outputLimit), slots: s}
 		s.jobs[template.Run] = j
 	}
 	j.ended = false
@@ -358,10 +355,10 @@ func (s *Slots) Collect(all bool) []messages.TaskStatus {
 	if all {
 		s.reports = slices.DeleteFunc(s.reports, func(r messages.TaskStatus) bool { return r.State != messages.TaskEnded })
 		for _, a := range s.running {
-			s.reportState(a, a.job.needs)
+			s.reportState(a, a.job.Needs)
 		}
 		for _, a := range s.queue {
-			s.reportState(a, a.job.needs)
+			s.reportState(a, a.job.Needs)
 		}
 	}
 	// The reports are sent and kept as they are, so only the buffer is reused.

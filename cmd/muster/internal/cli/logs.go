@@ -21,7 +21,8 @@ func newLogsCommand(env *shell.Env) *cobra.Command {
 		Short: "Print the output of a job's tasks",
 		Long: `Print what the job's finished tasks wrote, in task order: their stdout to
 stdout and their stderr to stderr. With --follow, go on until the job ends, and
-print the lines of running tasks as they come.`,
+print the lines of running tasks as they come. With --task, a task that was
+stopped when its job was cancelled or halted shows what it had printed.`,
 		Example: "  muster logs frames --failed\n  muster logs frames --task 17 --follow",
 		Args:    argument(aJob, 1, 1),
 	}
@@ -48,7 +49,7 @@ print the lines of running tasks as they come.`,
 			printing.Tag = func(args []string, _ uint64, _ int) string { return strings.Join(args, " ") }
 		}
 		printer := output.NewPrinter(os.Stdout, os.Stderr, printing)
-		o.Ordered, o.NoWait = !follow, !follow
+		o.Ordered, o.NoWait, o.Stopped = !follow, !follow, true
 		o.Idle = func() { _ = printer.Flush() } // the next Result or Flush reports a failure
 		if follow && !o.FailedOnly && !*asJSON {
 			o.Live = printer.Live
@@ -108,6 +109,8 @@ func newWaitCommand(env *shell.Env) *cobra.Command {
 		screen, hide := output.NewScreen(os.Stdout, os.Stderr), func() {}
 		if screen.Interactive() {
 			hide = output.ShowProgress(ctx, screen, job, 0, false)
+		} else {
+			go output.ReportShortages(ctx, job, env.Say)
 		}
 		go func() {
 			if advice := watchDependency(ctx, c, job); advice != "" {

@@ -115,7 +115,11 @@ func (a *attached) openJoblog() (err error) {
 
 func (a *attached) showProgress(ctx context.Context) (hide func()) {
 	if !a.output.bar && (a.typing || !a.screen.Interactive()) {
-		return func() {}
+		ctx, stop := context.WithCancel(ctx)
+		if a.cluster {
+			go output.ReportShortages(ctx, a.running, a.say)
+		}
+		return stop
 	}
 	expected := uint64(a.tasks.size)
 	if a.past.history != nil {

@@ -1,0 +1,106 @@
+package control
+
+import (
+	"slices"
+	"time"
+
+	"github.com/muster/muster/messages"
+)
+
+// stopPatience is how long a job's end waits for its killed commands to be reported with their
+// output. It covers their grace period of 2 s. A log takes no record after its end.
+const stopPatience = 4 * time.Second
+
+func brokenBy(reason string) *messages.JobEnd {
+	return &messages.JobEnd{State: messages.JobFailed, Broken: true, Reason: reason}
+}
+
+// stop ends a job before its tasks have ended, and kills its attempts. The first such end stands.
+func (c *Control) stop(j *job, end *messages.JobEnd) {
+	if j.phase >= stopping {
+		return
+	}
+	j.phase, j.End = stopping, end
+	c.scheduler.Cancel(c.now, j.set, &c.decisions)
+	if c.endIfStopped(j); j.phase == stopping {
+		c.setDeadline(j, &j.stopBy, stopPatience)
+	}
+}
+
+// wantsStoppedOutput reports whether the attempts that a job kills should say what they printed.
+// A function prints nothing, and nobody can ask a local run afterwards.
+func (c *Control) wantsStoppedOutput(j *job) bool {
+	return j.phase == stopping && j.Spec.Work.Command != nil && !c.config.Local
+}
+
+// endIfStopped records the end of a stopping job unless some output is still to come.
+func (c *Control) endIfStopped(j *job) {
+	if j.phase == stopping && (!c.wantsStoppedOutput(j) || j.attempts == 0 && !c.awaitsExecutors(j)) {
+		c.recordEnd(j)
+	}
+}
+
+// finalState is the end of a job all of whose tasks have a result.
+func (j *job) finalState() *messages.JobEnd {
+	switch {
+	case j.Input.Broken != "":
+		return brokenBy(j.Input.Broken)
+	case j.Failed > 0:
+		return &messages.JobEnd{State: messages.JobFailed}
+	}
+	return &messages.JobEnd{State: messages.JobSucceeded}
+}
+
+// recordEnd hands a job's end to the journal, after the attempts that have not been reported in time.
+func (c *Control) recordEnd(j *job) {
+	for _, a := range c.attempts.of(j) {
+		if a.state != messages.TaskQueued {
+			c.recordStopped(a, &messages.Outcome{Cause: messages.Killed, Duration: c.now - a.since}, a.since)
+		}
+	}
+	if j.End == nil {
+		j.End = j.finalState()
+	}
+	j.phase = ending
+	c.commits.end(j)
+	c.commits.urgent = c.commits.urgent || len(j.dependents) > 0
+	last := len(c.unfinished) - 1
+	c.unfinished[j.slot], c.unfinished[last].slot = c.unfinished[last], j.slot
+	c.unfinished = slices.Delete(c.unfinished, last, last+1)
+	c.releaseUploads(j)
+	c.serveRequests(j)
+	c.reviveOffers()
+}
+
+// setClosed follows a job out of the scheduler, which happens when its last attempt has ended.
+func (c *Control) setClosed(j *job) {
+	delete(c.bySet, j.set)
+	j.set = 0
+	if j.phase < stopping {
+		c.recordEnd(j)
+	}
+	c.emptyWindow(j)
+	c.updateExecutors(j)
+	c.forgetRun(j)
+}
+
+// endSynced follows a job's end to the disk. Only now may others rely on it.
+func (c *Control) endSynced(j *job) {
+	j.phase = ended
+	c.leaveDependency(j)
+	c.forgetRun(j)
+	// What is on disk counts: a cancellation may have come too late to overtake another end.
+	c.lookUpAgain(j)
+}
+
+// forgetRun drops a run that has ended and has left the scheduler.
+func (c *Control) forgetRun(j *job) {
+	if j.phase != ended || j.set != 0 {
+		return
+	}
+	delete(c.byRun, j.Run)
+	for _, e := range j.executors {
+		delete(e.Runs, j.Run)
+	}
+	j.executors = nil
+}

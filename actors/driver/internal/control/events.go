@@ -1,0 +1,205 @@
+package control
+
+import (
+	"time"
+
+	"github.com/muster/muster/actors/internal/task"
+	"github.com/muster/muster/messages"
+	"github.com/muster/muster/scheduler"
+)
+
+// This file has the events that do not come from executors. Each goes to the method of its name.
+
+// JobID is a job's id, which stays the same when it is retried.
+type JobID uint64
+
+// Input is how much of a job's input the store has.
+type Input struct {
+	Tasks  uint64
+	Sealed bool
+	// Broken is why the input broke off, if it did.
+	Broken string
+	// Bytes is at least the size of the encoded tasks.
+	Bytes uint64
+}
+
+// StoredJob is a job as the store has it.
+type StoredJob struct {
+	ID JobID
+	// Run is a random number that is new with each retry.
+	Run   uint64
+	Spec  *messages.JobSpec
+	Input Input
+	// Output is the bytes that its attempts have recorded.
+	Succeeded, Failed, Output uint64
+	// End is nil for a job that has not ended.
+	End *messages.JobEnd
+}
+
+// Origin says how a run of a job began.
+type Origin uint8
+
+// The origins.
+const (
+	Submitted Origin = iota
+	// Recovered is a run that an earlier driver left unfinished.
+	Recovered
+	Retried
+)
+
+// Opened brings a job to run.
+type Opened struct {
+	StoredJob
+	Origin Origin
+	// AfterSucceeded says that the store has the job of Spec.After as succeeded.
+	AfterSucceeded bool
+	// Attended says that a submitter is still sending its input; SubmitterLeft will follow.
+	Attended bool
+	// First, if not nil, has the tasks of a small job, which spares it a Load.
+	First *Loaded
+}
+
+// InputStored says that more of a job's input is in the store. An older one may follow a newer.
+type InputStored struct {
+	Job JobID
+	Input
+}
+
+// SubmitterJoined says that a client has taken up sending a job's input.
+type SubmitterJoined struct{ Job JobID }
+
+// SubmitterLeft says that one has stopped, whether or not it had finished.
+type SubmitterLeft struct{ Job JobID }
+
+// Loaded answers a Load.
+type Loaded struct {
+	Load    Load
+	Indexes []task.Index
+	Inputs  [][]byte
+	// Placed says that some may have preferred hosts or files.
+	Placed bool
+	// Earlier holds the attempts that they had under earlier drivers.
+	Earlier map[task.Index][]messages.TaskResult
+	// Ended has the members of a gang that have results, and whether each succeeded.
+	Ended map[task.Index]bool
+	// Next is the first task that was not looked at.
+	Next Cursor
+	// Err is why nothing was read. Passing says that it is worth trying again.
+	Err     error
+	Passing bool
+}
+
+// LookedUp answers a look-up. With neither Job nor Err, the store does not have the job.
+type LookedUp struct {
+	ID  JobID
+	Job *StoredJob
+	// Err is a passing failure.
+	Err error
+}
+
+// ReopenFailed says that a Reopen has changed nothing.
+type ReopenFailed struct {
+	Job JobID
+	Err error
+}
+
+// Removed answers a Removal. After an error, some of the jobs may remain.
+type Removed struct {
+	Jobs []JobID
+	Err  error
+}
+
+// Synced says that the batches up to Serial are on disk, but for the writes of the Unwritten jobs.
+type Synced struct {
+	Serial    uint64
+	Unwritten []JobID
+	Took      time.Duration
+}
+
+// Stalled says why a job cannot write, or has no room left to. An empty Reason says that it can again.
+type Stalled struct {
+	Job    JobID
+	Reason string
+	// Backlog is the bytes of results that wait in the memory of all stalled jobs together.
+	Backlog int
+}
+
+// StoreStalled is Stalled for the whole store: it is full, or cannot sync.
+type StoreStalled struct{ Reason string }
+
+// Horizon holds back a local job's tasks from Index on, while their results would not be read.
+type Horizon struct {
+	Run   uint64
+	Index task.Index
+}
+
+// Upload asks whether a blob, or a chunk of --pipe's blocks, may be stored now.
+type Upload struct {
+	Job JobID
+	// Output is set for what an attempt has made, and not for input.
+	Output bool
+	Bytes  uint64
+	// Blocks is how many blocks of --pipe it holds. Paced lets them wait until executors need them.
+	Blocks uint64
+	Paced  bool
+	// Room is what the job may still write, and Capacity what an empty store could hold.
+	Room, Capacity uint64
+	// NoRoom is the store's complaint if Bytes is more than Room.
+	NoRoom error
+	Caller Caller
+}
+
+// OutOfRoom says that storing a job's input or output has failed for lack of room, and will be tried again.
+type OutOfRoom struct {
+	Job    JobID
+	Output bool
+	Reason string
+}
+
+// Cancel ends a job. It is answered once the job's end is on disk.
+type Cancel struct {
+	Job    JobID
+	Reason string
+	// Kill gives commands no grace period.
+	Kill   bool
+	Caller Caller
+}
+
+// Retry runs the failed and cancelled tasks of an ended job again. It is answered once that is on disk.
+type Retry struct {
+	Job JobID
+	// The members of Limits that are set, and Timeout if it is, replace the job's.
+	Limits  messages.Scheduling
+	Timeout time.Duration
+	Caller  Caller
+}
+
+// Remove deletes an ended job.
+type Remove struct {
+	Job    JobID
+	Caller Caller
+}
+
+// Expired lists jobs that ended longer ago than the retention.
+type Expired struct{ Jobs []JobID }
+
+// Watch changes the number of clients that follow the output of a run's running tasks.
+type Watch struct {
+	Run    uint64
+	Change int
+}
+
+// Drain tells an executor, or all those of a host, to finish what has started and leave.
+type Drain struct {
+	IDOrHost string
+	Caller   Caller
+}
+
+// SetPools replaces the configured pools.
+type SetPools struct {
+	Pools  []scheduler.PoolConfig
+	Caller Caller
+}
+
+// ExecutorGone says that nothing listens any more where an executor of an earlier driver did.
+type ExecutorGone struct{ ID string }

@@ -1,0 +1,204 @@
+package control
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/actors/driver/internal/fleet"
+	"github.com/muster/muster/messages"
+	"github.com/muster/muster/scheduler"
+)
+
+// phase is where a job stands. A run moves down this list and may skip steps.
+type phase uint8
+
+const (
+	// blocked waits for the job that must succeed first.
+	blocked phase = iota
+	// recovering adopts attempts but launches none, until the executors of the last driver are back.
+	recovering
+	running
+	// halting has met a halt rule. It launches no more, and ends when its running attempts have.
+	halting
+	// stopping has killed its attempts, and waits a moment for what they have printed.
+	stopping
+	// ending has handed its end to the journal, which has not synced it yet.
+	ending
+	// ended has its end on disk.
+	ended
+
+	// An ended job is not kept in memory. When a request or another job needs it, it goes through these.
+
+	// lookingUp waits for LookedUp, and is then ended or missing.
+	lookingUp
+	missing
+	// reopening waits for its next run, and removing for Removed.
+	reopening
+	removing
+)
+
+// job is one run of a job. One that was looked up has only its phase, StoredJob, requests and dependents.
+type job struct {
+	// The counts of StoredJob are kept up to date as results are handed to the journal. End is set
+	// as soon as it is decided.
+	StoredJob
+	phase  phase
+	origin Origin
+	// requests wait for a later phase, in the order of their arrival.
+	requests []request
+	// dependents are the jobs that wait for this one to succeed.
+	dependents []*job
+
+	// set is its name in the scheduler, and 0 once it has left the scheduler.
+	set      scheduler.SetID
+	template messages.JobTemplate
+	source   source
+	window   window
+	share    windowShare
+	// history lists the ended attempts of the tasks that must run again.
+	history map[position][]messages.AttemptID
+	// attempts counts those that live, and started those of them that are not queued.
+	attempts, started int
+	// executors may hold its template or its results.
+	executors []*fleet.Executor
+	storage   jobStorage
+
+	// submitters counts the clients that are sending its input, and watchers those that follow its running tasks.
+	submitters, watchers int
+	// horizon is the first position that a local job's reader holds back.
+	horizon int
+	// These deadlines are 0 unless they apply; see deadlinesPassed.
+	abandonAt, stopBy, readAgainAt time.Duration
+	// endSerial is the batch that has its end.
+	endSerial uint64
+	// slot is its place in Control.unfinished.
+	slot    int
+	touched bool
+}
+
+func (j *job) isGang() bool { return j.Spec.Scheduling.Gang }
+
+// takesTasks reports whether the job may load and adopt tasks.
+func (j *job) takesTasks() bool { return j.phase == recovering || j.phase == running }
+
+// takesResults reports whether the end of an attempt can still give its task a result.
+func (j *job) takesResults() bool { return j.phase < stopping }
+
+// Opened starts a run of a job.
+func (c *Control) Opened(m Opened) {
+	j := &job{StoredJob: m.StoredJob, origin: m.Origin, horizon: scheduler.MaxTasks, slot: len(c.unfinished)}
+	if earlier := c.jobs[j.ID]; earlier != nil {
+		j.requests, j.dependents = earlier.requests, earlier.dependents
+	}
+	s := &j.Spec.Scheduling
+	j.template = messages.JobTemplate{
+		Run: j.Run, Job: uint64(j.ID), Work: j.Spec.Work, CPUs: max(s.CPUs, 1), Memory: s.Memory, Needs: j.needs(),
+	}
+	j.window.total = &c.budget.held
+	if s.RequireHosts && !s.Gang && !c.config.Local {
+		j.source.lanes = newHostLanes()
+	}
+	c.jobs[j.ID], c.byRun[j.Run], c.unfinished = j, j, append(c.unfinished, j)
+	if m.Attended {
+		j.submitters = 1
+	}
+	c.startAbandonTimer(j)
+
+	c.lastSet++
+	set := c.taskSet(j)
+	set.ID = c.lastSet
+	if err := c.scheduler.SubmitTasks(c.now, set, &c.decisions); err != nil {
+		c.stop(j, brokenBy(err.Error()))
+	} else {
+		j.set, c.bySet[set.ID] = set.ID, j
+		c.failIfHopeless(j)
+	}
+	if j.phase == blocked && !c.awaitDependency(j, m.AfterSucceeded) {
+		c.start(j, m.First)
+	}
+	c.serveRequests(j)
+	c.applyDecisions()
+	c.reviveOffers()
+}
+
+// taskSet describes a job to the scheduler, with no tasks yet.
+func (c *Control) taskSet(j *job) scheduler.TaskSet {
+	s := &j.Spec.Scheduling
+	set := scheduler.TaskSet{
+		Pool: s.Pool, Priority: int(s.Priority), Open: true, Request: schedulerRequest(j.needs()),
+		MaxAttempts: int(s.MaxAttempts), RetryDelay: s.RetryDelay, LocalityWait: max(s.LocalityWait, scheduler.NoLocalityWait),
+		Require: s.RequireHosts, Speculate: s.Speculate, Gang: s.Gang,
+		MaxRunning: int(s.MaxRunning), LaunchGap: s.LaunchGap, Estimate: s.Estimate,
+		// A queued task would start before the halt that should have stopped it is known.
+		NoPipelining: s.NoPipelining || j.Spec.Halt != nil,
+	}
+	// The executor of a local run learns each function as it is used.
+	if f := j.Spec.Work.Function; f != nil && !c.config.Local {
+		set.Request.Capability = f.Capability()
+	}
+	return set
+}
+
+func (j *job) needs() *messages.AttemptNeeds {
+	s := &j.Spec.Scheduling
+	return &messages.AttemptNeeds{CPUs: s.CPUs, Memory: s.Memory, GPUs: s.GPUs, Resources: s.Resources}
+}
+
+func schedulerRequest(needs *messages.AttemptNeeds) scheduler.Request {
+	request := scheduler.Request{CPUs: int(needs.CPUs), Memory: int64(min(needs.Memory, math.MaxInt64)), Counted: messages.Amounts(needs.Resources)}
+	if needs.GPUs > 0 {
+		request.Devices = map[string]float64{messages.GPU: needs.GPUs}
+	}
+	return request
+}
+
+// start lets a job that nothing blocks load its tasks. first may be nil.
+func (c *Control) start(j *job, first *Loaded) {
+	j.phase = running
+	if c.awaitsExecutors(j) {
+		j.phase = recovering
+	}
+	c.updateHorizon(j)
+	if first != nil {
+		c.takeFirstLoad(j, first)
+	}
+	c.inputChanged(j)
+}
+
+// awaitsExecutors reports whether the job may have attempts that this driver has not heard of yet.
+func (c *Control) awaitsExecutors(j *job) bool { return j.origin == Recovered && len(c.awaited) > 0 }
+
+// executorsAccountedFor moves on the jobs that waited for the executors of the last driver.
+func (c *Control) executorsAccountedFor() {
+	for _, j := range slices.Clone(c.unfinished) {
+		switch {
+		case j.phase == recovering && j.End != nil:
+			c.halt(j, j.End)
+		case j.phase == recovering:
+			j.phase = running
+			c.updateHorizon(j)
+		case j.phase == stopping:
+			c.endIfStopped(j)
+		}
+	}
+}
+
+// updateHorizon tells the scheduler which of a job's loaded tasks it may launch.
+func (c *Control) updateHorizon(j *job) {
+	horizon := j.horizon
+	if j.phase == recovering || j.storage.pause() != "" {
+		horizon = 0
+	}
+	c.scheduler.SetHorizon(c.now, j.set, horizon)
+	c.reviveOffers()
+}
+
+// Watch tells a job's executors whether anyone follows its running tasks.
+func (c *Control) Watch(m Watch) {
+	if j := c.byRun[m.Run]; j != nil && j.set != 0 {
+		j.watchers += m.Change
+		j.template.Watched = j.watchers > 0
+		c.updateExecutors(j)
+	}
+}

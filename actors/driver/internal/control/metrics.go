@@ -1,0 +1,115 @@
+package control
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/actors/driver/internal/stats"
+	"github.com/muster/muster/messages"
+	"github.com/muster/muster/scheduler"
+)
+
+// keptLost bounds the lost executors that the page lists.
+const keptLost = 200
+
+// counters is the counts for the page and the metrics. The zero value is ready.
+type counters struct {
+	pools map[string]*stats.Ended
+	// lastRun and lastPool spare a look-up for each of a burst of results.
+	lastRun  uint64
+	lastPool *stats.Ended
+
+	localities     map[string]uint64
+	delay, commits stats.Histogram
+	lost           []messages.ExecutorStatus
+	losses         uint64
+}
+
+func (n *counters) taskEnded(j *job, succeeded bool) {
+	if n.lastPool == nil || n.lastRun != j.Run {
+		n.lastRun, n.lastPool = j.Run, n.pool(cmp.Or(j.Spec.Scheduling.Pool, scheduler.DefaultPool))
+	}
+	if succeeded {
+		n.lastPool.Succeeded++
+	} else {
+		n.lastPool.Failed++
+	}
+}
+
+func (n *counters) pool(name string) *stats.Ended {
+	if n.pools == nil {
+		n.pools = map[string]*stats.Ended{}
+	}
+	label := stats.PoolLabel(n.pools, name)
+	if n.pools[label] == nil {
+		n.pools[label] = new(stats.Ended)
+	}
+	return n.pools[label]
+}
+
+func (n *counters) attemptEnded(a *attempt, outcome *messages.Outcome, now time.Duration) {
+	if outcome.Cause == messages.Returned {
+		return
+	}
+	// It is negative for an attempt that was adopted, or that started from a queue before the driver heard of it.
+	n.delay.Observe(max(now-a.since-outcome.Duration, 0))
+	if a.locality != "" {
+		if n.localities == nil {
+			n.localities = map[string]uint64{}
+		}
+		n.localities[a.locality]++
+	}
+}
+
+func (n *counters) executorLost(e messages.ExecutorStatus) {
+	e.State, e.CPUsUsed, e.Running, e.ExcludedSeconds = stats.StateLost, 0, 0, 0
+	n.lost = slices.DeleteFunc(n.lost, func(earlier messages.ExecutorStatus) bool { return earlier.ID == e.ID })
+	n.lost = append(n.lost[max(0, len(n.lost)-keptLost+1):], e)
+	n.losses++
+}
+
+// Totals is a copy of the counts.
+func (c *Control) Totals() stats.Totals {
+	n := &c.counters
+	totals := stats.Totals{
+		Pools: map[string]stats.Ended{scheduler.DefaultPool: {}}, Localities: maps.Clone(n.localities),
+		LostExecutors: n.losses, Delay: n.delay, Commits: n.commits,
+	}
+	for label, ended := range n.pools {
+		totals.Pools[label] = *ended
+	}
+	return totals
+}
+
+// Lost lists the latest executors that vanished.
+func (c *Control) Lost() []messages.ExecutorStatus {
+	// One that was only cut off comes back under the same id.
+	return slices.DeleteFunc(slices.Clone(c.counters.lost), func(e messages.ExecutorStatus) bool { return c.fleet.ByID(e.ID) != nil })
+}
+
+// Pulse is the cluster at this moment.
+func (c *Control) Pulse() (p stats.Pulse) {
+	for e := range c.fleet.All() {
+		if status, known := c.scheduler.ExecutorStatus(e.Handle); known {
+			p.Executors++
+			p.Cores += int(e.Spec.CPUs)
+			p.CoresUsed += int(e.Spec.CPUs) - status.FreeCores
+		}
+	}
+	for _, ended := range c.counters.pools {
+		p.Succeeded, p.Failed = p.Succeeded+ended.Succeeded, p.Failed+ended.Failed
+	}
+	for _, j := range c.unfinished {
+		if len(j.executors) == 0 {
+			continue
+		}
+		progress := stats.Progress{ID: uint64(j.ID), Ended: j.Succeeded + j.Failed}
+		if j.Input.Sealed {
+			progress.Tasks = j.Input.Tasks
+		}
+		p.Jobs = append(p.Jobs, progress)
+	}
+	return p
+}

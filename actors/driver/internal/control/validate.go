@@ -1,0 +1,67 @@
+package control
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/messages"
+)
+
+const (
+	// maxNameBytes bounds a job's name, key, user and pool.
+	maxNameBytes = 256
+	// maxGang keeps the list of a gang's hosts within one environment variable.
+	maxGang = 2048
+	// maxTasks is what the scheduler can number.
+	maxTasks = 2_000_000_000
+)
+
+func invalid(format string, args ...any) error { return rpc.Errorf(rpc.ErrInvalid, format, args...) }
+
+// CheckSpec refuses a spec that no job can have.
+func CheckSpec(spec *messages.JobSpec) error {
+	s, halt := &spec.Scheduling, spec.Halt
+	switch {
+	case (spec.Work.Command == nil) == (spec.Work.Function == nil):
+		return invalid("a job needs either a command or a function")
+	case spec.Work.Size() > messages.MaxItemBytes:
+		return invalid("the job's command, environment and list of base files take %d bytes, over the limit of %d; send fewer variables, or an archive",
+			spec.Work.Size(), messages.MaxItemBytes)
+	case max(len(spec.Name), len(spec.Key), len(spec.User), len(s.Pool)) > maxNameBytes:
+		return invalid("a job's name, key and pool can have at most %d bytes each", maxNameBytes)
+	case spec.Name != "" && strings.Trim(spec.Name, "0123456789") == "":
+		return invalid("the name %q could be taken for a job's id; put a letter in it", spec.Name)
+	case min(s.CPUs, s.MaxAttempts, s.MaxRunning) < 0:
+		return invalid("a job's cores, attempts and simultaneous tasks cannot be negative")
+	case slices.Min([]time.Duration{s.LaunchGap, s.RetryDelay, s.Estimate, spec.Work.Timeout}) < 0:
+		return invalid("a job's delays, estimate and timeout cannot be negative")
+	case !(s.GPUs >= 0 && s.GPUs <= math.MaxInt32) || s.GPUs > 1 && s.GPUs != math.Trunc(s.GPUs):
+		return invalid("a task cannot have %v gpus; use a whole number, or a fraction below 1", s.GPUs)
+	case s.Gang && s.Speculate:
+		return invalid("the tasks of a gang cannot be copied; leave out --speculate")
+	case halt != nil && (!halt.OnFailure && !halt.OnSuccess || halt.Count == 0 && !(halt.Percent > 0 && halt.Percent <= 100)):
+		return invalid("a halt rule needs failures or successes to count, and a count or a percentage above 0")
+	}
+	for _, r := range s.Resources {
+		if r.Name == "" || r.Amount < 1 {
+			return invalid("the resource %q needs a name and an amount above 0", r.Name)
+		}
+	}
+	return nil
+}
+
+// CheckSize refuses a job that would have this many tasks.
+func CheckSize(spec *messages.JobSpec, tasks uint64) error {
+	switch s := &spec.Scheduling; {
+	case tasks > maxTasks:
+		return invalid("a job can have at most %d tasks; split it", maxTasks)
+	case s.Gang && tasks > maxGang:
+		return invalid("a gang can have at most %d tasks", maxGang)
+	case s.Gang && s.MaxRunning > 0 && tasks > uint64(s.MaxRunning):
+		return invalid("a gang starts all its tasks together, but -j allows only %d", s.MaxRunning)
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/muster/muster/actors/internal/task"
+	"github.com/muster/muster/messages"
+)
+
+// Cursor is where a reading of a job's tasks begins.
+type Cursor struct {
+	Index task.Index
+	// Offset spares reading the earlier tasks of the same page again. It is 0, or that of a
+	// Pending.Next whose Index is no higher.
+	Offset uint64
+}
+
+// Limit bounds a reading. It stops with the task that reaches either bound.
+type Limit struct{ Tasks, Bytes int }
+
+// Pending is some of the tasks that have no result, by index.
+type Pending struct {
+	Indexes []task.Index
+	// Inputs are encoded TaskInputs.
+	Inputs [][]byte
+	// Placed says that some task may have preferred hosts or files.
+	Placed bool
+	// Earlier has the superseded attempts of these tasks in this run, without their output.
+	Earlier map[task.Index][]messages.TaskResult
+	// Next is the first task that was not looked at. Those before it that are not listed have results.
+	Next Cursor
+}
+
+// Pending reads the tasks that have no result, from a cursor on. It never waits for more to arrive.
+func (j *Job) Pending(from Cursor, limit Limit) (Pending, error) {
+	pending := Pending{Next: from}
+	for limit.Bytes > 0 && len(pending.Indexes) < limit.Tasks {
+		j.mu.Lock()
+		if err := j.running(); err != nil {
+			j.mu.Unlock()
+			return Pending{}, err
+		}
+		view, stored := j.state.view(uint64(pending.Next.Index), NoResult, pending.Next.Offset), j.state.tasks
+		j.mu.Unlock()
+		if len(view.indexes) == 0 {
+			pending.Next.Index = max(pending.Next.Index, task.Index(stored))
+			break
+		}
+		view.indexes = view.indexes[:min(len(view.indexes), limit.Tasks-len(pending.Indexes))]
+		first := len(pending.Indexes)
+		if err := j.readPending(view, &pending, &limit.Bytes); err != nil {
+			return Pending{}, err
+		}
+		if err := j.readEarlier(view, &pending, pending.Indexes[first:]); err != nil {
+			return Pending{}, err
+		}
+	}
+	return pending, nil
+}
+
+// readPending adds the tasks of one page, and takes their size off room until none is left.
+func (j *Job) readPending(view pageView, pending *Pending, room *int) error {
+	wanted := view.indexes
+	pending.Indexes, pending.Inputs = slices.Grow(pending.Indexes, len(wanted)), slices.Grow(pending.Inputs, len(wanted))
+	for rec, err := range j.scan(kindTasks, view.tasks) {
+		if err != nil {
+			return err
+		}
+		tasks, err := decodeTasks(rec.payload)
+		if err != nil {
+			return err
+		}
+		if wanted[0] >= tasks.first+tasks.count {
+			continue
+		}
+		pending.Placed, pending.Next.Offset = pending.Placed || tasks.flags&flagPlaced != 0, rec.offset
+		copies := make([]byte, 0, min(len(tasks.packed), *room)) // the record's buffer is reused
+		for index, input := range tasks.inputs() {
+			// A Memory store may have let a task go since the view was taken.
+			for len(wanted) > 0 && wanted[0] < index {
+				wanted = wanted[1:]
+			}
+			if len(wanted) == 0 || wanted[0] != index {
+				continue
+			}
+			copies, wanted = append(copies, input...), wanted[1:]
+			pending.Indexes, pending.Inputs = append(pending.Indexes, task.Index(index)), append(pending.Inputs, copies[len(copies)-len(input):])
+			if *room -= len(input); *room <= 0 {
+				pending.Next.Index = task.Index(index + 1)
+				return nil
+			}
+		}
+		if len(wanted) == 0 {
+			break
+		}
+	}
+	pending.Next.Index = task.Index(view.indexes[len(view.indexes)-1] + 1)
+	return nil
+}
+
+func (j *Job) readEarlier(view pageView, pending *Pending, indexes []task.Index) error {
+	if !view.retried {
+		return nil
+	}
+	for rec, err := range j.results(view.results) {
+		if err != nil {
+			return err
+		}
+		index := task.Index(rec.index)
+		if _, wanted := slices.BinarySearch(indexes, index); !wanted || rec.from < view.runOffset {
+			continue
+		}
+		attempts, err := rec.appendTo(pending.Earlier[index])
+		if err != nil {
+			return err
+		}
+		outcome := &attempts[len(attempts)-1].Outcome
+		outcome.Stdout, outcome.Stderr, outcome.Files = nil, nil, nil
+		if pending.Earlier == nil {
+			pending.Earlier = map[task.Index][]messages.TaskResult{}
+		}
+		pending.Earlier[index] = attempts
+	}
+	return nil
+}

@@ -1,0 +1,211 @@
+package driver
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/actors/driver/internal/control"
+	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/messages"
+)
+
+// audit follows what one driver writes by reading it back from the store.
+type audit struct {
+	cursors map[control.JobID]uint64
+	// failures has the attempts whose failure is recorded, and ends the runs whose end has been checked.
+	failures map[messages.AttemptID]bool
+	ends     map[uint64]bool
+	// succeeded and failed count the results that this driver has recorded.
+	succeeded, failed uint64
+	// overtaken is set once a cancellation has dropped results.
+	overtaken bool
+}
+
+// stored yields the jobs that the store has.
+func (s *simulation) stored(yield func(*simJob, *store.Job) bool) {
+	for _, job := range s.jobs {
+		if stored := s.driver.store.Job(uint64(job.id)); stored != nil && !yield(job, stored) {
+			return
+		}
+	}
+}
+
+// checkRecovery checks a store that has just been opened against what users were told.
+func (s *simulation) checkRecovery() {
+	a := &s.driver.audit
+	*a = audit{cursors: map[control.JobID]uint64{}, failures: map[messages.AttemptID]bool{}, ends: map[uint64]bool{}}
+	s.checkRecords()
+	a.succeeded, a.failed = 0, 0
+	s.noteDurable()
+	for _, job := range s.jobs {
+		switch stored := s.driver.store.Job(uint64(job.id)); {
+		case job.removed:
+		case stored == nil:
+			s.failf("job %d is lost", job.id)
+		case job.promisedEnd && stored.Summary().End == nil:
+			s.failf("the cancellation of job %d is lost", job.id)
+		case job.promisedRun != 0 && stored.Run() != job.promisedRun:
+			s.failf("the retry of job %d is lost", job.id)
+		}
+	}
+}
+
+// noteDurable follows a sync.
+func (s *simulation) noteDurable() {
+	for job, stored := range s.stored {
+		end := stored.Summary().End
+		job.succeeded = job.succeeded || end != nil && end.State == messages.JobSucceeded
+	}
+}
+
+// checkStart is called as a task starts.
+func (s *simulation) checkStart(job *simJob) {
+	if id := job.spec.After; id != 0 {
+		if before := s.jobs[id-1]; !before.succeeded && (!job.retried || !before.removed) {
+			s.failf("a task of job %d started before the success of job %d was on disk", job.id, id)
+		}
+	}
+}
+
+// checkRecords checks what has been written since its last call against what really happened.
+func (s *simulation) checkRecords() {
+	a := &s.driver.audit
+	for job, stored := range s.stored {
+		for {
+			attempts, next, err := stored.Attempts(a.cursors[job.id])
+			s.check(err)
+			if a.cursors[job.id] = next; len(attempts) == 0 {
+				break
+			}
+			for i := range attempts {
+				s.checkAttempt(job, &attempts[i])
+			}
+		}
+		summary := stored.Summary()
+		if summary.Output > s.outputCap {
+			s.failf("job %d has %d bytes of output, over the cap of %d", job.id, summary.Output, s.outputCap)
+		}
+		if summary.End != nil && !a.ends[stored.Run()] {
+			a.ends[stored.Run()] = true
+			s.checkFinalState(job, stored.Spec().Halt, summary)
+		}
+	}
+}
+
+func (s *simulation) checkAttempt(job *simJob, r *messages.TaskResult) {
+	a, cause, real := &s.driver.audit, r.Outcome.Cause, s.ended[r.ID]
+	s.records++
+	switch {
+	case r.Superseded:
+	case cause == messages.Succeeded:
+		a.succeeded++
+	default:
+		a.failed++
+	}
+	if cause != messages.Succeeded && !cause.Counts() {
+		return
+	}
+	overCap := cause == messages.OutputTooLong && s.outputCap < math.MaxUint64
+	if real.job != job || real.ref.Index != r.Index || real.cause != cause && !overCap {
+		s.failf("recorded %v for job %d, but what happened is %v", r, job.id, real)
+	}
+	if cause == messages.Succeeded && !r.Superseded && int(r.Outcome.Stdout.Len()) != job.tasks[r.Index].printed {
+		s.failf("the success of task %d of job %d lacks its output", r.Index, job.id)
+	}
+	if cause.Counts() && a.failures[r.ID] {
+		s.failf("the failure of attempt %v was counted twice", r.ID)
+	}
+	a.failures[r.ID] = cause.Counts()
+}
+
+// checkFinalState checks a job's end against the results that the store has counted by itself.
+func (s *simulation) checkFinalState(job *simJob, rule *messages.Halt, got store.Summary) {
+	end, whole := got.End, got.Sealed && got.Succeeded+got.Failed == got.Tasks
+	var justified bool
+	switch {
+	case end.State == messages.JobCancelled:
+		justified = job.disturbed
+	case end.Halted:
+		var counted, reason uint64
+		if rule.OnSuccess {
+			counted += got.Succeeded
+		}
+		if rule.OnFailure {
+			counted += got.Failed
+		}
+		_, _ = fmt.Sscanf(end.Reason, "halted after %d", &reason)
+		enough := rule.Count != 0 && reason >= rule.Count || rule.Count == 0 && got.Sealed && float64(reason) >= rule.Percent/100*float64(got.Tasks)
+		justified = enough && (counted == reason || counted > reason && !rule.Now) && (end.State == messages.JobFailed || got.Succeeded > 0)
+	case end.Broken:
+		justified = got.Broken != "" && job.sendsOnly <= len(job.tasks) || job.spec.After != 0 && s.jobs[job.spec.After-1].removed
+	default:
+		justified = whole && got.Broken == "" && (end.State == messages.JobSucceeded) == (got.Failed == 0)
+	}
+	if !justified {
+		s.failf("job %d has ended with %+v", job.id, got)
+	}
+}
+
+func (s *simulation) quiet() bool {
+	d := s.driver
+	if d.dead || d.paused || d.busy > 0 || len(s.jobs) < s.wanted || len(d.store.Unfinished()) > 0 {
+		return false
+	}
+	for _, call := range s.callers {
+		if call.driver == d {
+			return false
+		}
+	}
+	return d.actor.control.Pulse().CoresUsed == 0 && !slices.ContainsFunc(s.hosts, func(h *simHost) bool {
+		return !h.executor.dead && (!h.executor.Idle() || len(h.executor.jobs) > 0)
+	})
+}
+
+func (s *simulation) checkEnd() {
+	var quiet bool
+	for deadline := s.now + time.Hour; s.now < deadline && !quiet; quiet = s.quiet() {
+		s.runUntil(s.now+time.Second, func() bool { return false })
+	}
+	d := s.driver
+	c := d.actor.control
+	if !quiet {
+		var reasons []messages.WaitReason
+		for _, job := range s.jobs {
+			reasons = append(reasons, c.Why(job.id)...)
+		}
+		s.failf("an hour after the faults stopped, work or %d requests remain: %v; executors: %v", len(s.callers), reasons, c.Executors())
+	}
+	if pulse, a := c.Pulse(), &d.audit; !a.overtaken && (pulse.Succeeded != a.succeeded || pulse.Failed != a.failed) {
+		s.failf("the control counted %d successes and %d failures, but the store has %d and %d", pulse.Succeeded, pulse.Failed, a.succeeded, a.failed)
+	}
+	for job, stored := range s.stored {
+		if !job.disturbed && !job.spec.Scheduling.Gang && stored.Summary().End.Reason == "" {
+			s.checkRuns(job, stored)
+		}
+	}
+}
+
+// checkRuns checks how often each task of a job ran that was left to run to its end.
+func (s *simulation) checkRuns(job *simJob, stored *store.Job) {
+	recorded, err := stored.Tasks(store.Any, 0, 0)
+	s.check(err)
+	scheduling := &job.spec.Scheduling
+	for index, task := range job.tasks {
+		switch result := recorded[index].Result; {
+		case result.Outcome.Cause == messages.OutputTooLong || s.outputCap < math.MaxUint64:
+		case result.Outcome.Cause == messages.Exited && task.failures < int(scheduling.MaxAttempts):
+			s.failf("task %d of job %d failed for good after %d of %d attempts", index, job.id, task.failures, scheduling.MaxAttempts)
+		case result.Outcome.Cause != messages.Succeeded && result.Outcome.Cause != messages.Exited && !s.givenUp:
+			s.failf("task %d of job %d ended with %v", index, job.id, result.Outcome)
+		case s.givenUp:
+		case job.publishes && result.Outcome.Cause == messages.Succeeded && task.publisher != result.ID:
+			s.failf("task %d of job %d has the result of %v and the file of %v", index, job.id, result.ID, task.publisher)
+		case !scheduling.Speculate && task.starts != min(task.flakiness+1, int(scheduling.MaxAttempts)):
+			s.failf("task %d of job %d, which fails %d times and has %d attempts, ran %d times", index, job.id, task.flakiness, scheduling.MaxAttempts, task.starts)
+		default:
+			s.exact++
+		}
+	}
+}

@@ -1,0 +1,217 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/actors/driver/internal/control"
+	"github.com/muster/muster/actors/driver/internal/journal"
+	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/messages"
+)
+
+// simTaskBytes is the limit on a task's size.
+const simTaskBytes = 200
+
+type simTask struct {
+	input  messages.TaskInput
+	length time.Duration
+	// flakiness is how many of its runs fail, and printed how much each prints.
+	flakiness, printed int
+	starts, failures   int
+	publisher          messages.AttemptID
+}
+
+// simJob is a job and the user who submits and changes it.
+type simJob struct {
+	id        control.JobID
+	spec      messages.JobSpec
+	tasks     []simTask
+	publishes bool
+	// sendsOnly is where a submitter that vanishes stops; otherwise it is past the last task.
+	sendsOnly int
+	// accepted is set once the submitter knows that the whole job is on disk.
+	accepted bool
+
+	// disturbed is set once something has happened that may stop or repeat its tasks.
+	disturbed, retried, removed bool
+	// succeeded is set once its success is on disk.
+	succeeded bool
+	// promisedEnd and promisedRun are what the driver has told a user who cancelled or retried it.
+	promisedEnd bool
+	promisedRun uint64
+}
+
+func (s *simulation) newJob() *simJob {
+	job := &simJob{id: control.JobID(len(s.jobs) + 1), publishes: s.chance(0.3), tasks: make([]simTask, s.IntN(pick(s, 10, 60)))}
+	job.spec.Work.Command = &messages.Command{}
+	scheduling := &job.spec.Scheduling
+	*scheduling = messages.Scheduling{
+		CPUs: pick[int32](s, 1, 1, 2), MaxAttempts: 1 + s.Int32N(3), MaxRunning: pick[int32](s, 0, 0, 3),
+		Speculate: s.chance(0.2), RetryDelay: pick(s, 0, 0, time.Second), Pool: pick(s, "", "other"), RequireHosts: s.chance(0.15),
+	}
+	usual, prefers := pick(s, 200*time.Microsecond, 50*time.Millisecond, 2*time.Second), scheduling.RequireHosts || s.chance(0.2)
+	if s.chance(0.1) {
+		*scheduling, job.tasks = messages.Scheduling{Gang: true, MaxAttempts: 2}, make([]simTask, 2)
+	}
+	if s.chance(0.25) {
+		onSuccess := s.chance(0.5)
+		job.spec.Halt = &messages.Halt{Now: s.chance(0.5), OnSuccess: onSuccess, OnFailure: !onSuccess || s.chance(0.3), Count: pick[uint64](s, 0, 1, 3), Percent: 20}
+	}
+	if len(s.jobs) > 0 && s.chance(0.3) {
+		if before := pick(s, s.jobs...); !before.removed {
+			job.spec.After = uint64(before.id)
+		}
+	}
+	for i := range job.tasks {
+		task := &job.tasks[i]
+		*task = simTask{length: s.upTo(2 * usual), flakiness: pick(s, 0, 0, 0, 0, 0, 0, 0, 0, 1, 3), printed: s.IntN(20)}
+		task.input.Args = []string{fmt.Sprint(i), strings.Repeat("x", s.IntN(pick(s, 1, 1, 150)))}
+		if prefers && s.chance(0.9) {
+			task.input.Prefer = []string{pick(s, s.hosts...).name, "absent"}[:1+s.IntN(2)]
+		}
+		if s.chance(0.05) {
+			task.length = s.upTo(8 * time.Second)
+		}
+	}
+	if job.sendsOnly = len(job.tasks) + 1; s.chance(0.05) {
+		job.sendsOnly = s.IntN(len(job.tasks) + 1)
+	}
+	return job
+}
+
+func (s *simulation) submit() {
+	d := s.driver
+	if d.dead || d.paused || !s.diskIsSound() {
+		s.after(time.Second, s.submit)
+		return
+	}
+	job := s.newJob()
+	stored, _, err := d.store.Create(job.spec)
+	s.check(err)
+	s.check(d.store.Sync()) // so that no power loss gives its id to another
+	s.jobs = append(s.jobs, job)
+	s.check(job.addInput(s, stored))
+	opened := journal.Open(d.store, stored, control.Submitted, d.tell)
+	opened.Attended = true
+	d.tell(opened)
+	job.send(d, stored)
+}
+
+// rejoin takes up a submission that the last driver did not acknowledge.
+func (job *simJob) rejoin(d *simDriver) {
+	if stored := d.store.Job(uint64(job.id)); !job.accepted && stored != nil {
+		job.disturbed = true // tasks whose input was lost run again
+		d.tell(control.SubmitterJoined{Job: job.id})
+		job.send(d, stored)
+	}
+}
+
+func (job *simJob) send(d *simDriver, stored *store.Job) {
+	d.after(d.sim.upTo(pick(d.sim, time.Millisecond, 500*time.Millisecond)), func() {
+		err := job.addInput(d.sim, stored)
+		d.tell(journal.InputOf(stored))
+		summary := stored.Summary()
+		if job.accepted = summary.End != nil || summary.Sealed; job.accepted && d.store.Sync() != nil {
+			job.accepted = false
+		}
+		if job.accepted || err == nil && int(summary.Tasks) == job.sendsOnly {
+			d.tell(control.SubmitterLeft{Job: job.id})
+		} else {
+			job.send(d, stored)
+		}
+	})
+}
+
+func (job *simJob) addInput(s *simulation, stored *store.Job) error {
+	chunk := &messages.TaskChunk{First: stored.Summary().Tasks}
+	for n := s.IntN(pick(s, 20, 100)); n > 0 && int(chunk.Next()) < min(len(job.tasks), job.sendsOnly); n-- {
+		chunk.Add(&job.tasks[chunk.Next()].input)
+	}
+	err := stored.AppendTasks(context.Background(), chunk)
+	if err == nil && int(chunk.Next()) == len(job.tasks) && job.sendsOnly > len(job.tasks) {
+		err = stored.Seal("")
+	}
+	return err
+}
+
+// ask sends the driver a request about a random job, and calls granted if the answer is yes.
+func (s *simulation) ask(request func(*simJob, control.Caller) any, granted func(*simJob, *store.Job)) {
+	if len(s.jobs) > 0 {
+		s.askAbout(pick(s, s.jobs...), request, granted)
+	}
+}
+
+func (s *simulation) askAbout(job *simJob, request func(*simJob, control.Caller) any, granted func(*simJob, *store.Job)) {
+	d, caller := s.driver, make(chan control.Reply)
+	s.callers[caller] = simCall{d, func() { granted(job, d.store.Job(uint64(job.id))) }}
+	d.tell(request(job, caller))
+}
+
+type simCall struct {
+	driver  *simDriver
+	granted func()
+}
+
+func (s *simulation) answered(answer control.Answer) {
+	call, waits := s.callers[answer.To]
+	if delete(s.callers, answer.To); !waits {
+		s.failf("a request was answered twice")
+	}
+	if answer.Err == nil {
+		call.granted()
+	}
+}
+
+func (s *simulation) cancellation(job *simJob, caller control.Caller) any {
+	job.disturbed = true
+	return control.Cancel{Job: job.id, Reason: "cancelled", Kill: s.chance(0.5), Caller: caller}
+}
+
+func (s *simulation) cancelled(job *simJob, stored *store.Job) {
+	if job.promisedEnd = true; stored.Summary().End == nil {
+		s.failf("job %d was cancelled, and has not ended", job.id)
+	}
+}
+
+func (s *simulation) cancelJob() { s.ask(s.cancellation, s.cancelled) }
+
+func (s *simulation) retryJob() {
+	s.ask(func(job *simJob, caller control.Caller) any { return control.Retry{Job: job.id, Caller: caller} },
+		func(job *simJob, stored *store.Job) {
+			if stored != nil {
+				job.promisedRun = stored.Run()
+			}
+		})
+}
+
+func (job *simJob) reopened() {
+	job.disturbed, job.retried, job.promisedEnd, job.promisedRun = true, true, false, 0
+}
+
+func (s *simulation) removeJob() {
+	s.ask(func(job *simJob, caller control.Caller) any { return control.Remove{Job: job.id, Caller: caller} },
+		func(job *simJob, stored *store.Job) {
+			if stored != nil {
+				s.failf("job %d was removed, and is still there", job.id)
+			}
+		})
+}
+
+// cancelHopeless cancels the jobs that wait for one which has ended badly, as their users would.
+func (s *simulation) cancelHopeless() {
+	for _, job := range s.jobs {
+		if s.driver.dead {
+			break
+		}
+		stored, before := s.driver.store.Job(uint64(job.id)), s.driver.store.Job(job.spec.After)
+		if stored == nil || stored.Summary().End != nil || before == nil {
+			continue
+		}
+		if end := before.Summary().End; end != nil && end.State != messages.JobSucceeded {
+			s.askAbout(job, s.cancellation, s.cancelled)
+		}
+	}
+}
