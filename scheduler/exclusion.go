@@ -223,10 +223,13 @@ func (s *TaskScheduler) strike(now time.Duration, sites []failureSite) {
 }
 
 func (s *TaskScheduler) expireExclusions(now time.Duration) {
-	h := &s.health
-	if h.nextExpiry >= now {
-		return
+	if s.health.nextExpiry < now {
+		s.dropExpiredExclusions(now)
 	}
+}
+
+func (s *TaskScheduler) dropExpiredExclusions(now time.Duration) {
+	h := &s.health
 	h.nextExpiry = never
 	expired := func(until time.Duration) bool {
 		if until >= now {

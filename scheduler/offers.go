@@ -81,13 +81,16 @@ func (s *TaskScheduler) ResourceOffers(now time.Duration, offers []*WorkerOffer,
 	} else if exhausted {
 		s.wake.roundDue = true
 	}
-	s.wake.endRound(all)
+	if len(s.wake.unblocked) > 0 {
+		s.wake.clearUnblocked(all)
+	}
 }
 
 func (s *TaskScheduler) beginRound(now time.Duration, offers []*WorkerOffer, all bool) {
 	r, c := &s.round, &s.cluster
 	r.number++
-	r.all, r.next, r.open = all, 0, r.open[:0]
+	r.all = all
+	r.beginPhase(false)
 	if r.budget = s.cfg.RoundBudget; r.budget <= 0 || !s.policy.rerank {
 		r.budget = 1 << 62
 	}
@@ -100,12 +103,12 @@ func (s *TaskScheduler) beginRound(now time.Duration, offers []*WorkerOffer, all
 	for _, o := range offers {
 		e := o.owner
 		if e.offeredIn != r.number && o.Cores > 0 && !e.draining {
-			r.open = append(r.open, e)
+			r.openExecutor(e)
 		}
 		e.offeredIn = r.number
 	}
 	r.unfilled = len(r.open)
-	s.beginPhase(now, false)
+	s.findCandidates(now)
 	r.anyOrder = len(r.open) > 1 && s.bestTakesAll()
 	if s.cfg.Shuffle && len(r.open) > 1 && !r.anyOrder {
 		s.random.Shuffle(len(r.open), func(i, j int) { r.open[i], r.open[j] = r.open[j], r.open[i] })
@@ -119,27 +122,23 @@ func (s *TaskScheduler) beginRound(now time.Duration, offers []*WorkerOffer, all
 	c.changed = still
 }
 
-// beginPhase follows the choice of the executors in round.open.
-func (s *TaskScheduler) beginPhase(now time.Duration, queueing bool) {
-	r := &s.round
+// beginPhase starts a phase with no open executor. Once they have been chosen, findCandidates follows.
+func (r *round) beginPhase(queueing bool) {
 	r.phase++
-	r.queueing = queueing
-	for _, e := range r.open {
-		e.openIn = r.phase
-	}
-	if len(s.waitlists.byKey) > 0 && len(r.open) > 0 {
-		s.findCandidates(now)
-	}
+	r.queueing, r.open, r.next = queueing, r.open[:0], 0
+}
+
+func (r *round) openExecutor(e *executor) {
+	r.open, e.openIn = append(r.open, e), r.phase
 }
 
 // nextSet returns the set with the best claim among those that are still in the phase, or nil.
 func (s *TaskScheduler) nextSet(now time.Duration) *TaskSetManager {
 	s.visits++
-	best := s.pools.best()
 	if len(s.waitlists.candidates) > 0 {
-		return s.bestWithWaitlisted(now, best)
+		return s.bestWithWaitlisted(now)
 	}
-	return best
+	return s.pools.best()
 }
 
 // bestTakesAll says that the order of the offers does not matter, because one

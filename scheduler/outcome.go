@@ -47,7 +47,9 @@ func (s *TaskScheduler) Finish(now time.Duration, id AttemptID, runTime time.Dur
 		return
 	}
 	m := s.attempts.at(slot).set
-	m.prefetch()
+	if len(s.contenders.sets) != 1 { // a set that runs alone stays in the cache
+		m.prefetch()
+	}
 	var a attempt
 	t := m.end(slot, &a)
 	a.on.stalled, a.on.lastSuccess = false, now

@@ -43,17 +43,17 @@ func (s *TaskScheduler) queueShortTasks(now time.Duration, offers []*WorkerOffer
 	if !s.policy.pipeline || !r.all && s.cluster.freeCores > 0 && (s.wake.roundDue || len(s.wake.unblocked) > 0) {
 		return
 	}
-	r.open = r.open[:0]
+	r.beginPhase(true)
 	for _, o := range offers {
 		if e := o.owner; o.Cores <= 0 && -o.Cores < e.MaxQueue && !e.stalled && !e.draining && e.hold.set == nil {
-			r.open = append(r.open, e)
+			r.openExecutor(e)
 		}
 	}
 	if len(r.open) == 0 {
 		return
 	}
-	r.next, r.run = 0, 0
-	s.beginPhase(now, true)
+	r.run = 0
+	s.findCandidates(now)
 	for len(r.open) > 0 && r.budget > 0 {
 		m := s.nextSet(now)
 		if m == nil {

@@ -118,9 +118,7 @@ func (s *TaskScheduler) SetPools(pools []PoolConfig) error {
 	tree.builder, tree.configured = builder, configured
 	for _, p := range tree.all {
 		p.config = builder.poolFor(p.config.Name)
-		if tree.nextSequence(); p.waitlisted > 0 {
-			s.noteReranked(p)
-		}
+		tree.nextSequence() // so that waitlists take the change of rank as new
 		for _, m := range p.members {
 			m.refresh()
 		}
@@ -223,9 +221,6 @@ func (m *TaskSetManager) addLoad(load int) {
 	if p.load += load; load > 0 || p.load == 0 {
 		p.servedAt = turn
 	}
-	if p.waitlisted > 0 {
-		m.s.noteReranked(p)
-	}
 }
 
 // refresh follows every change of a set, and puts it where rounds will look for
@@ -235,6 +230,9 @@ func (m *TaskSetManager) refresh() {
 	s, tree := m.s, &m.s.pools
 	if !tree.policy.rerank {
 		return
+	}
+	if m.pool.waitlisted > 0 {
+		s.noteReranked(m.pool)
 	}
 	ready := m.ready()
 	if ready && !m.skipped && m.node.pos >= 0 && tree.readySets == 1 {

@@ -183,7 +183,7 @@ func (l *waitlist) updatePool(w *waiter) {
 	l.pools.update(w)
 }
 
-// noteReranked records that a pool's rank has changed. That happens with every
+// noteReranked records that a pool's rank may have changed. That happens with every
 // launch, and a pool may be in many lists, so each list catches up only when it is searched.
 func (s *TaskScheduler) noteReranked(p *Pool) {
 	p.rerankedAt = s.pools.sequence
@@ -224,6 +224,12 @@ func (l *waitlist) metIn(s *TaskScheduler, now time.Duration, t *threshold) bool
 
 // findCandidates picks out the lists that may have a set for the round's open executors.
 func (s *TaskScheduler) findCandidates(now time.Duration) {
+	if len(s.waitlists.byKey) > 0 && len(s.round.open) > 0 {
+		s.testWaitlists(now)
+	}
+}
+
+func (s *TaskScheduler) testWaitlists(now time.Duration) {
 	ws, r := &s.waitlists, &s.round
 	test := func(lists []*waitlist) {
 		for _, l := range lists {
@@ -246,12 +252,12 @@ func (s *TaskScheduler) findCandidates(now time.Duration) {
 	}
 }
 
-// bestWithWaitlisted returns the better of the ranking's best set, which may be
-// nil, and the best waitlisted set whose threshold the round meets. Within a
+// bestWithWaitlisted returns the better of the ranking's best set, if there
+// is one, and the best waitlisted set whose threshold the round meets. Within a
 // phase offers only shrink and claims only weaken, so a list that has no such
 // set is done with, and a list's bound stays valid.
-func (s *TaskScheduler) bestWithWaitlisted(now time.Duration, best *TaskSetManager) *TaskSetManager {
-	ws := &s.waitlists
+func (s *TaskScheduler) bestWithWaitlisted(now time.Duration) *TaskSetManager {
+	ws, best := &s.waitlists, s.pools.best()
 	var toBeat claim
 	if best != nil {
 		toBeat = best.claim()

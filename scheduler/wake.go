@@ -37,7 +37,7 @@ func (s *TaskScheduler) nextCheck(now time.Duration) time.Duration {
 
 func (w *wakeState) noteUnblocked(m *TaskSetManager) { w.unblocked.add(unblockedList, m) }
 
-func (w *wakeState) endRound(all bool) {
+func (w *wakeState) clearUnblocked(all bool) {
 	for _, m := range slices.Backward(w.unblocked) {
 		if !all && m.ready() && m.s.cluster.freeCores > 0 {
 			w.roundDue = true
