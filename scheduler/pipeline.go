@@ -123,6 +123,9 @@ func (s *TaskScheduler) stopQueueing(now time.Duration, m *TaskSetManager) {
 			return e.lacksOnlyCores(m.need) && m.unsuitable(now, e) == "" && m.wantsHost(e)
 		})
 	}
+	if len(r.open) == 0 { // the phase is over, so the set need not leave the ranking
+		return
+	}
 	// A waitlisted set that has closed all the executors it could use will not be found again.
 	if !m.waitlisted || m.allHeld || !m.thresholdIsCurrent() || !m.missesThreshold(now) {
 		r.skip(m)
