@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/actors/executor"
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/call"
+	"github.com/muster/muster/actors/internal/locate"
 	"github.com/muster/muster/actors/internal/retry"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/actors/node"
@@ -52,7 +53,7 @@ type Config struct {
 // Client submits work and asks about it. It is safe for concurrent use.
 type Client struct {
 	conn rpc.Conn
-	runs *rpc.Lines[messages.RunRequest, messages.ResultsReply]
+	runs *rpc.StreamPool[messages.RunRequest, messages.ResultsReply]
 	log  zerolog.Logger
 	// functions is what the executor in this process serves; nil on a cluster.
 	functions *call.Registry
@@ -64,7 +65,7 @@ type Client struct {
 
 // Open connects to the driver that cfg or MUSTER_DRIVER names; with none, work runs in this process.
 func Open(ctx context.Context, cfg Config) (*Client, error) {
-	if cfg.Driver != "" || os.Getenv(api.DriverVariable) != "" {
+	if cfg.Driver != "" || os.Getenv(locate.DriverVariable) != "" {
 		return Connect(ctx, cfg)
 	}
 	return Local(cfg)
@@ -74,11 +75,11 @@ func Open(ctx context.Context, cfg Config) (*Client, error) {
 // It fails if the driver does not answer. Afterwards, submitting, reading results and waiting
 // outlast a driver that is away for a while.
 func Connect(ctx context.Context, cfg Config) (*Client, error) {
-	address, err := api.LocateDriver(cfg.Driver)
+	address, err := locate.Driver(cfg.Driver)
 	if err != nil {
 		return nil, err
 	}
-	secret, err := api.LocateSecret(cfg.SecretFile)
+	secret, err := locate.Secret(cfg.SecretFile)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +124,7 @@ func Local(cfg Config) (*Client, error) {
 
 func newClient(conn rpc.Conn, log zerolog.Logger, release func() error) *Client {
 	closing, cancel := context.WithCancel(context.Background())
-	c := &Client{conn: conn, runs: rpc.NewLines(conn, api.Run), log: log, closing: closing}
+	c := &Client{conn: conn, runs: rpc.NewStreamPool(conn, api.Run), log: log, closing: closing}
 	c.attached.live = map[*attachment]struct{}{}
 	c.close = sync.OnceValue(func() error {
 		c.attached.close(cancel)

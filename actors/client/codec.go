@@ -29,9 +29,9 @@ func valid[Mode any](mode Mode, err error) Mode {
 }
 
 // codec encodes values of one type, and refuses those that would not arrive as they were sent.
-type codec[T any] struct{ survey }
+type codec[T any] struct{ typeCheck }
 
-func newCodec[T any]() codec[T] { return codec[T]{surveyType(reflect.TypeFor[T]())} }
+func newCodec[T any]() codec[T] { return codec[T]{checkType(reflect.TypeFor[T]())} }
 
 func (c codec[T]) encode(value *T) ([]byte, error) {
 	switch {

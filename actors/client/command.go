@@ -8,8 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/muster/muster/actors/internal/api"
-	"github.com/muster/muster/actors/internal/runner/template"
+	"github.com/muster/muster/actors/internal/template"
 	"github.com/muster/muster/messages"
 )
 
@@ -146,7 +145,7 @@ func (c *Command) Parse() (*Template, error) {
 	if err != nil {
 		return nil, err
 	}
-	syntax := api.Syntax(m)
+	syntax := template.SyntaxOf(m)
 	command, err := template.Parse(c.Words, syntax)
 	if err != nil {
 		return nil, err

@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/filetree"
 	"github.com/muster/muster/messages"
 )
 
@@ -30,7 +30,7 @@ func scanFiles(path string) (files []messages.File, err error) {
 	if !filepath.IsLocal(path) || slices.Contains(strings.Split(path, "/"), "..") {
 		return nil, fmt.Errorf("the file to send, %q, may lie outside the current folder; use a relative path with no \"..\" in it", path)
 	}
-	err = api.WalkFiles(currentFolder{}, path, func(path string, content *os.File, info fs.FileInfo) error {
+	err = filetree.Walk(currentFolder{}, path, func(path string, content *os.File, info fs.FileInfo) error {
 		digest := sha256.New()
 		size, err := io.Copy(digest, content)
 		data := messages.Data{Blob: hex.EncodeToString(digest.Sum(nil)), BlobSize: uint64(size)}

@@ -8,7 +8,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/blob"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -52,7 +53,7 @@ func newResult(job *Job, m *messages.TaskResult) Result {
 	_ = input.Unmarshal(m.Input) // if it is garbled, the task has failed and says so
 	o := &m.Outcome
 	r := Result{
-		Number: api.TaskNumber(m.Index, &input), Args: input.Args, ExitCode: int(o.ExitCode), Signal: o.Signal,
+		Number: uint64(task.NumberOf(task.Index(m.Index), &input)), Args: input.Args, ExitCode: int(o.ExitCode), Signal: o.Signal,
 		Attempt: int(m.Attempt), Slot: int(o.Slot), Host: m.Host, Executor: m.Executor, Locality: m.Locality,
 		Speculative: m.Speculative, Started: time.Unix(0, m.Started), Duration: o.Duration, PeakMemory: o.PeakMemory,
 		Stdout: Output{job: job, data: o.Stdout}, Stderr: Output{job: job, data: o.Stderr}, files: o.Files,
@@ -138,7 +139,7 @@ func (o Output) CopyTo(ctx context.Context, w io.Writer) error {
 	}
 	ctx, cancel := o.job.client.bound(ctx)
 	defer cancel()
-	return o.job.client.explain(api.Download(ctx, o.job.client.conn, o.job.ref, o.data.Blob, o.from, w))
+	return o.job.client.explain(blob.Download(ctx, o.job.client.conn, o.job.ref, o.data.Blob, o.from, w))
 }
 
 // Bytes returns the whole output.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -186,7 +187,7 @@ func (r *resultReader) deliverLive(piece *messages.LiveOutput) {
 		return
 	}
 	r.options.Live(LiveOutput{
-		Number: api.TaskNumber(piece.Index, &attempt.input), Args: attempt.input.Args, Slot: int(piece.Slot),
+		Number: uint64(task.NumberOf(task.Index(piece.Index), &attempt.input)), Args: attempt.input.Args, Slot: int(piece.Slot),
 		First: first, Stderr: piece.Stderr, Data: piece.Data[*offset-piece.Offset:],
 	})
 	*offset = end

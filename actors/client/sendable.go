@@ -11,27 +11,27 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-// survey is what the encoder would get wrong about a type without complaining.
-type survey struct {
+// typeCheck is what the encoder would get wrong about a type without complaining.
+type typeCheck struct {
 	// refusal says what it would leave out.
 	refusal error
 	// mayCycle is set if a value could contain itself.
 	mayCycle bool
 }
 
-type surveyor struct {
-	survey
+type typeChecker struct {
+	typeCheck
 	// open has the types that were reached, and is true of those that are still being looked into.
 	open map[reflect.Type]bool
 }
 
-func surveyType(t reflect.Type) survey {
-	s := surveyor{open: map[reflect.Type]bool{}}
+func checkType(t reflect.Type) typeCheck {
+	s := typeChecker{open: map[reflect.Type]bool{}}
 	s.visit(t)
-	return s.survey
+	return s.typeCheck
 }
 
-func (s *surveyor) visit(t reflect.Type) {
+func (s *typeChecker) visit(t reflect.Type) {
 	if open, reached := s.open[t]; reached {
 		s.mayCycle = s.mayCycle || open
 		return
@@ -52,7 +52,7 @@ func (s *surveyor) visit(t reflect.Type) {
 	}
 }
 
-func (s *surveyor) visitStruct(t reflect.Type) {
+func (s *typeChecker) visitStruct(t reflect.Type) {
 	var fields fieldTally
 	fields.add(t, map[reflect.Type]bool{})
 	switch {
@@ -71,7 +71,7 @@ func (s *surveyor) visitStruct(t reflect.Type) {
 	}
 }
 
-func (s *surveyor) refuse(format string, args ...any) {
+func (s *typeChecker) refuse(format string, args ...any) {
 	s.refusal = cmp.Or(s.refusal, fmt.Errorf(format, args...))
 }
 

@@ -25,7 +25,7 @@ func runOnly(t *testing.T) (far, near *Client) {
 	}
 	near.functions.Add(repeat.definition())
 	var mux rpc.Mux
-	rpc.HandleLine(&mux, api.Run, near.runs.Call)
+	rpc.HandlePooled(&mux, api.Run, near.runs.Call)
 	conn := rpc.InProcess(&mux)
 	far = newClient(conn, zerolog.Nop(), conn.Close)
 	t.Cleanup(func() { _, _ = far.Close(), near.Close() })
@@ -56,7 +56,7 @@ func TestRunGivesAllResultsOrNone(t *testing.T) {
 	if status, err := job.Wait(t.Context()); err != nil || status.Succeeded != 40 {
 		t.Fatalf("%v, %v", status, err)
 	}
-	reply, err := near.runs.Call(t.Context(), &messages.RunRequest{Spec: *job.submission.spec, Tasks: *repeat.smallJob(sizes)})
+	reply, err := near.runs.Call(t.Context(), &messages.RunRequest{Spec: *job.submission.spec.JobSpec, Tasks: *repeat.smallJob(sizes)})
 	if err != nil || reply.End != nil || len(reply.Results) > 0 {
 		t.Fatalf("%v, or an end or results", err)
 	}

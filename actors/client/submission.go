@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/messages"
 )
@@ -17,7 +18,7 @@ import (
 type submission struct {
 	client *Client
 	spec   jobSpec
-	outbox *outbox
+	input  *inputBuffer
 	submitOptions
 
 	id      atomic.Uint64
@@ -50,7 +51,7 @@ type submitOptions struct {
 func (c *Client) submit(caller context.Context, spec jobSpec, o submitOptions, produce producer) (*Job, error) {
 	job := &Job{client: c, ref: messages.JobRef{Key: spec.Key}}
 	failed, fail := context.WithCancelCause(context.Background())
-	s := &submission{client: c, spec: spec, outbox: newOutbox(), submitOptions: o, opened: make(chan struct{}), done: make(chan struct{}), failed: failed}
+	s := &submission{client: c, spec: spec, input: newInputBuffer(), submitOptions: o, opened: make(chan struct{}), done: make(chan struct{}), failed: failed}
 	s.unhurried, s.hurry = context.WithCancel(context.Background())
 	job.submission = s
 	ctx, cancel := c.bound(caller)
@@ -60,15 +61,15 @@ func (c *Client) submit(caller context.Context, spec jobSpec, o submitOptions, p
 		if s.err = c.persist(ctx, func(reached func()) error { return s.converse(ctx, reached) }); s.err != nil {
 			fail(s.err)
 		} else if s.broken != "" {
-			s.err = cmp.Or(s.outbox.inputError(), errors.New(s.broken))
+			s.err = cmp.Or(s.input.inputError(), errors.New(s.broken))
 		}
-		if s.err != nil && caller.Err() != nil && !o.keyed && !o.attached && !s.outbox.sentWhole() {
+		if s.err != nil && caller.Err() != nil && !o.keyed && !o.attached && !s.input.sentWhole() {
 			job.abandon()
 		}
 	}()
 	// Started last, this tends to run first, so that a small job travels whole in the first request.
 	go func() {
-		s.outbox.close(produce(ctx, s, func(task *messages.TaskInput) error { return s.outbox.add(ctx, task) }))
+		s.input.close(produce(ctx, s, func(task *messages.TaskInput) error { return s.input.add(ctx, task) }))
 	}()
 	select {
 	case <-s.opened:
@@ -99,14 +100,14 @@ func (s *submission) converse(ctx context.Context, reached func()) error {
 		return err
 	}
 	// A failed Send is explained by the next Recv.
-	first, _ := s.outbox.take(0, true)
+	first, _ := s.input.take(0, true)
 	first = cmp.Or(first, new(messages.SubmitRequest))
 	first.Spec, first.Resume, first.Attached = s.spec.JobSpec, s.durable.Load(), s.attached
 	if before := s.spec.after; before != nil {
 		first.AfterSubmitted = before.ref.Submitted
 	}
 	if next := first.Tasks; stream.Send(first) == nil && !first.Seal {
-		go s.outbox.send(ctx, next, stream.Send)
+		go s.input.send(ctx, next, stream.Send)
 	}
 	for {
 		reply, err := stream.Recv()
@@ -132,7 +133,7 @@ func (s *submission) note(reply *messages.SubmitReply) {
 	if reply.Durable {
 		s.durable.Store(true)
 	}
-	s.outbox.forget(reply.Synced)
+	s.input.forget(reply.Synced)
 	if s.id.Swap(reply.Job) == 0 {
 		close(s.opened)
 	}
@@ -150,7 +151,7 @@ func (s *submission) upload(ctx context.Context, data *messages.Data, content io
 	send := func(ctx context.Context) error {
 		return api.Persist(ctx, func() error {
 			durable := s.durable.Load()
-			return retryIfLost(api.Upload(ctx, s.client.conn, header, content, waiting.note), durable)
+			return retryIfLost(blob.Upload(ctx, s.client.conn, header, content, waiting.note), durable)
 		})
 	}
 	if command := s.spec.Work.Command; command != nil && command.Pipe && s.unhurried.Err() == nil {

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/actors/internal/api"
-	"github.com/muster/muster/actors/internal/runner/template"
+	"github.com/muster/muster/actors/internal/task"
+	"github.com/muster/muster/actors/internal/template"
 	"github.com/muster/muster/messages"
 )
 
@@ -30,7 +30,7 @@ type taskEncoder struct {
 
 // newTaskEncoder checks all of a command's templates, and names its base files in work.
 func newTaskEncoder(c *Command, work *messages.Command) (*taskEncoder, error) {
-	syntax := api.Syntax(work)
+	syntax := template.SyntaxOf(work)
 	_, failure := template.Parse(c.Words, syntax)
 	parse := func(texts ...string) (parsed []*template.Text) {
 		for _, text := range texts {
@@ -60,12 +60,12 @@ func newTaskEncoder(c *Command, work *messages.Command) (*taskEncoder, error) {
 }
 
 // encode uploads what a task needs and returns its input, which is valid until the next call.
-func (e *taskEncoder) encode(ctx context.Context, s *submission, task *Task) (*messages.TaskInput, error) {
-	e.input = messages.TaskInput{Args: task.Args, Prefer: slices.Clip(task.Prefer)}
-	if e.count++; task.Number != e.count {
-		e.input.Number = task.Number
+func (e *taskEncoder) encode(ctx context.Context, s *submission, t *Task) (*messages.TaskInput, error) {
+	e.input = messages.TaskInput{Args: t.Args, Prefer: slices.Clip(t.Prefer)}
+	if e.count++; t.Number != e.count {
+		e.input.Number = t.Number
 	}
-	values := template.Values{Args: task.Args, Number: api.TaskNumber(e.count-1, &e.input), Slot: 1}
+	values := template.Values{Args: t.Args, Number: uint64(task.NumberOf(task.Index(e.count-1), &e.input)), Slot: 1}
 	for _, text := range e.prefer {
 		for host := range strings.SplitSeq(text.Expand(values), ",") {
 			if host = strings.TrimSpace(host); host != "" {
@@ -90,7 +90,7 @@ func (e *taskEncoder) encode(ctx context.Context, s *submission, task *Task) (*m
 		e.input.Files = append(e.input.Files, files...)
 	}
 	var err error
-	e.input.Data, err = sendData(ctx, s, task.Stdin)
+	e.input.Data, err = sendData(ctx, s, t.Stdin)
 	return &e.input, err
 }
 

@@ -28,6 +28,7 @@ import (
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/web"
 	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/locate"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/actors/internal/session"
 	"github.com/muster/muster/actors/internal/tuning"
@@ -84,8 +85,8 @@ type Driver struct {
 // Start opens the state folder, takes up its unfinished jobs, and listens.
 func Start(cfg Config) (*Driver, error) {
 	tuning.HeapFloor()
-	cfg.StateDir = cmp.Or(cfg.StateDir, api.DefaultStateDir())
-	cfg.SecretFile = cmp.Or(cfg.SecretFile, filepath.Join(cfg.StateDir, api.SecretFile))
+	cfg.StateDir = cmp.Or(cfg.StateDir, locate.DefaultStateDir())
+	cfg.SecretFile = cmp.Or(cfg.SecretFile, filepath.Join(cfg.StateDir, locate.SecretFile))
 	config, err := cfg.forControl()
 	if err != nil {
 		return nil, err
@@ -111,8 +112,8 @@ func Start(cfg Config) (*Driver, error) {
 		_ = d.close()
 		return nil, err
 	}
-	if address := reachableHere(d.Address()); address != api.RecordedAddress(cfg.StateDir) {
-		if err := roster.ReplaceFile(filepath.Join(cfg.StateDir, api.AddressFile), address+"\n"); err != nil {
+	if address := reachableHere(d.Address()); address != locate.RecordedAddress(cfg.StateDir) {
+		if err := roster.ReplaceFile(filepath.Join(cfg.StateDir, locate.AddressFile), address+"\n"); err != nil {
 			cfg.Log.Warn().Err(err).Msg("cannot record the driver's address; name it with --driver")
 		}
 	}
@@ -207,9 +208,9 @@ func (d *Driver) listen() (*node.Node, error) {
 	}
 	choices := []string{d.config.Listen}
 	if d.config.Listen == "" {
-		choices = []string{api.DefaultAddress, "127.0.0.1:0"}
+		choices = []string{locate.DefaultAddress, "127.0.0.1:0"}
 		// The executors that outlived the last driver look for it there.
-		if last := api.RecordedAddress(d.config.StateDir); strings.HasPrefix(last, "127.0.0.1:") {
+		if last := locate.RecordedAddress(d.config.StateDir); strings.HasPrefix(last, "127.0.0.1:") {
 			choices = append([]string{last}, choices...)
 		}
 	}

@@ -18,9 +18,9 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/pflag"
 
-	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/executor/internal/machine"
 	"github.com/muster/muster/actors/internal/call"
-	"github.com/muster/muster/actors/internal/machine"
+	"github.com/muster/muster/actors/internal/locate"
 	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
 )
@@ -123,11 +123,11 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 
 // Locate fills in Driver, SecretFile and Secret as an executor would find them now.
 func (c *Config) Locate() (err error) {
-	if c.Driver, err = api.LocateDriver(c.Driver); err != nil || c.Secret.Text() != "" {
+	if c.Driver, err = locate.Driver(c.Driver); err != nil || c.Secret.Text() != "" {
 		return err
 	}
-	c.SecretFile = api.SecretPath(c.SecretFile)
-	c.Secret, err = api.LocateSecret(c.SecretFile)
+	c.SecretFile = locate.SecretPath(c.SecretFile)
+	c.Secret, err = locate.Secret(c.SecretFile)
 	return err
 }
 

@@ -13,10 +13,10 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/actors/executor/internal/runner"
 	"github.com/muster/muster/actors/executor/internal/slots"
 	"github.com/muster/muster/actors/executor/internal/work"
 	"github.com/muster/muster/actors/internal/api"
-	"github.com/muster/muster/actors/internal/runner"
 	"github.com/muster/muster/actors/internal/session"
 	"github.com/muster/muster/actors/internal/tuning"
 	"github.com/muster/muster/actors/node"

@@ -7,9 +7,10 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/locate"
 	"github.com/muster/muster/actors/internal/retry"
 	"github.com/muster/muster/actors/internal/rpc"
-	"github.com/muster/muster/actors/internal/runner"
+	"github.com/muster/muster/actors/internal/shortage"
 	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
 )
@@ -51,7 +52,7 @@ func join(ctx context.Context, cfg *Config) (member *node.Node, conn rpc.Conn, e
 // mayPass reports whether a later try to join may get past an error.
 func mayPass(err error) bool {
 	return !errors.Is(err, errGaveUp) &&
-		(errors.Is(err, rpc.ErrUnreachable) || errors.Is(err, rpc.ErrUnavailable) || errors.Is(err, api.ErrNoSecret) || runner.IsShortage(err))
+		(errors.Is(err, rpc.ErrUnreachable) || errors.Is(err, rpc.ErrUnavailable) || errors.Is(err, locate.ErrNoSecret) || shortage.Is(err))
 }
 
 func tryJoin(ctx context.Context, cfg Config) (*node.Node, rpc.Conn, error) {

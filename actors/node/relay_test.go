@@ -26,7 +26,7 @@ type relay struct {
 func playRelay(address string, secret Secret) (err error) {
 	r := &relay{known: make(chan struct{}), echoed: make(chan struct{}, 1)}
 	var mux rpc.Mux
-	rpc.HandleLine(&mux, relayCall, func(context.Context, *messages.Empty) (*messages.Empty, error) {
+	rpc.HandlePooled(&mux, relayCall, func(context.Context, *messages.Empty) (*messages.Empty, error) {
 		<-r.known
 		r.node.System().Root.Send(r.node.Driver(), new(messages.ReviveOffers))
 		<-r.echoed
@@ -88,7 +88,7 @@ func BenchmarkRelay(b *testing.B) {
 	transport, err := Dial(address, testSecret)
 	check(b, err)
 	defer transport.Close()
-	lines := rpc.NewLines(rpc.Remote(transport, address), relayCall)
+	lines := rpc.NewStreamPool(rpc.Remote(transport, address), relayCall)
 	call := func() error {
 		_, err := lines.Call(b.Context(), new(messages.Empty))
 		return err

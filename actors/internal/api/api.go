@@ -1,15 +1,19 @@
-// Package api names the calls that a driver serves beside its actor, and finds a driver.
+// Package api names the calls that a driver serves beside its actor.
 package api
 
 import (
+	"context"
+	"errors"
 	"os"
+	"time"
 
+	"github.com/muster/muster/actors/internal/retry"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
 )
 
-// The calls. Submit, Results, Live, PutBlob, GetBlob and Export are streams, and Run takes rpc.Lines.
+// The calls. Submit, Results, Live, PutBlob, GetBlob and Export are streams, and Run takes rpc.StreamPool.
 const (
 	Hello     rpc.Method[messages.HelloRequest, messages.HelloReply]     = "Hello"
 	Submit    rpc.Method[messages.SubmitRequest, messages.SubmitReply]   = "Submit"
@@ -46,4 +50,13 @@ type Local struct {
 	Conn rpc.Conn
 	// Adopt makes a spool file a blob of a job, which saves copying it.
 	Adopt func(job uint64, name string, spool *os.File) error
+}
+
+var driverPauses = retry.Pauses{First: 20 * time.Millisecond, Longest: 200 * time.Millisecond}
+
+// Persist repeats a call for as long as the driver is out of reach or cannot serve it yet.
+func Persist(ctx context.Context, call func() error) error {
+	return driverPauses.While(ctx, func(err error) bool {
+		return errors.Is(err, rpc.ErrUnreachable) || errors.Is(err, rpc.ErrUnavailable)
+	}, call)
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/internal/retry"
-	"github.com/muster/muster/actors/internal/runner"
+	"github.com/muster/muster/actors/internal/shortage"
 	"github.com/muster/muster/messages"
 )
 
@@ -95,8 +95,8 @@ var shortagePauses = retry.Pauses{First: 5 * time.Millisecond, Longest: 100 * ti
 // it waits until that has passed or ctx ends; neither is remembered for other tasks.
 func (b *Broadcast) Load(ctx context.Context, decode func([]byte) (any, error)) (any, error) {
 	value, err := b.tryLoad(decode)
-	if runner.IsShortage(err) {
-		err = shortagePauses.While(ctx, runner.IsShortage, func() (err error) {
+	if shortage.Is(err) {
+		err = shortagePauses.While(ctx, shortage.Is, func() (err error) {
 			value, err = b.tryLoad(decode)
 			return err
 		})
@@ -112,7 +112,7 @@ func (b *Broadcast) tryLoad(decode func([]byte) (any, error)) (any, error) {
 		if data, b.err = os.ReadFile(b.Path); b.err == nil {
 			b.value, b.err = decode(data)
 		}
-		b.loaded = !runner.IsShortage(b.err)
+		b.loaded = !shortage.Is(b.err)
 	}
 	return b.value, b.err
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/fleet"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/scheduler"
 )
@@ -35,7 +36,7 @@ func (c *Control) Activities(runs []uint64) []Activity {
 
 // RunningTask is an attempt that has started and not ended.
 type RunningTask struct {
-	Index                    uint64
+	Index                    task.Index
 	Input                    []byte
 	Attempt                  int32
 	Host, Executor, Locality string
@@ -52,7 +53,7 @@ func (c *Control) RunningTasks(run uint64) (tasks []RunningTask) {
 	for _, a := range c.attempts.of(j) {
 		if a.state != messages.TaskQueued {
 			tasks = append(tasks, RunningTask{
-				Index: a.ref.Index, Input: j.window.input(a.position), Attempt: a.ref.Attempt, Host: a.on.Spec.Host, Executor: a.on.Spec.ID,
+				Index: task.Index(a.ref.Index), Input: j.window.input(a.position), Attempt: a.ref.Attempt, Host: a.on.Spec.Host, Executor: a.on.Spec.ID,
 				Locality: a.locality, Speculative: a.speculative, Elapsed: c.now - a.since,
 			})
 		}

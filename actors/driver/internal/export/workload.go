@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -57,8 +58,8 @@ func writeWorkload(ctx context.Context, w *bufio.Writer, job *store.Job, executo
 	_ = writeJSON(w, clusterLine{hosts})
 	_, _ = w.WriteString("\n" + string(head[:len(head)-1]) + `,"tasks":[`)
 	separator := ""
-	for after := uint64(0); ctx.Err() == nil; {
-		tasks, err := job.Tasks(store.Succeeded|store.Failed, after, tasksAtOnce)
+	for from := task.Index(0); ctx.Err() == nil; {
+		tasks, err := job.Tasks(store.Succeeded|store.Failed, from, tasksAtOnce)
 		if err != nil {
 			return err
 		}
@@ -66,14 +67,14 @@ func writeWorkload(ctx context.Context, w *bufio.Writer, job *store.Job, executo
 			_, err = w.WriteString("]}\n")
 			return err
 		}
-		for _, task := range tasks {
-			if after = task.Index + 1; task.Result.Executor == "" {
+		for _, stored := range tasks {
+			if from = stored.Index + 1; stored.Result.Executor == "" {
 				continue
 			}
 			_, _ = w.WriteString(separator)
 			separator = ","
-			length := max(task.Result.Outcome.Duration, time.Microsecond)
-			if err := writeJSON(w, taskLine{float64(length.Microseconds()) / 1e3, decode(task.Input).Prefer}); err != nil {
+			length := max(stored.Result.Outcome.Duration, time.Microsecond)
+			if err := writeJSON(w, taskLine{float64(length.Microseconds()) / 1e3, decode(stored.Input).Prefer}); err != nil {
 				return err
 			}
 		}

@@ -79,10 +79,9 @@ func readGang(job *store.Job, l control.Load) *control.Loaded {
 	loaded.Indexes, loaded.Inputs, loaded.Ended = nil, nil, map[task.Index]bool{}
 	loaded.Placed, loaded.Next, loaded.Err, loaded.Passing = true, control.Cursor{Index: task.Index(l.Tasks)}, err, store.Passing(err)
 	for _, member := range members {
-		index := task.Index(member.Index)
-		loaded.Indexes, loaded.Inputs = append(loaded.Indexes, index), append(loaded.Inputs, member.Input)
+		loaded.Indexes, loaded.Inputs = append(loaded.Indexes, member.Index), append(loaded.Inputs, member.Input)
 		if member.Result != nil {
-			loaded.Ended[index] = member.Result.Outcome.Cause == messages.Succeeded
+			loaded.Ended[member.Index] = member.Result.Outcome.Cause == messages.Succeeded
 		}
 	}
 	return loaded

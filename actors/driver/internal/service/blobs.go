@@ -8,7 +8,7 @@ import (
 
 	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/store"
-	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/messages"
 )
@@ -87,14 +87,14 @@ func (r *blobReader) Read(b []byte) (int, error) {
 type getStream = rpc.ServerStream[messages.BlobChunk, messages.BlobChunk]
 
 func (s *Service) getBlob(_ context.Context, stream getStream, header *messages.BlobChunk, job *store.Job) error {
-	blob, err := job.OpenBlob(header.Name)
+	content, err := job.OpenBlob(header.Name)
 	if err != nil {
 		return coded(err)
 	}
-	defer blob.Close()
-	for offset := header.Offset; offset < uint64(blob.Size()); offset += api.ChunkBytes {
-		piece := make([]byte, min(api.ChunkBytes, uint64(blob.Size())-offset))
-		if n, err := blob.ReadAt(piece, int64(offset)); n < len(piece) {
+	defer content.Close()
+	for offset := header.Offset; offset < uint64(content.Size()); offset += blob.ChunkBytes {
+		piece := make([]byte, min(blob.ChunkBytes, uint64(content.Size())-offset))
+		if n, err := content.ReadAt(piece, int64(offset)); n < len(piece) {
 			return coded(err)
 		}
 		if err := stream.Send(&messages.BlobChunk{Data: piece}); err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/export"
 	"github.com/muster/muster/actors/driver/internal/store"
-	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/messages"
 )
@@ -32,7 +32,7 @@ func (s *Service) export(ctx context.Context, stream exportStream, request *mess
 type chunkWriter struct{ stream exportStream }
 
 func (w chunkWriter) Write(p []byte) (written int, err error) {
-	for piece := range slices.Chunk(p, api.ChunkBytes) {
+	for piece := range slices.Chunk(p, blob.ChunkBytes) {
 		if err := w.stream.Send(&messages.BlobChunk{Data: bytes.Clone(piece)}); err != nil {
 			return written, err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -56,7 +57,7 @@ func stoppedAttempt(job *store.Job, request *messages.ResultsRequest) ([]message
 	if summary := job.Summary(); summary.End == nil || request.FailedOnly || request.Until == 0 || request.Until > summary.Tasks {
 		return nil, nil
 	}
-	found, err := job.Task(request.Until - 1)
+	found, err := job.Task(task.Number(request.Until).Index())
 	if errors.Is(err, store.ErrNoTask) { // a local run has let go of it
 		return nil, nil
 	} else if err != nil || found.Result != nil || len(found.Attempts) == 0 {

@@ -44,7 +44,7 @@ func New(cfg Config) *Service {
 	s.mux.Log = cfg.Log
 	rpc.HandleUnary(&s.mux, api.Hello, s.hello)
 	rpc.HandleStream(&s.mux, api.Submit, s.submit)
-	rpc.HandleLine(&s.mux, api.Run, s.run)
+	rpc.HandlePooled(&s.mux, api.Run, s.run)
 	handleJob(s, api.Results, func(r *messages.ResultsRequest) *messages.JobRef { return &r.Job }, s.results)
 	rpc.HandleStream(&s.mux, api.Live, s.live)
 	blobsJob := func(header *messages.BlobChunk) *messages.JobRef { return &header.Job }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -28,7 +29,7 @@ func (s *Service) Tasks(ctx context.Context, request *messages.TasksRequest) (*m
 	if err != nil {
 		return nil, err
 	}
-	page := taskPage{request: request, ended: job.Summary().End != nil, running: map[uint64]control.RunningTask{}}
+	page := taskPage{request: request, ended: job.Summary().End != nil, running: map[task.Index]control.RunningTask{}}
 	if !page.ended {
 		attempts, err := s.RunningTasks(ctx, job)
 		if err != nil {
@@ -41,7 +42,7 @@ func (s *Service) Tasks(ctx context.Context, request *messages.TasksRequest) (*m
 	switch {
 	case request.State == messages.StateRunning:
 		for _, index := range slices.Sorted(maps.Keys(page.running)) {
-			if index >= request.After {
+			if index >= task.Index(request.After) {
 				page.add(store.Task{Index: index, Input: page.running[index].Input})
 			}
 		}
@@ -54,7 +55,7 @@ func (s *Service) Tasks(ctx context.Context, request *messages.TasksRequest) (*m
 type taskPage struct {
 	request *messages.TasksRequest
 	ended   bool
-	running map[uint64]control.RunningTask
+	running map[task.Index]control.RunningTask
 	tasks   []messages.TaskInfo
 	bytes   int
 }
@@ -64,28 +65,28 @@ func (p *taskPage) full() bool {
 }
 
 func (p *taskPage) fill(job *store.Job, filter store.Filter) error {
-	for after := p.request.After; !p.full(); {
-		tasks, err := job.Tasks(filter, after, pageSize(p.request.Limit))
+	for from := task.Index(p.request.After); !p.full(); {
+		tasks, err := job.Tasks(filter, from, pageSize(p.request.Limit))
 		if err != nil || len(tasks) == 0 {
 			return err
 		}
-		for _, task := range tasks {
-			p.add(task)
+		for _, stored := range tasks {
+			p.add(stored)
 		}
-		after = tasks[len(tasks)-1].Index + 1
+		from = tasks[len(tasks)-1].Index + 1
 	}
 	return nil
 }
 
-func (p *taskPage) add(task store.Task) {
+func (p *taskPage) add(stored store.Task) {
 	if p.full() {
 		return
 	}
 	var input messages.TaskInput
-	_ = input.Unmarshal(task.Input) // a garbled task is listed without arguments
-	info := messages.TaskInfo{Task: task.Index + 1, State: messages.StateWaiting, Args: input.Args}
-	attempt, running := p.running[task.Index]
-	switch r := task.Result; {
+	_ = input.Unmarshal(stored.Input) // a garbled task is listed without arguments
+	info := messages.TaskInfo{Task: uint64(stored.Index.Number()), State: messages.StateWaiting, Args: input.Args}
+	attempt, running := p.running[stored.Index]
+	switch r := stored.Result; {
 	case r != nil:
 		info.State, info.Attempt, info.Host, info.Executor, info.Seconds = messages.StateSucceeded, r.Attempt, r.Host, r.Executor, r.Outcome.Duration.Seconds()
 		if r.Outcome.Cause != messages.Succeeded {

@@ -3,8 +3,9 @@ package store
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"syscall"
+
+	"github.com/muster/muster/actors/internal/shortage"
 )
 
 // The errors that callers tell apart with errors.Is.
@@ -23,8 +24,7 @@ var (
 // Passing reports whether an error comes from a shortage or a hiccup of the system, such as a lack
 // of descriptors or a failed read, so that the same call may well succeed later.
 func Passing(err error) bool {
-	cause, _ := errors.AsType[syscall.Errno](err)
-	return cause.Temporary() || slices.Contains([]syscall.Errno{syscall.ENOMEM, syscall.ENOBUFS, syscall.EIO, syscall.ESTALE}, cause)
+	return shortage.Is(err) || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ESTALE) || errors.Is(err, syscall.ETIMEDOUT)
 }
 
 // markFull makes the system's ways of saying "no room" match ErrFull.

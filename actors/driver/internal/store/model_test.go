@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -78,12 +79,12 @@ func (s modelState) filterOf(index uint64) store.Filter {
 
 func (s modelState) tasks(filter store.Filter) (tasks []store.Task) {
 	for i, input := range s.inputs {
-		task := store.Task{Index: uint64(i), Input: input}
-		if at, done := s.current[task.Index]; done {
-			task.Result = &s.attempts[at]
+		stored := store.Task{Index: task.Index(i), Input: input}
+		if at, done := s.current[uint64(i)]; done {
+			stored.Result = &s.attempts[at]
 		}
-		if filter&s.filterOf(task.Index) != 0 {
-			tasks = append(tasks, task)
+		if filter&s.filterOf(uint64(i)) != 0 {
+			tasks = append(tasks, stored)
 		}
 	}
 	return tasks
@@ -137,7 +138,7 @@ func (m *modelJob) compare(t *testing.T, job *store.Job) {
 
 	for _, filter := range []store.Filter{store.Succeeded, store.Failed, store.NoResult} {
 		var tasks []store.Task
-		for after := uint64(0); ; after = tasks[len(tasks)-1].Index + 1 {
+		for after := task.Index(0); ; after = tasks[len(tasks)-1].Index + 1 {
 			page, err := job.Tasks(filter, after, 700)
 			check(t, err)
 			if tasks = append(tasks, page...); len(page) == 0 {
@@ -165,7 +166,7 @@ func (s modelState) comparePending(t *testing.T, job *store.Job) {
 		pending, err := job.Pending(cursor, store.Limit{Tasks: 700, Bytes: 3000})
 		check(t, err)
 		for i, index := range pending.Indexes {
-			fed = append(fed, store.Task{Index: uint64(index), Input: pending.Inputs[i]})
+			fed = append(fed, store.Task{Index: index, Input: pending.Inputs[i]})
 		}
 		for index, attempts := range pending.Earlier {
 			earlier[uint64(index)] = len(attempts)

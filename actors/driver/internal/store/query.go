@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -20,7 +21,7 @@ const MaxTasks = 10_000
 
 // Task is one task and what became of it.
 type Task struct {
-	Index uint64
+	Index task.Index
 	// Input is the encoded TaskInput.
 	Input []byte
 	// Result is nil for a task that has none.
@@ -88,9 +89,10 @@ func (r foundResult) appendAttempt(attempts []messages.TaskResult, runOffset uin
 	return attempts, err
 }
 
-// Tasks lists up to limit tasks that pass the filter and have numbers above after, which is to say
-// indexes from after on. A Memory store leaves out the tasks that it has forgotten.
-func (j *Job) Tasks(filter Filter, after uint64, limit int) ([]Task, error) {
+// Tasks lists up to limit tasks that pass the filter and have indexes from from on.
+// A Memory store leaves out the tasks that it has forgotten.
+func (j *Job) Tasks(filter Filter, from task.Index, limit int) ([]Task, error) {
+	after := uint64(from)
 	if limit <= 0 || limit > MaxTasks {
 		limit = MaxTasks
 	}
@@ -112,12 +114,12 @@ func (j *Job) Tasks(filter Filter, after uint64, limit int) ([]Task, error) {
 }
 
 // Task reads one task with all its attempts, or returns ErrNoTask.
-func (j *Job) Task(index uint64) (Task, error) {
-	view, err := j.view(index, Any)
+func (j *Job) Task(index task.Index) (Task, error) {
+	view, err := j.view(uint64(index), Any)
 	if err != nil {
 		return Task{}, err
 	}
-	if len(view.indexes) == 0 || view.indexes[0] != index {
+	if len(view.indexes) == 0 || view.indexes[0] != uint64(index) {
 		return Task{}, ErrNoTask
 	}
 	view.indexes = view.indexes[:1]
@@ -143,7 +145,7 @@ func (j *Job) readTasks(view pageView, withAttempts bool) ([]Task, error) {
 		}
 		for index, input := range found.inputs() {
 			if at, wanted := slices.BinarySearch(view.indexes, index); wanted {
-				tasks[at] = Task{Index: index, Input: bytes.Clone(input)}
+				tasks[at] = Task{Index: task.Index(index), Input: bytes.Clone(input)}
 			}
 		}
 	}
@@ -167,8 +169,8 @@ func (j *Job) readTasks(view pageView, withAttempts bool) ([]Task, error) {
 			tasks[at].Attempts = attempts
 		}
 	}
-	return slices.DeleteFunc(tasks, func(task Task) bool {
-		return task.Input == nil || task.Result == nil && view.done.has(task.Index)
+	return slices.DeleteFunc(tasks, func(t Task) bool {
+		return t.Input == nil || t.Result == nil && view.done.has(uint64(t.Index))
 	}), nil
 }
 

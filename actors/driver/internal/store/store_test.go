@@ -175,7 +175,7 @@ func TestConcurrentWritersReadersAndSyncsAgree(t *testing.T) {
 				calls = append(calls, start(func() (err error) {
 					for from := writer * 20; from < tasks && err == nil; from += 60 {
 						if err = job.AppendResults(successes(from, from+20)); err == nil {
-							_, err = job.Tasks(store.Any, from, 5)
+							_, err = job.Tasks(store.Any, task.Index(from), 5)
 						}
 						if err == nil {
 							err = s.Sync()

@@ -31,7 +31,7 @@ type point struct {
 	Failed    float32 `json:"failed"`
 }
 
-// history remembers a day of pulses, and the pace of each running job.
+// history remembers a day of pulses, and the rate of each running job.
 type history struct {
 	mu     sync.Mutex
 	latest stats.Pulse
@@ -39,7 +39,7 @@ type history struct {
 	// samples is a ring, and taken counts all that it has held.
 	samples []point
 	taken   int
-	paces   map[uint64]pace
+	rates   map[uint64]rateEstimate
 }
 
 func (s *Server) sample(ctx context.Context) {
@@ -86,11 +86,11 @@ func (h *history) add(now time.Time, p stats.Pulse) {
 	}
 	h.samples[h.taken%keptSamples] = sample
 	h.taken++
-	paces := make(map[uint64]pace, len(p.Jobs))
+	rates := make(map[uint64]rateEstimate, len(p.Jobs))
 	for _, job := range p.Jobs {
-		paces[job.ID] = h.paces[job.ID].advance(now, job)
+		rates[job.ID] = h.rates[job.ID].advance(now, job)
 	}
-	h.latest, h.at, h.paces = p, now, paces
+	h.latest, h.at, h.rates = p, now, rates
 }
 
 // busy reports whether tasks ended fast in the last sample, or have since.
@@ -109,7 +109,7 @@ func (h *history) busy(now time.Time, p stats.Pulse) bool {
 func (h *history) secondsLeft(job uint64) float64 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.paces[job].left
+	return h.rates[job].left
 }
 
 type overview struct {
@@ -153,7 +153,7 @@ func (h *history) overview(reach time.Duration) overview {
 	for from := (h.taken - wanted + stride - 1) / stride * stride; from < h.taken; from += stride {
 		o.Points = append(o.Points, h.mean(from, min(from+stride, h.taken)))
 	}
-	for id, p := range h.paces {
+	for id, p := range h.rates {
 		if p.left > 0 {
 			o.SecondsLeft[id] = p.left
 		}
@@ -171,14 +171,14 @@ func (h *history) mean(from, to int) point {
 	return point{sum.Cores / n, sum.CoresUsed / n, sum.Succeeded / n, sum.Failed / n}
 }
 
-// A pace is measured over at least this long and this many tasks, once the job has had as many.
+// A rate is measured over at least this long and this many tasks, once the job has had as many.
 const (
-	paceSpan  = 15 * time.Second
-	paceTasks = 50
+	rateSpan  = 15 * time.Second
+	rateTasks = 50
 )
 
-// pace estimates a job's time left from its progress since the older of two marks.
-type pace struct {
+// rateEstimate estimates a job's time left from its progress since the older of two marks.
+type rateEstimate struct {
 	older, newer mark
 	left         float64
 }
@@ -188,12 +188,12 @@ type mark struct {
 	ended uint64
 }
 
-func (p pace) advance(now time.Time, job stats.Progress) pace {
+func (p rateEstimate) advance(now time.Time, job stats.Progress) rateEstimate {
 	here := mark{now, job.Ended}
 	switch {
 	case p.older.at.IsZero() || job.Ended < p.newer.ended:
-		return pace{older: here, newer: here}
-	case now.Sub(p.newer.at) >= paceSpan && job.Ended-p.newer.ended >= paceTasks:
+		return rateEstimate{older: here, newer: here}
+	case now.Sub(p.newer.at) >= rateSpan && job.Ended-p.newer.ended >= rateTasks:
 		p.older, p.newer = p.newer, here
 	}
 	if p.left = 0; job.Ended > p.older.ended && job.Tasks > job.Ended {

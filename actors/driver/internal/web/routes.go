@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/actors/driver/internal/service"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/web/digest"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -120,8 +121,8 @@ func (s *Server) analysis(r *http.Request) (a analysis, err error) {
 		return a, err
 	}
 	inputOf := func(index uint64) []byte {
-		task, _ := job.Task(index) // one that cannot be read is named by its number alone
-		return task.Input
+		stored, _ := job.Task(task.Index(index)) // one that cannot be read is named by its number alone
+		return stored.Input
 	}
 	now, summary := time.Now(), job.Summary()
 	if a.Elapsed = summary.Ended.Sub(summary.Submitted).Seconds(); summary.End == nil {

@@ -2,7 +2,6 @@ package web
 
 import (
 	"bufio"
-	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -20,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/actors/driver/internal/service"
 	"github.com/muster/muster/actors/internal/preauth"
 )
 
@@ -38,10 +38,6 @@ func check(t *testing.T, err error) {
 	}
 }
 
-type noDriver struct{ Source }
-
-func (noDriver) Pulse(context.Context) (Pulse, error) { return Pulse{}, errors.New("no driver") }
-
 // port is a server that answers a request with the token by "first", and "last" once finish is closed.
 type port struct {
 	*testing.T
@@ -55,7 +51,7 @@ func withAndWithoutTLS(t *testing.T, limits preauth.Limits, test func(port)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := port{T: t, secure: secure, finish: make(chan struct{})}
-			cfg := Config{Endpoint: Endpoint{Listen: "127.0.0.1:0"}, Token: "right", Source: noDriver{}}
+			cfg := Config{Endpoint: Endpoint{Listen: "127.0.0.1:0"}, Token: "right", Service: service.New(service.Config{Tell: func(any) {}})}
 			if secure {
 				cfg.CertFile = writeCertificateAndKey(t)
 				cfg.KeyFile = cfg.CertFile

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/web/digest"
 	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -22,7 +23,7 @@ const (
 )
 
 type taskDetail struct {
-	Task     uint64          `json:"task"`
+	Task     task.Number     `json:"task"`
 	State    string          `json:"state"`
 	Args     []string        `json:"args"`
 	Prefer   []string        `json:"prefer"`
@@ -58,11 +59,11 @@ func (s *Server) findTask(job *store.Job, r *http.Request) (store.Task, error) {
 	if tasks := job.Summary().Tasks; err != nil || number == 0 || number > tasks {
 		return store.Task{}, rpc.Errorf(rpc.ErrNotFound, "job %d has no task %q; it has %d, numbered from 1", job.ID(), r.PathValue("task"), tasks)
 	}
-	task, err := job.Task(number - 1)
+	stored, err := job.Task(task.Number(number).Index())
 	if errors.Is(err, store.ErrNoTask) {
 		err = rpc.Errorf(rpc.ErrNotFound, "task %d is no longer kept: a local run remembers only its latest tasks", number)
 	}
-	return task, err
+	return stored, err
 }
 
 func (s *Server) task(r *http.Request) (*taskDetail, error) {
@@ -70,20 +71,20 @@ func (s *Server) task(r *http.Request) (*taskDetail, error) {
 	if err != nil {
 		return nil, err
 	}
-	task, err := s.findTask(job, r)
+	stored, err := s.findTask(job, r)
 	if err != nil {
 		return nil, err
 	}
 	var input messages.TaskInput
-	_ = input.Unmarshal(task.Input) // a garbled task is shown without arguments
-	detail := &taskDetail{Task: task.Index + 1, State: messages.StateWaiting, Args: list(input.Args), Prefer: list(input.Prefer), Attempts: []attemptDetail{}}
-	for i := max(0, len(task.Attempts)-shownAttempts); i < len(task.Attempts); i++ {
-		detail.Attempts = append(detail.Attempts, describeAttempt(job, &task.Attempts[i]))
+	_ = input.Unmarshal(stored.Input) // a garbled task is shown without arguments
+	detail := &taskDetail{Task: stored.Index.Number(), State: messages.StateWaiting, Args: list(input.Args), Prefer: list(input.Prefer), Attempts: []attemptDetail{}}
+	for i := max(0, len(stored.Attempts)-shownAttempts); i < len(stored.Attempts); i++ {
+		detail.Attempts = append(detail.Attempts, describeAttempt(job, &stored.Attempts[i]))
 	}
 	switch {
-	case task.Result != nil && task.Result.Outcome.Cause == messages.Succeeded:
+	case stored.Result != nil && stored.Result.Outcome.Cause == messages.Succeeded:
 		detail.State = messages.StateSucceeded
-	case task.Result != nil:
+	case stored.Result != nil:
 		detail.State = messages.StateFailed
 	case job.Summary().End != nil:
 		detail.State = messages.StateCancelled
@@ -95,7 +96,7 @@ func (s *Server) task(r *http.Request) (*taskDetail, error) {
 
 func (t *taskDetail) addRunning(running []digest.Live) {
 	for i := range running {
-		if a := &running[i]; a.Index+1 == t.Task {
+		if a := &running[i]; a.Index.Number() == t.Task {
 			t.State = messages.StateRunning
 			t.Attempts = append(t.Attempts, attemptDetail{
 				Attempt: a.Attempt, Outcome: digest.Running.String(), Copy: a.Speculative, Host: a.Host, Executor: a.Executor,
@@ -171,16 +172,16 @@ func (s *Server) findOutput(r *http.Request) (*store.Job, *messages.Data, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	task, err := s.findTask(job, r)
+	stored, err := s.findTask(job, r)
 	switch stream := r.PathValue("stream"); {
 	case err != nil:
 		return nil, nil, err
-	case task.Result == nil:
-		return nil, nil, rpc.Errorf(rpc.ErrNotFound, "task %d has no result yet", task.Index+1)
+	case stored.Result == nil:
+		return nil, nil, rpc.Errorf(rpc.ErrNotFound, "task %d has no result yet", stored.Index.Number())
 	case stream == "stdout":
-		return job, task.Result.Outcome.Stdout, nil
+		return job, stored.Result.Outcome.Stdout, nil
 	case stream == "stderr":
-		return job, task.Result.Outcome.Stderr, nil
+		return job, stored.Result.Outcome.Stderr, nil
 	default:
 		return nil, nil, rpc.Errorf(rpc.ErrNotFound, "there is no stream %q; use stdout or stderr", stream)
 	}

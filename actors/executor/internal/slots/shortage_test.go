@@ -13,11 +13,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/actors/executor/internal/runner"
 	"github.com/muster/muster/actors/executor/internal/work"
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/actors/internal/rpc"
-	"github.com/muster/muster/actors/internal/runner"
 	"github.com/muster/muster/messages"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/muster/muster/actors/internal/runner"
+	"github.com/muster/muster/actors/executor/internal/runner"
 	"github.com/muster/muster/messages"
 )
 

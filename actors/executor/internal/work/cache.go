@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/actors/internal/runner"
+	"github.com/muster/muster/actors/internal/shortage"
 )
 
 const (
@@ -109,7 +109,7 @@ func (c *Cache) Open(ctx context.Context, name string, fetch func(io.Writer) err
 		if entry := c.entries[name]; entry != nil {
 			c.byUse.MoveToFront(entry)
 			file, err := os.Open(filepath.Join(dir, name)) // once open, it outlasts its eviction
-			if err == nil || runner.IsShortage(err) {      // a shortage says nothing against the file
+			if err == nil || shortage.Is(err) {            // a shortage says nothing against the file
 				c.mu.Unlock()
 				return file, err
 			}

@@ -13,9 +13,10 @@ import (
 
 	"github.com/docker/go-units"
 
-	"github.com/muster/muster/actors/internal/api"
-	"github.com/muster/muster/actors/internal/runner"
-	"github.com/muster/muster/actors/internal/runner/template"
+	"github.com/muster/muster/actors/executor/internal/runner"
+	"github.com/muster/muster/actors/internal/blob"
+	"github.com/muster/muster/actors/internal/task"
+	"github.com/muster/muster/actors/internal/template"
 	"github.com/muster/muster/messages"
 )
 
@@ -30,7 +31,7 @@ type command struct {
 
 func prepareCommand(j *Job) (*command, error) {
 	c := &command{Command: j.Work.Command}
-	syntax := api.Syntax(c.Command)
+	syntax := template.SyntaxOf(c.Command)
 	var err error
 	c.template, err = template.Parse(c.Words, syntax)
 	parse := func(text string) (parsed *template.Text) {
@@ -69,7 +70,7 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	if err != nil {
 		return err
 	}
-	values := template.Values{Args: input.Args, Number: api.TaskNumber(a.Ref.Index, input), Slot: a.Slot}
+	values := template.Values{Args: input.Args, Number: uint64(task.NumberOf(task.Index(a.Ref.Index), input)), Slot: a.Slot}
 	task := runner.Task{Values: values, Env: attemptEnv(a, values.Number), Timeout: j.Work.Timeout, MemoryLimit: j.Memory, OutputLimit: int64(j.outputLimit)}
 	files := taskFiles{job: j, command: c, values: values, dir: c.Dir}
 	defer files.close()
@@ -138,7 +139,7 @@ func attemptEnv(a *Attempt, number uint64) []string {
 func (j *Job) feedStdin(ctx context.Context, data *messages.Data, task *runner.Task) func() {
 	if data != nil && data.Blob != "" {
 		reader, writer := io.Pipe()
-		go func() { writer.CloseWithError(api.Download(ctx, j.env.Driver.Conn, j.ref(), data.Blob, 0, writer)) }()
+		go func() { writer.CloseWithError(blob.Download(ctx, j.env.Driver.Conn, j.ref(), data.Blob, 0, writer)) }()
 		task.Stdin = reader
 		return func() { _ = reader.Close() }
 	}

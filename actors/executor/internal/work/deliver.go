@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/executor/internal/runner"
+	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/rpc"
-	"github.com/muster/muster/actors/internal/runner"
 	"github.com/muster/muster/messages"
 )
 
@@ -26,7 +26,7 @@ func blobName(a *Attempt, part string) string {
 // each time that the driver cannot take it yet.
 func (j *Job) upload(ctx context.Context, name string, content io.ReaderAt, size int64, noRoom func()) (*messages.Data, error) {
 	header := messages.BlobChunk{Job: j.ref(), Name: name, Length: uint64(size)}
-	if err := api.Upload(ctx, j.env.Driver.Conn, header, content, func(error) { noRoom() }); err != nil {
+	if err := blob.Upload(ctx, j.env.Driver.Conn, header, content, func(error) { noRoom() }); err != nil {
 		return nil, err
 	}
 	return &messages.Data{Blob: name, BlobSize: uint64(size)}, nil

@@ -7,9 +7,9 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/muster/muster/actors/executor/internal/runner"
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/call"
-	"github.com/muster/muster/actors/internal/runner"
 )
 
 // Environment is what an executor gives all of its attempts.

@@ -12,9 +12,10 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/muster/muster/actors/internal/api"
-	"github.com/muster/muster/actors/internal/runner"
-	"github.com/muster/muster/actors/internal/runner/template"
+	"github.com/muster/muster/actors/executor/internal/runner"
+	"github.com/muster/muster/actors/internal/filetree"
+	"github.com/muster/muster/actors/internal/shortage"
+	"github.com/muster/muster/actors/internal/template"
 	"github.com/muster/muster/messages"
 )
 
@@ -59,7 +60,7 @@ func (f *taskFiles) prepare(ctx context.Context, input *messages.TaskInput, task
 			continue // it is refused when it is to be returned
 		}
 		// For any other error, the task itself reports what it cannot write.
-		if err := os.MkdirAll(filepath.Dir(filepath.Join(f.dir, path)), 0o777); runner.IsShortage(err) {
+		if err := os.MkdirAll(filepath.Dir(filepath.Join(f.dir, path)), 0o777); shortage.Is(err) {
 			return err
 		}
 	}
@@ -130,7 +131,7 @@ func (f *taskFiles) openOutput(name *template.Text) (*os.File, error) {
 	info, statErr := os.Stat(out.target)
 	switch {
 	case err != nil:
-	case runner.IsShortage(statErr):
+	case shortage.Is(statErr):
 		err = statErr
 	case statErr == nil && !info.Mode().IsRegular(): // such as /dev/null, which a rename would replace
 		out.namedPipe = info.Mode()&fs.ModeNamedPipe != 0
@@ -207,7 +208,7 @@ func (f *taskFiles) sendReturns(ctx context.Context, a *Attempt, outcome *messag
 	defer root.Close()
 	inlineRoom := int64(messages.InlineBytes)
 	for _, name := range f.returns {
-		err := api.WalkFiles(root, name, func(path string, content *os.File, info fs.FileInfo) (err error) {
+		err := filetree.Walk(root, name, func(path string, content *os.File, info fs.FileInfo) (err error) {
 			data := new(messages.Data)
 			if info.Size() <= inlineRoom {
 				inlineRoom -= info.Size()

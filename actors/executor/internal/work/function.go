@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"runtime/debug"
 
-	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/messages"
 )
@@ -99,6 +99,6 @@ func (j *Job) fetch(ctx context.Context, data *messages.Data) ([]byte, error) {
 		return data.Inline, nil
 	}
 	whole := bytes.NewBuffer(make([]byte, 0, data.BlobSize))
-	err := api.Download(ctx, j.env.Driver.Conn, j.ref(), data.Blob, 0, whole)
+	err := blob.Download(ctx, j.env.Driver.Conn, j.ref(), data.Blob, 0, whole)
 	return whole.Bytes(), err
 }

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/muster/muster/actors/internal/call"
-	"github.com/muster/muster/actors/internal/runner"
+	"github.com/muster/muster/actors/internal/shortage"
 	"github.com/muster/muster/messages"
 )
 
@@ -27,7 +27,7 @@ type Job struct {
 // NewJob does nothing slow.
 func (e *Environment) NewJob(template *messages.JobTemplate, outputLimit uint64) *Job {
 	j := &Job{JobTemplate: template, env: e, outputLimit: outputLimit, shared: sharedFiles{staging: make(semaphore, 1)}}
-	j.command = runner.OnceUnlessShortage(func() (*command, error) { return prepareCommand(j) })
+	j.command = shortage.Once(func() (*command, error) { return prepareCommand(j) })
 	if f := template.Work.Function; f != nil {
 		j.handler = e.Functions.Find(f)
 	}
@@ -75,7 +75,7 @@ func (j *Job) Execute(a *Attempt, owner Owner) messages.Outcome {
 	if err == nil && len(outcome.Files) > 0 && outcome.Size() > messages.MaxItemBytes {
 		outcome.Files, err = nil, errors.New("it returns too many files; return an archive instead")
 	}
-	if runner.IsShortage(err) { // a step that cannot be repeated ran short, so the task runs again at no cost
+	if shortage.Is(err) { // a step that cannot be repeated ran short, so the task runs again at no cost
 		outcome.Cause, outcome.Error = messages.Killed, clip(fmt.Sprintf("on host %s: %v", j.env.Host, err))
 	} else if err != nil {
 		failure := Broken(fmt.Errorf("on host %s: %w", j.env.Host, err))

@@ -5,10 +5,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/actors/executor/internal/runner"
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/retry"
 	"github.com/muster/muster/actors/internal/rpc"
-	"github.com/muster/muster/actors/internal/runner"
 	"github.com/muster/muster/messages"
 )
 

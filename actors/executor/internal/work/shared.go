@@ -10,9 +10,10 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
-	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/executor/internal/runner"
+	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/call"
-	"github.com/muster/muster/actors/internal/runner"
+	"github.com/muster/muster/actors/internal/shortage"
 	"github.com/muster/muster/messages"
 )
 
@@ -78,11 +79,11 @@ func (j *Job) placeOne(ctx context.Context, dir string, file *messages.File) err
 	path := filepath.Join(dir, file.Path)
 	if _, err := os.Lstat(path); err == nil {
 		return nil // named twice, or placed by an earlier try
-	} else if runner.IsShortage(err) {
+	} else if shortage.Is(err) {
 		return err
 	}
 	content, err := j.env.Cache.Open(ctx, file.Data.Blob, func(to io.Writer) error {
-		return api.Download(ctx, j.env.Driver.Conn, j.ref(), file.Data.Blob, 0, to)
+		return blob.Download(ctx, j.env.Driver.Conn, j.ref(), file.Data.Blob, 0, to)
 	})
 	if err != nil {
 		return err

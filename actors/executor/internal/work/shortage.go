@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/internal/retry"
-	"github.com/muster/muster/actors/internal/runner"
+	"github.com/muster/muster/actors/internal/shortage"
 )
 
 var shortagePauses = retry.Pauses{First: 5 * time.Millisecond, Longest: 100 * time.Millisecond}
@@ -18,7 +18,7 @@ const shortageWarnAfter = 5 * time.Second
 func (e *Environment) retryShortage(ctx context.Context, try func() error) error {
 	began := e.Clock.Now()
 	return shortagePauses.While(ctx, func(err error) bool {
-		short := runner.IsShortage(err)
+		short := shortage.Is(err)
 		if short && e.Clock.Now()-began > shortageWarnAfter {
 			e.shortageWarning.Do(func() { e.Log.Warn().Msgf("tasks wait for a shortage to pass (see ulimit -n and -u): %v", err) })
 		}

@@ -4,7 +4,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster/muster/actors/internal/runner"
+	"github.com/muster/muster/actors/executor/internal/runner"
 )
 
 // Deployment says where an executor runs, which decides whether a signal that ends it can reach its tasks too.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/web/tracks"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -100,7 +101,7 @@ type lane struct {
 
 // Live is an attempt that is running.
 type Live struct {
-	Index                    uint64
+	Index                    task.Index
 	Input                    []byte
 	Attempt                  int32
 	Host, Executor, Locality string
@@ -216,7 +217,7 @@ func (d *Digest) liveSpans(running []Live, now time.Time) []span {
 	spans, drafts := make([]span, len(running)), map[uint16]*tracks.Tracks{}
 	for i := range running {
 		a := &running[i]
-		s := span{index: a.Index, attempt: a.Attempt, lane: d.laneOf(a.Executor, a.Host), outcome: Running, nearness: nearnessOf(a.Locality), copy: a.Speculative}
+		s := span{index: uint64(a.Index), attempt: a.Attempt, lane: d.laneOf(a.Executor, a.Host), outcome: Running, nearness: nearnessOf(a.Locality), copy: a.Speculative}
 		if drafts[s.lane] == nil {
 			drafts[s.lane] = d.lanes[s.lane].tracks.Draft()
 		}

@@ -17,6 +17,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/actors/internal/shortage"
 )
 
 // These tests run a Runner in a process of its own, the host, whose circumstances they control.
@@ -267,7 +269,7 @@ func TestTasksAreNotBlamedForTheOpenFileLimit(t *testing.T) {
 		waiting.Go(func() { p.Wait() })
 		eventually(t, "both streams are spooled", func() bool { return p.Stdout().Size()+p.Stderr().Size() == 80000 })
 	}
-	if _, err := program.Start(Task{}); !errors.Is(err, ErrBusy) {
+	if _, err := program.Start(Task{}); !errors.Is(err, shortage.ErrBusy) {
 		t.Errorf("one task too many: %v", err)
 	}
 	for _, p := range tasks {
@@ -287,7 +289,7 @@ func TestTasksAreNotBlamedForTheOpenFileLimit(t *testing.T) {
 				t.Errorf("got %+v", got)
 			}
 			return
-		} else if !errors.Is(err, ErrBusy) {
+		} else if !errors.Is(err, shortage.ErrBusy) {
 			t.Fatal(err)
 		}
 		must(t, file.Close())

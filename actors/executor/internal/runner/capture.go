@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/actors/internal/shortage"
 )
 
 const (
@@ -56,7 +58,7 @@ func (p *Process) store(s *stream, b []byte) {
 	p.captured += int64(len(b))
 	if err := s.output.append(b, p.runner.cfg.SpoolDir); err != nil {
 		s.cutShort = true
-		p.kill(SpoolFailed, fmt.Errorf("cannot store the task's output: %w", markBusy(err)))
+		p.kill(SpoolFailed, fmt.Errorf("cannot store the task's output: %w", shortage.Mark(err)))
 	}
 	if p.task.OnOutput != nil && len(b) > 0 {
 		p.task.OnOutput()
@@ -119,7 +121,7 @@ func (p *Process) follow(s *stream, running *sync.WaitGroup) (interrupt func()) 
 				p.readRest(s, fd)
 				return
 			} else if err != nil {
-				p.kill(SpoolFailed, fmt.Errorf("%w: cannot wait for the task's output: %w", ErrBusy, err))
+				p.kill(SpoolFailed, fmt.Errorf("%w: cannot wait for the task's output: %w", shortage.ErrBusy, err))
 				return
 			}
 		}

@@ -1,4 +1,4 @@
-package runner
+package shortage
 
 import (
 	"errors"
@@ -10,7 +10,7 @@ import (
 func TestAShortageIsNotRemembered(t *testing.T) {
 	errs := []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.ENOBUFS, syscall.EAGAIN, syscall.ENOENT}
 	calls := 0
-	once := OnceUnlessShortage(func() (int, error) {
+	once := Once(func() (int, error) {
 		calls++
 		return calls, errors.Join(os.ErrClosed, &os.PathError{Err: errs[calls-1]})
 	})

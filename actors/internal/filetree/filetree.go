@@ -1,4 +1,5 @@
-package api
+// Package filetree visits the files that a task sends or returns.
+package filetree
 
 import (
 	"fmt"
@@ -8,15 +9,17 @@ import (
 	"slices"
 )
 
-// Folder is an *os.Root, or anything else that finds files by relative path.
+// Folder finds files by relative path, as an *os.Root does. Both methods follow symbolic links, as
+// far as the folder allows, and return the errors of package os.
 type Folder interface {
 	Stat(path string) (fs.FileInfo, error)
+	// Open opens a file or a folder for reading. The caller closes it.
 	Open(path string) (*os.File, error)
 }
 
-// WalkFiles visits a regular file, or all those below a folder, following links. Unlike
+// Walk visits a regular file, or all those below a folder, following links. Unlike
 // fs.WalkDir, it takes names that are not UTF-8.
-func WalkFiles(top Folder, path string, visit func(path string, content *os.File, info fs.FileInfo) error) error {
+func Walk(top Folder, path string, visit func(path string, content *os.File, info fs.FileInfo) error) error {
 	var walk func(path string, above []fs.FileInfo) error
 	walk = func(path string, above []fs.FileInfo) error {
 		info, err := top.Stat(path)

@@ -10,7 +10,7 @@ import (
 
 func lined(fn func(context.Context, *note) (*note, error)) *rpc.Mux {
 	mux := new(rpc.Mux)
-	rpc.HandleLine(mux, talk, fn)
+	rpc.HandlePooled(mux, talk, fn)
 	return mux
 }
 
@@ -30,7 +30,7 @@ func TestLinesKeepAStreamUntilItFails(t *testing.T) {
 		return &note{ID: streams[ctx]}, nil
 	})
 	onBothTransports(t, mux, func(t *testing.T, conn rpc.Conn) {
-		lines := rpc.NewLines(conn, talk)
+		lines := rpc.NewStreamPool(conn, talk)
 		stream := func() uint64 {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
@@ -50,7 +50,7 @@ func TestLinesKeepAStreamUntilItFails(t *testing.T) {
 
 func TestConcurrentCallsOnLinesGetTheirOwnAnswers(t *testing.T) {
 	onBothTransports(t, lined(increment), func(t *testing.T, conn rpc.Conn) {
-		lines := rpc.NewLines(conn, talk)
+		lines := rpc.NewStreamPool(conn, talk)
 		var callers sync.WaitGroup
 		for caller := range uint64(30) {
 			callers.Go(func() {
@@ -75,7 +75,7 @@ func TestACancelledCallLeavesNoAnswerOnItsLine(t *testing.T) {
 		return increment(ctx, req)
 	})
 	onBothTransports(t, mux, func(t *testing.T, conn rpc.Conn) {
-		lines := rpc.NewLines(conn, talk)
+		lines := rpc.NewStreamPool(conn, talk)
 		ctx, cancel := context.WithCancel(t.Context())
 		go func() { <-entered; cancel() }()
 		_, err := lines.Call(ctx, new(note))

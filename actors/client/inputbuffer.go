@@ -23,8 +23,8 @@ const (
 	maxInputBytes = 8 << 20
 )
 
-// outbox packs tasks into chunks and keeps them until the driver has them on disk.
-type outbox struct {
+// inputBuffer packs tasks into chunks and keeps them until the driver has them on disk.
+type inputBuffer struct {
 	mu      sync.Mutex
 	chunks  []*messages.TaskChunk // never changed once here
 	held    int                   // their cost in bytes
@@ -39,18 +39,18 @@ type outbox struct {
 	eager   bool
 }
 
-func newOutbox() *outbox { return &outbox{filling: new(messages.TaskChunk)} }
+func newInputBuffer() *inputBuffer { return &inputBuffer{filling: new(messages.TaskChunk)} }
 
 func chunkCost(c *messages.TaskChunk) int { return len(c.Inputs) + taskOverhead*c.Len() }
 
-func (o *outbox) watch() <-chan struct{} {
+func (o *inputBuffer) watch() <-chan struct{} {
 	if o.changed == nil {
 		o.changed = make(chan struct{})
 	}
 	return o.changed
 }
 
-func (o *outbox) notify() {
+func (o *inputBuffer) notify() {
 	if o.changed != nil {
 		close(o.changed)
 		o.changed = nil
@@ -58,7 +58,7 @@ func (o *outbox) notify() {
 	o.eager = false
 }
 
-func (o *outbox) add(ctx context.Context, task *messages.TaskInput) error {
+func (o *inputBuffer) add(ctx context.Context, task *messages.TaskInput) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if size := task.Size(); size > maxInputBytes {
@@ -87,7 +87,7 @@ func (o *outbox) add(ctx context.Context, task *messages.TaskInput) error {
 	return nil
 }
 
-func (o *outbox) cut() {
+func (o *inputBuffer) cut() {
 	if o.filling.Len() > 0 {
 		o.chunks = append(o.chunks, o.filling)
 		o.held += chunkCost(o.filling)
@@ -96,7 +96,7 @@ func (o *outbox) cut() {
 }
 
 // close ends the input, with the error that broke it off, if any.
-func (o *outbox) close(broken error) {
+func (o *inputBuffer) close(broken error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.cut()
@@ -104,21 +104,21 @@ func (o *outbox) close(broken error) {
 	o.notify()
 }
 
-func (o *outbox) inputError() error {
+func (o *inputBuffer) inputError() error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.broken
 }
 
 // sentWhole reports whether the driver may have all of an input that did not break off.
-func (o *outbox) sentWhole() bool {
+func (o *inputBuffer) sentWhole() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.sealTaken && o.broken == nil
 }
 
 // forget drops the chunks that lie wholly below index synced.
-func (o *outbox) forget(synced uint64) {
+func (o *inputBuffer) forget(synced uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.chunks) > 0 && o.chunks[0].Next() <= synced {
@@ -130,7 +130,7 @@ func (o *outbox) forget(synced uint64) {
 }
 
 // send passes on the tasks after the chunk that was sent last, if any, up to the seal.
-func (o *outbox) send(ctx context.Context, last *messages.TaskChunk, send func(*messages.SubmitRequest) error) {
+func (o *inputBuffer) send(ctx context.Context, last *messages.TaskChunk, send func(*messages.SubmitRequest) error) {
 	var next uint64
 	if last != nil {
 		next = last.Next()
@@ -155,7 +155,7 @@ func (o *outbox) send(ctx context.Context, last *messages.TaskChunk, send func(*
 }
 
 // take returns the request for the tasks from index next on or, with none ready, what to wait for.
-func (o *outbox) take(next uint64, partial bool) (*messages.SubmitRequest, <-chan struct{}) {
+func (o *inputBuffer) take(next uint64, partial bool) (*messages.SubmitRequest, <-chan struct{}) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if partial && (len(o.chunks) == 0 || o.filling.First <= next) {

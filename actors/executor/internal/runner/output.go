@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/internal/retry"
+	"github.com/muster/muster/actors/internal/shortage"
 )
 
 const (
@@ -132,7 +133,7 @@ func (o *Output) moveToFile(memory []byte, spoolDir string) (*os.File, error) {
 // other tasks may be waiting for those descriptors.
 func createSpool(dir string) (file *os.File, err error) {
 	began := time.Now()
-	passing := func(err error) bool { return IsShortage(err) && time.Since(began) < spoolTimeout }
+	passing := func(err error) bool { return shortage.Is(err) && time.Since(began) < spoolTimeout }
 	err = spoolPauses.While(context.Background(), passing, func() (err error) {
 		file, err = os.CreateTemp(dir, "muster-output-")
 		return err

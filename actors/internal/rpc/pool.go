@@ -5,9 +5,9 @@ import "context"
 // maxIdleStreams is how many streams stay open between calls.
 const maxIdleStreams = 8
 
-// HandleLine registers a handler for calls that are made through Lines, where one stream carries
+// HandlePooled registers a handler for calls that are made through StreamPool, where one stream carries
 // many requests, each followed by its answer. An error also ends the stream.
-func HandleLine[Req, Resp any](mux *Mux, method Method[Req, Resp], fn func(context.Context, *Req) (*Resp, error)) {
+func HandlePooled[Req, Resp any](mux *Mux, method Method[Req, Resp], fn func(context.Context, *Req) (*Resp, error)) {
 	HandleStream(mux, method, func(ctx context.Context, stream ServerStream[Req, Resp]) error {
 		for {
 			req, err := stream.Recv()
@@ -25,9 +25,9 @@ func HandleLine[Req, Resp any](mux *Mux, method Method[Req, Resp], fn func(conte
 	})
 }
 
-// Lines is a pool of open streams for the calls of one method, since opening a stream costs both
+// StreamPool is a pool of open streams for the calls of one method, since opening a stream costs both
 // ends more than a short call does. The streams end with the connection. It is safe for concurrent use.
-type Lines[Req, Resp any] struct {
+type StreamPool[Req, Resp any] struct {
 	conn   Conn
 	method Method[Req, Resp]
 	idle   chan pooledStream[Req, Resp]
@@ -38,13 +38,13 @@ type pooledStream[Req, Resp any] struct {
 	close  context.CancelFunc
 }
 
-// NewLines opens nothing yet.
-func NewLines[Req, Resp any](conn Conn, method Method[Req, Resp]) *Lines[Req, Resp] {
-	return &Lines[Req, Resp]{conn: conn, method: method, idle: make(chan pooledStream[Req, Resp], maxIdleStreams)}
+// NewStreamPool opens nothing yet.
+func NewStreamPool[Req, Resp any](conn Conn, method Method[Req, Resp]) *StreamPool[Req, Resp] {
+	return &StreamPool[Req, Resp]{conn: conn, method: method, idle: make(chan pooledStream[Req, Resp], maxIdleStreams)}
 }
 
 // Call is like the function Call, but may fail on a stream that was lost while it was idle.
-func (l *Lines[Req, Resp]) Call(ctx context.Context, req *Req) (resp *Resp, err error) {
+func (l *StreamPool[Req, Resp]) Call(ctx context.Context, req *Req) (resp *Resp, err error) {
 	var used pooledStream[Req, Resp]
 	var lifetime context.Context
 	select {

@@ -12,8 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/actors/internal/runner/guardian"
-	"github.com/muster/muster/actors/internal/runner/template"
+	"github.com/muster/muster/actors/executor/internal/runner/guardian"
+	"github.com/muster/muster/actors/internal/shortage"
+	"github.com/muster/muster/actors/internal/template"
 )
 
 // shellWords are bash's builtins and keywords. Some have a program of the same name that behaves differently.
@@ -46,7 +47,7 @@ func (r *Runner) Prepare(cmd *template.Command, env []string, dir string) (*Prog
 	if dir != "" {
 		p.env = p.env.with([]string{workingFolder(dir)})
 	}
-	p.shell = OnceUnlessShortage(p.findShell)
+	p.shell = shortage.Once(p.findShell)
 	if cmd.Shell() != "" {
 		if _, err := p.shell(); err != nil {
 			return nil, err
@@ -136,7 +137,7 @@ func isExecutable(path string) (bool, error) {
 	if err == nil {
 		err = unix.Access(path, unix.X_OK)
 	}
-	if IsShortage(err) {
+	if shortage.Is(err) {
 		return false, err
 	}
 	return err == nil && info.Mode().IsRegular(), nil

@@ -1,4 +1,5 @@
-package api
+// Package locate finds a driver and its secret where nobody has named them.
+package locate
 
 import (
 	"cmp"
@@ -38,8 +39,8 @@ func RecordedAddress(stateDir string) string {
 	return strings.TrimSpace(string(text))
 }
 
-// LocateDriver fills in an empty address from the environment, then from the default state folder.
-func LocateDriver(address string) (string, error) {
+// Driver fills in an empty address from the environment, then from the default state folder.
+func Driver(address string) (string, error) {
 	address = cmp.Or(address, os.Getenv(DriverVariable), RecordedAddress(DefaultStateDir()), DefaultAddress)
 	if !strings.Contains(address, ":") {
 		address = net.JoinHostPort(address, DefaultPort)
@@ -60,8 +61,8 @@ func SecretPath(file string) string {
 	return cmp.Or(file, os.Getenv(SecretVariable), filepath.Join(DefaultStateDir(), SecretFile))
 }
 
-// LocateSecret reads the file that SecretPath gives.
-func LocateSecret(file string) (node.Secret, error) {
+// Secret reads the file that SecretPath gives.
+func Secret(file string) (node.Secret, error) {
 	file = SecretPath(file)
 	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
 		return node.Secret{}, fmt.Errorf("%w at %s: start `muster driver`, or name a copy of its secret with --secret-file", ErrNoSecret, file)

@@ -11,7 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/actors/internal/runner/template"
+	"github.com/muster/muster/actors/internal/shortage"
+	"github.com/muster/muster/actors/internal/template"
 )
 
 // Task is one run of a Program.
@@ -48,7 +49,7 @@ func (p *Program) Start(t Task) (*Process, error) {
 	if err := proc.launch(p, env); err != nil {
 		proc.closeDescriptors()
 		r.releaseSlot(proc)
-		return nil, markBusy(err)
+		return nil, shortage.Mark(err)
 	}
 	return proc, nil
 }
@@ -100,7 +101,7 @@ func (p *Program) execute(t *Task, attr *syscall.ProcAttr) (int, error) {
 	if words := p.cmd.Words(t.Values); words != nil {
 		if path := p.directPath(words[0], t.Env); path != "" {
 			pid, err := syscall.ForkExec(path, words, attr)
-			if err == nil || IsShortage(err) {
+			if err == nil || shortage.Is(err) {
 				return pid, os.NewSyscallError("fork", err)
 			}
 			// The shell runs a script that has no #! line, and explains the rest in its usual words.

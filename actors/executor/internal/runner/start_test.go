@@ -10,7 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/muster/muster/actors/internal/runner/template"
+	"github.com/muster/muster/actors/internal/shortage"
+	"github.com/muster/muster/actors/internal/template"
 )
 
 func TestExitIsReported(t *testing.T) {
@@ -130,7 +131,7 @@ func TestFailureToStartIsExplained(t *testing.T) {
 			"environment contains a NUL":  {Env: []string{"A=\x00"}},
 		} {
 			_, err := prepare(t, r, command).Start(task)
-			if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, ErrBusy) {
+			if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, shortage.ErrBusy) {
 				t.Errorf("%s: got %v, want %q", command, err, want)
 			}
 		}

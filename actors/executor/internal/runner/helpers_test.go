@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/actors/internal/runner/template"
+	"github.com/muster/muster/actors/internal/template"
 )
 
 func newRunner(t testing.TB, cfg Config) *Runner {

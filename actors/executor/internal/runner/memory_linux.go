@@ -6,6 +6,8 @@ import (
 	"syscall"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/muster/muster/actors/internal/shortage"
 )
 
 func scanGroups() map[int]groupSample {
@@ -31,7 +33,7 @@ func (g groupSample) withoutDoubleCounting() uint64 {
 		}
 		if maps, err := process.ProcSMapsRollup(); err == nil {
 			total += maps.Pss
-		} else if IsShortage(err) {
+		} else if shortage.Is(err) {
 			continue // counting its shared pages in full could kill a task that is within its limit
 		} else if stat, err := process.Stat(); err == nil {
 			total += uint64(stat.ResidentMemory())

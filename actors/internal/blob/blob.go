@@ -1,12 +1,12 @@
-package api
+// Package blob moves bulk data to and from the driver, in pieces and through outages.
+package blob
 
 import (
 	"context"
 	"errors"
 	"io"
-	"time"
 
-	"github.com/muster/muster/actors/internal/retry"
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/messages"
 )
@@ -14,20 +14,11 @@ import (
 // ChunkBytes is the size of the pieces in which blobs travel.
 const ChunkBytes = 256 << 10
 
-var driverPauses = retry.Pauses{First: 20 * time.Millisecond, Longest: 200 * time.Millisecond}
-
-// Persist repeats a call for as long as the driver is out of reach or cannot serve it yet.
-func Persist(ctx context.Context, call func() error) error {
-	return driverPauses.While(ctx, func(err error) bool {
-		return errors.Is(err, rpc.ErrUnreachable) || errors.Is(err, rpc.ErrUnavailable)
-	}, call)
-}
-
 // Upload stores the blob that header describes, unless the driver has it already. Each time that
 // the driver cannot take it yet, as when it has no room, Upload calls waiting with the reason.
 func Upload(ctx context.Context, conn rpc.Conn, header messages.BlobChunk, content io.ReaderAt, waiting func(reason error)) error {
 	length := int64(header.Length)
-	return Persist(ctx, func() (err error) {
+	return api.Persist(ctx, func() (err error) {
 		defer func() {
 			if errors.Is(err, rpc.ErrUnavailable) {
 				waiting(err)
@@ -35,7 +26,7 @@ func Upload(ctx context.Context, conn rpc.Conn, header messages.BlobChunk, conte
 		}()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		stream, err := rpc.Open(ctx, conn, PutBlob)
+		stream, err := rpc.Open(ctx, conn, api.PutBlob)
 		if err != nil {
 			return err
 		}
@@ -60,10 +51,10 @@ func Upload(ctx context.Context, conn rpc.Conn, header messages.BlobChunk, conte
 
 // Download copies a job's blob from offset on. After a lost connection it goes on where it was.
 func Download(ctx context.Context, conn rpc.Conn, job messages.JobRef, name string, offset uint64, to io.Writer) error {
-	return Persist(ctx, func() error {
+	return api.Persist(ctx, func() error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		stream, err := rpc.Open(ctx, conn, GetBlob)
+		stream, err := rpc.Open(ctx, conn, api.GetBlob)
 		if err != nil {
 			return err
 		}

@@ -18,7 +18,8 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/actors/internal/runner/guardian"
+	"github.com/muster/muster/actors/executor/internal/runner/guardian"
+	"github.com/muster/muster/actors/internal/shortage"
 )
 
 // ErrClosed is returned by Start after Close.
@@ -109,7 +110,7 @@ func (r *Runner) allowedTasks() int {
 }
 
 // MaxProcesses is how many tasks the limits on open files and processes let run at once.
-// Beyond it, Start fails with ErrBusy.
+// Beyond it, Start fails with shortage.ErrBusy.
 func (r *Runner) MaxProcesses() int { return r.capacity }
 
 // Close kills the tasks that still run. It does not wait.
@@ -149,7 +150,7 @@ func (r *Runner) acquireSlot(p *Process) error {
 	case len(r.slots) < r.capacity:
 		p.slot, r.slots = len(r.slots), append(r.slots, p)
 	default:
-		return fmt.Errorf("%w: its limits allow %d tasks at once (see ulimit -n and -u)", ErrBusy, r.capacity)
+		return fmt.Errorf("%w: its limits allow %d tasks at once (see ulimit -n and -u)", shortage.ErrBusy, r.capacity)
 	}
 	return nil
 }
