@@ -7,7 +7,9 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -55,6 +57,8 @@ type Client struct {
 	conn rpc.Conn
 	runs *rpc.StreamPool[messages.RunRequest, messages.ResultsReply]
 	log  zerolog.Logger
+	// features are what the driver can do beyond the first release.
+	features []string
 	// functions is what the executor in this process serves; nil on a cluster.
 	functions *call.Registry
 	link      string
@@ -87,11 +91,12 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := rpc.Call(ctx, conn, api.Hello, &messages.HelloRequest{}); err != nil {
+	hello, err := rpc.Call(ctx, conn, api.Hello, &messages.HelloRequest{})
+	if err != nil {
 		_ = conn.Close()
 		return nil, err
 	}
-	return newClient(conn, cfg.Log, conn.Close), nil
+	return newClient(conn, hello.Features, cfg.Log, conn.Close), nil
 }
 
 // Local starts a driver and an executor in this process, with no socket and no stored state.
@@ -114,7 +119,7 @@ func Local(cfg Config) (*Client, error) {
 		return nil, errors.Join(err, scheduling.Close())
 	}
 	conn := scheduling.Local().Conn
-	c := newClient(conn, cfg.Log, func() error {
+	c := newClient(conn, api.DriverFeatures, cfg.Log, func() error {
 		running.Close()
 		return errors.Join(conn.Close(), scheduling.Close())
 	})
@@ -122,15 +127,23 @@ func Local(cfg Config) (*Client, error) {
 	return c, nil
 }
 
-func newClient(conn rpc.Conn, log zerolog.Logger, release func() error) *Client {
+func newClient(conn rpc.Conn, features []string, log zerolog.Logger, release func() error) *Client {
 	closing, cancel := context.WithCancel(context.Background())
-	c := &Client{conn: conn, runs: rpc.NewStreamPool(conn, api.Run), log: log, closing: closing}
+	c := &Client{conn: conn, features: features, runs: rpc.NewStreamPool(conn, api.Run), log: log, closing: closing}
 	c.attached.live = map[*attachment]struct{}{}
 	c.close = sync.OnceValue(func() error {
 		c.attached.close(cancel)
 		return release()
 	})
 	return c
+}
+
+// require refuses what the driver would not understand, or would silently ignore. what names it to the user.
+func (c *Client) require(feature, what string) error {
+	if slices.Contains(c.features, feature) {
+		return nil
+	}
+	return fmt.Errorf("the driver is an older muster that does not support %s; upgrade the driver", what)
 }
 
 // IsLocal reports whether work runs in this process.

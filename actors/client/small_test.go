@@ -27,7 +27,7 @@ func runOnly(t *testing.T) (far, near *Client) {
 	var mux rpc.Mux
 	rpc.HandlePooled(&mux, api.Run, near.runs.Call)
 	conn := rpc.InProcess(&mux)
-	far = newClient(conn, zerolog.Nop(), conn.Close)
+	far = newClient(conn, api.DriverFeatures, zerolog.Nop(), conn.Close)
 	t.Cleanup(func() { _, _ = far.Close(), near.Close() })
 	return far, near
 }

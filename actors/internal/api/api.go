@@ -32,6 +32,8 @@ const (
 	Pools     rpc.Method[messages.Empty, messages.PoolsReply]            = "Pools"
 	Cancel    rpc.Method[messages.ChangeRequest, messages.JobStatus]     = "Cancel"
 	Retry     rpc.Method[messages.ChangeRequest, messages.JobStatus]     = "Retry"
+	Change    rpc.Method[messages.ChangeRequest, messages.ChangeReply]   = "Change"
+	Spec      rpc.Method[messages.JobRef, messages.JobSpec]              = "Spec"
 	Remove    rpc.Method[messages.ChangeRequest, messages.Empty]         = "Remove"
 	Drain     rpc.Method[messages.DrainRequest, messages.ExecutorsReply] = "Drain"
 )

@@ -52,6 +52,7 @@ func New(cfg Config) *Service {
 	handleJob(s, api.GetBlob, blobsJob, s.getBlob)
 	handleJob(s, api.Export, func(r *messages.ExportRequest) *messages.JobRef { return &r.Job }, s.export)
 	rpc.HandleUnary(&s.mux, api.Job, s.Job)
+	rpc.HandleUnary(&s.mux, api.Spec, s.spec)
 	rpc.HandleUnary(&s.mux, api.Wait, s.wait)
 	rpc.HandleUnary(&s.mux, api.Why, s.Why)
 	rpc.HandleUnary(&s.mux, api.Jobs, s.Jobs)
@@ -93,7 +94,7 @@ func (s *Service) hello(ctx context.Context, request *messages.HelloRequest) (*m
 			return nil, rpc.Errorf(rpc.ErrRefused, "%v", err)
 		}
 	}
-	return new(messages.HelloReply), nil
+	return &messages.HelloReply{Features: api.DriverFeatures}, nil
 }
 
 // coded gives an error of the store the code that tells a caller what to do.

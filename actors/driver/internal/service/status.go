@@ -95,6 +95,14 @@ func (s *Service) Job(ctx context.Context, ref *messages.JobRef) (*messages.JobS
 	return s.status(ctx, job)
 }
 
+func (s *Service) spec(_ context.Context, ref *messages.JobRef) (*messages.JobSpec, error) {
+	job, err := s.Find(ref)
+	if err != nil {
+		return nil, err
+	}
+	return job.Spec(), job.Unreadable()
+}
+
 // wait returns a job's status once the job has ended and that is on disk.
 func (s *Service) wait(ctx context.Context, ref *messages.JobRef) (*messages.JobStatus, error) {
 	job, err := s.Find(ref)

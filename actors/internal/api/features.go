@@ -1,0 +1,19 @@
+package api
+
+// The protocol's version stays the same for as long as both sides can work together. Instead, each
+// names what it can do beyond the first release. A client refuses what its driver would silently
+// ignore, and a job that needs a feature goes only to executors that have it. Names never change.
+
+// DriverFeatures are those of this build's driver.
+var DriverFeatures = []string{
+	FeatureSpec,
+}
+
+// FeatureSpec is the call Spec.
+const FeatureSpec = "spec"
+
+// ExecutorFeatures are those of this build's executor. Each is worded to follow "a task wants".
+var ExecutorFeatures = []string{FeatureGrace}
+
+// FeatureGrace is Work.Grace.
+const FeatureGrace = "support for --grace"
