@@ -13,6 +13,7 @@ type attempt struct {
 	since    time.Duration
 	set      *TaskSetManager
 	on       *executor
+	need     *need // what it holds, which stays when its set's need changes
 	index    int32
 	sibling  int32 // the slot of the task's next running attempt; of the next free slot when unused
 	setPos   int32 // in set.attempts
@@ -23,10 +24,12 @@ type attempt struct {
 	pipelined bool
 	// vacated says that it has given back its room, though its end has not been reported.
 	vacated bool
+	// spared says that it is never chosen as a victim.
+	spared bool
 }
 
 func (a *attempt) kill(out *Decisions) {
-	if !a.on.lost {
+	if a.spared = true; !a.on.lost {
 		out.Kills = append(out.Kills, Kill{ID: a.id, Set: a.set.spec.ID, Index: int(a.index), Executor: a.on.ID})
 	}
 }
@@ -107,7 +110,7 @@ func (at *attemptTable) remove(slot int32) {
 	} else {
 		delete(at.older, a.id)
 	}
-	a.set, a.on, a.sibling = nil, nil, at.free
+	a.set, a.on, a.need, a.sibling = nil, nil, nil, at.free
 	at.free = slot
 	at.count--
 }
@@ -130,14 +133,14 @@ type placement struct {
 }
 
 // begin records a new attempt, and returns its id and the number of earlier ones.
-func (m *TaskSetManager) begin(now time.Duration, p *placement) (id AttemptID, earlier int) {
+func (m *TaskSetManager) begin(now time.Duration, p *placement, held *need) (id AttemptID, earlier int) {
 	table := &m.s.attempts
 	slot := table.add()
 	t, a := m.tasks.at(p.index), table.at(slot)
 	a.since, a.set, a.on, a.index, a.sibling = now, m, p.on, p.index, t.first
 	a.setPos, a.onPos = int32(len(m.attempts)), int32(len(p.on.attempts))
 	a.locality, a.queued, a.pipelined = p.locality, p.queued, p.queued
-	a.vacated = false
+	a.need, a.vacated, a.spared = held, false, false
 	if len(m.attempts) == cap(m.attempts) {
 		m.attempts = slices.Grow(m.attempts, len(m.attempts))
 	}
@@ -160,7 +163,8 @@ func (m *TaskSetManager) begin(now time.Duration, p *placement) (id AttemptID, e
 	t.first = slot
 	t.running++
 	t.attempts = uint16(min(earlier+1, math.MaxUint16))
-	m.addLoad(m.weightOfAttempt())
+	m.cores += held.cpus
+	m.addLoad(m.weightOf(held))
 	m.idleSince, m.misses = now, 0
 	m.watch()
 	return a.id, earlier
@@ -168,7 +172,7 @@ func (m *TaskSetManager) begin(now time.Duration, p *placement) (id AttemptID, e
 
 // launch begins an attempt and reports it.
 func (m *TaskSetManager) launch(now time.Duration, p *placement, out *Decisions) {
-	id, earlier := m.begin(now, p)
+	id, earlier := m.begin(now, p, m.need)
 	if len(out.Launches) == cap(out.Launches) {
 		out.Launches = slices.Grow(out.Launches, len(out.Launches)+1) // append grows by only a quarter
 	}
@@ -228,17 +232,18 @@ func (m *TaskSetManager) end(slot int32, a *attempt) *task {
 func (m *TaskSetManager) giveBackRoom(slot int32, a *attempt) {
 	s := m.s
 	var devices []Device
-	if len(m.need.devices) > 0 {
+	if len(a.need.devices) > 0 {
 		devices = s.attempts.devices[slot]
 		delete(s.attempts.devices, slot)
 	}
-	a.on.offer.add(m.need, devices, 1)
+	a.on.offer.add(a.need, devices, 1)
 	s.cluster.markChanged(a.on)
 	if a.queued {
 		m.queued--
 		a.on.queued--
 	}
-	m.addLoad(-m.weightOfAttempt())
+	m.cores -= a.need.cpus
+	m.addLoad(-m.weightOf(a.need))
 }
 
 // Vacate gives back the room of an attempt whose work is over but whose end
@@ -257,6 +262,14 @@ func (s *TaskScheduler) Vacate(id AttemptID) {
 	m.vacated++
 	m.unmark(m.tasks.at(a.index))
 	m.refresh()
+}
+
+// Spare keeps an attempt from being preempted: it is publishing its result, or
+// the caller is already killing it.
+func (s *TaskScheduler) Spare(id AttemptID) {
+	if slot := s.attempts.find(id); slot != 0 {
+		s.attempts.at(slot).spared = true
+	}
 }
 
 // occupying counts the set's attempts that have started and still hold their room.
@@ -280,8 +293,28 @@ func (s *TaskScheduler) Started(now time.Duration, id AttemptID) {
 // known. ok is false if the task has ended or has not been added, the set is
 // not live, or the executor is not known.
 func (s *TaskScheduler) Adopt(now time.Duration, id SetID, index int, on ExecutorID, devices []Device) (attempt AttemptID, ok bool) {
-	m, e := s.sets[id], s.cluster.find(on)
-	if m == nil || !m.live || e == nil || m.gang.broken {
+	if m := s.sets[id]; m != nil {
+		return m.adopt(now, index, s.cluster.find(on), m.need, devices)
+	}
+	return NoAttempt, false
+}
+
+// AdoptAs is Adopt for an attempt that was launched when the set had another
+// Request, and holds that. ok is also false if held is not a valid request.
+func (s *TaskScheduler) AdoptAs(now time.Duration, id SetID, index int, on ExecutorID, held Request, devices []Device) (attempt AttemptID, ok bool) {
+	m := s.sets[id]
+	n, err := newNeed(held)
+	if m == nil || err != nil {
+		return NoAttempt, false
+	}
+	if n.key() == m.shared.key {
+		n = m.need
+	}
+	return m.adopt(now, index, s.cluster.find(on), n, devices)
+}
+
+func (m *TaskSetManager) adopt(now time.Duration, index int, e *executor, held *need, devices []Device) (attempt AttemptID, ok bool) {
+	if !m.live || e == nil || m.gang.broken {
 		return NoAttempt, false
 	}
 	t := m.tasks.unended(index)
@@ -290,13 +323,13 @@ func (s *TaskScheduler) Adopt(now time.Duration, id SetID, index int, on Executo
 	}
 	m.undelay(t)
 	p := placement{on: e, index: int32(index)}
-	if len(m.need.devices) > 0 {
+	if len(held.devices) > 0 {
 		if p.devices = slices.Clone(devices); len(devices) == 0 {
-			p.devices = e.offer.firstFreeDevices(m.need)
+			p.devices = e.offer.firstFreeDevices(held)
 		}
 	}
-	e.offer.add(m.need, p.devices, -1)
-	attempt, _ = m.begin(now, &p)
+	e.offer.add(held, p.devices, -1)
+	attempt, _ = m.begin(now, &p, held)
 	m.refresh()
 	return attempt, true
 }

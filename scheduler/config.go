@@ -70,6 +70,9 @@ type PoolConfig struct {
 	Mode     SchedulingMode
 	Weight   int // at least 1
 	MinShare int // in cores; in attempts under PolicySpark
+	MaxShare int // the most that it holds, in the unit of MinShare; 0 is no limit
+	// Preemptible makes all its sets preemptible.
+	Preemptible bool
 }
 
 // LocalityWaits is how long a set waits at each level before it accepts the next.

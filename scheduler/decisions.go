@@ -35,6 +35,10 @@ type Kill struct {
 	Set      SetID
 	Index    int
 	Executor ExecutorID
+	// Preempted says that the attempt makes room for the set For. Report its end with
+	// FailKilled, whatever its exit status, unless it had succeeded before the kill arrived.
+	Preempted bool
+	For       SetID
 }
 
 // Cause says how a task ended for good.

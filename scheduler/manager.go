@@ -29,7 +29,8 @@ type TaskSetManager struct {
 	waiting, succeeded, failed int
 	attempts                   []int32 // slots in the attempt table
 	// load is what counts toward its share.
-	load int
+	load  int
+	cores int // that its attempts hold, queued ones too
 	// servedAt is the sequence number of its submission, or of its last launch or end.
 	servedAt   int64
 	submission int64
@@ -121,12 +122,16 @@ func (m *TaskSetManager) gainedWork(now time.Duration) {
 	m.allHeld = false
 }
 
-// weightOfAttempt is what one attempt adds to the load.
-func (m *TaskSetManager) weightOfAttempt() int {
+// weightOf is what an attempt with a need adds to the load.
+func (m *TaskSetManager) weightOf(n *need) int {
 	if m.s.policy.shareByCores {
-		return m.need.cpus
+		return n.cpus
 	}
 	return 1
+}
+
+func (m *TaskSetManager) preemptible() bool {
+	return (m.spec.Preemptible || m.pool.config.Preemptible) && !m.spec.Unstoppable
 }
 
 func (m *TaskSetManager) killAll(out *Decisions) {

@@ -96,7 +96,7 @@ func (m *TaskSetManager) fail(now time.Duration, slot int32, failure Failure, ou
 		}
 	case failure == FailFatal:
 		m.abort(AbortFatal, out)
-	case m.spec.Gang && m.spec.AbortOnFailure:
+	case m.spec.Gang && m.spec.AbortOnFailure && (!a.spared || failure != FailKilled):
 		m.abort(AbortBarrier, out)
 	case endedBefore && m.s.policy.softExclusion: // another attempt has already decided the task
 	case m.spec.Gang:

@@ -12,15 +12,18 @@ type entitlement struct {
 }
 
 func (m *TaskSetManager) entitlement() entitlement {
-	tasks := m.occupying()
-	if m.live && !m.allHeld && m.runnable() {
+	running := m.occupying()
+	tasks := running
+	if m.live && !m.allHeld && m.horizon > 0 && m.runnable() {
 		tasks += m.queued + m.waiting
 		if m.spec.MaxRunning > 0 {
 			tasks = min(tasks, max(m.spec.MaxRunning-m.vacated, 0))
 		}
 		tasks = min(tasks, m.usable().slots)
 	}
-	return entitlement{weight: 1, demand: float64(tasks) * float64(m.need.cpus)}
+	// Attempts that were launched before an Update may hold more or less than the need.
+	demand := float64(m.cores-m.queued) + float64(tasks-running)*float64(m.need.cpus)
+	return entitlement{weight: 1, demand: max(demand, 0)}
 }
 
 func (p *Pool) entitlement() entitlement { return p.entitlementFor(p.members) }

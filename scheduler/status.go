@@ -63,7 +63,7 @@ func (s *TaskScheduler) Pools() []PoolStatus {
 		status := PoolStatus{PoolConfig: p.config, Sets: len(p.members), Due: roundShare(due)}
 		for _, m := range p.members {
 			status.Running += len(m.attempts)
-			status.Cores += m.occupying() * m.need.cpus
+			status.Cores += m.cores - m.queued
 			if m.live {
 				status.Waiting += m.waiting
 			}

@@ -38,6 +38,9 @@ type Request struct {
 type TaskSet struct {
 	ID   SetID
 	Pool string
+	// User is whose set it is. Under PolicyMuster, the users of a FAIR pool share
+	// equally before their sets do.
+	User string
 	// Priority orders sets within a pool: higher runs first.
 	Priority int
 	// Job, then Stage, then the order of submission give the FIFO order. A
@@ -85,4 +88,11 @@ type TaskSet struct {
 	Estimate time.Duration
 	// NoPipelining never queues a task behind a running one.
 	NoPipelining bool
+
+	// Preemptible lets the set's attempts be killed to make room for a set with a
+	// better claim; see [Kill].
+	Preemptible bool
+	// Unstoppable says that its attempts cannot be stopped, as Go functions cannot.
+	// They are never preempted, even in a preemptible pool.
+	Unstoppable bool
 }

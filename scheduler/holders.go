@@ -1,0 +1,63 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Holder is a set that holds room for which another waits.
+type Holder struct {
+	Set         SetID
+	Cores       int
+	Preemptible bool
+}
+
+// Holders returns the other sets that hold room on the executors that a set could
+// use, most cores first, if it has tasks that wait for room. If its pool's
+// MaxShare is what they wait for, it returns the other sets of that pool, with all
+// their cores. It looks at every attempt.
+func (s *TaskScheduler) Holders(id SetID) []Holder {
+	m := s.sets[id]
+	if m == nil || !m.wantsRoom() {
+		return nil
+	}
+	if index, ok := m.pending.all[regular].findWaiting(&m.tasks); !ok || index >= m.horizon {
+		return nil
+	}
+	now, limited := s.wake.latest, m.atMaxShare()
+	cores := map[*TaskSetManager]int{}
+	for _, o := range s.cluster.offers {
+		e := o.owner
+		if !limited && !m.lacksRoomOn(now, e) {
+			continue
+		}
+		for _, slot := range e.attempts {
+			if a := s.attempts.at(slot); a.set != m && !a.vacated && (limited && a.set.pool == m.pool || !limited && !a.queued) {
+				cores[a.set] += a.need.cpus
+			}
+		}
+	}
+	var holders []Holder
+	for other, held := range cores {
+		holders = append(holders, Holder{Set: other.spec.ID, Cores: held, Preemptible: other.preemptible()})
+	}
+	slices.SortFunc(holders, func(a, b Holder) int { return cmp.Or(cmp.Compare(b.Cores, a.Cores), cmp.Compare(a.Set, b.Set)) })
+	return holders
+}
+
+// couldUse says whether the executor would take a waiting task of the set if it ran nothing.
+func (m *TaskSetManager) couldUse(now time.Duration, e *executor) bool {
+	return e.idle.fits(m.need) && m.unsuitable(now, e) == "" && m.wantsHost(e)
+}
+
+// lacksRoomOn says whether attempts are all that keeps a task, or more of a gang, off the executor.
+func (m *TaskSetManager) lacksRoomOn(now time.Duration, e *executor) bool {
+	return m.couldUse(now, e) && (m.spec.Gang || !e.offer.fits(m.need))
+}
+
+// atMaxShare says whether the set's next launch would take its pool past its MaxShare.
+func (m *TaskSetManager) atMaxShare() bool {
+	limit := m.pool.config.MaxShare
+	return limit > 0 && m.pool.load+m.launchesTogether()*m.weightOf(m.need) > limit
+}

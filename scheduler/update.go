@@ -1,0 +1,105 @@
+package scheduler
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// Reopen unseals a live set that is no gang, so that it does not complete, and
+// AddTasks and Seal can follow. It does nothing to any other set.
+func (s *TaskScheduler) Reopen(id SetID) {
+	if m := s.sets[id]; m != nil && m.live && !m.spec.Gang {
+		m.sealed = false
+	}
+}
+
+// Update gives the live set set.ID a new Pool, Priority, Request, MaxAttempts,
+// RetryDelay, LocalityWait, MaxRunning, LaunchGap, Estimate, Preemptible and
+// NoPipelining, and ignores the other fields. Attempts keep what they hold. A
+// waiting task that has failed MaxAttempts times already gets one more attempt.
+// Update does nothing to a set that is gone or not live. On error nothing has changed.
+func (s *TaskScheduler) Update(now time.Duration, set TaskSet) error {
+	m := s.sets[set.ID]
+	if m == nil || !m.live {
+		return nil
+	}
+	n, err := newNeed(set.Request)
+	if err != nil {
+		return err
+	}
+	if m.spec.Gang {
+		set.MaxRunning, set.LaunchGap = 0, 0
+	}
+	m.leaveScheduling()
+	if n.key() != m.shared.key {
+		s.releaseNeed(m)
+		m.need = n
+		s.shareNeed(m)
+	}
+	m.retime(now, set.RetryDelay, set.LaunchGap)
+	spec := &m.spec
+	spec.Pool, spec.Priority, spec.Preemptible = set.Pool, set.Priority, set.Preemptible
+	spec.MaxAttempts, spec.RetryDelay = max(set.MaxAttempts, 1), set.RetryDelay
+	spec.MaxRunning, spec.LaunchGap, spec.NoPipelining = set.MaxRunning, set.LaunchGap, set.NoPipelining
+	spec.LocalityWait, spec.Estimate = set.LocalityWait, set.Estimate
+	if s.pools.builder.poolFor(spec.Pool).Name != m.pool.config.Name {
+		m.changePool()
+	}
+	m.ownUsable.epoch, m.turn.refusedIn = 0, 0
+	s.wake.roundDue = true
+	m.refresh()
+	return nil
+}
+
+// leaveScheduling takes the set out of all that is ordered or keyed by its need
+// or rank. The next refresh puts it back.
+func (m *TaskSetManager) leaveScheduling() {
+	s := m.s
+	s.releaseHolds(m)
+	if !s.policy.rerank {
+		return
+	}
+	m.leaveWaitlists()
+	s.unfit.remove(unfitList, m)
+	s.pools.update(m, false)
+	if m.isIn(contenderList) {
+		s.contenders.toggle(m)
+	}
+}
+
+// changePool moves the set, and its load, to the pool that its spec names.
+func (m *TaskSetManager) changePool() {
+	s, old, load := m.s, m.pool, m.load
+	m.addLoad(-load)
+	if old.waitlisted > 0 {
+		s.noteReranked(old)
+	}
+	if s.policy.rerank {
+		s.pools.update(m, false) // ranks the old pool anew
+	}
+	s.pools.remove(m)
+	s.pools.add(m)
+	m.addLoad(load)
+}
+
+// retime makes the waits that have begun as long as the new settings say.
+func (m *TaskSetManager) retime(now, retryDelay, launchGap time.Duration) {
+	moved := func(until, was, is time.Duration) time.Duration { return max(after(until-was, max(is, 0)), now) }
+	was, is := m.spec.LaunchGap, launchGap
+	if m.spec.Gang {
+		was, is = m.spec.RetryDelay, retryDelay
+	}
+	if m.sleeping && was != is {
+		m.sleep(moved(m.wakesAt, was, is))
+	}
+	if m.delayed == 0 || retryDelay == m.spec.RetryDelay {
+		return
+	}
+	for _, index := range slices.Sorted(maps.Keys(m.history)) {
+		if h, t := m.history[index], m.tasks.at(index); t != nil && t.is(taskDelayed) {
+			h.retryAt = moved(h.retryAt, m.spec.RetryDelay, retryDelay)
+			m.setTimer(h.retryAt, index)
+		}
+	}
+}
