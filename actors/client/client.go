@@ -34,6 +34,9 @@ var (
 	ErrWrongSecret = rpc.ErrWrongSecret
 	// ErrNotFound means that there is no such job or executor.
 	ErrNotFound = rpc.ErrNotFound
+	// ErrRemoved means that Client.Job was given the id of a job that was removed or has expired.
+	// It is also an ErrNotFound, which is all that a driver of the first release reports.
+	ErrRemoved = rpc.Errorf(ErrNotFound, "it was removed or has expired")
 	// ErrClosed means that the client was closed before or during the call.
 	ErrClosed = errors.New("the client is closed")
 )

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/user"
 	"strconv"
@@ -41,9 +42,12 @@ const (
 // Job finds a job by its id or its name. A name that several jobs share is refused. The handle stays with
 // that job: if a driver with other state gives its id to another, calls fail with ErrNotFound.
 func (c *Client) Job(ctx context.Context, idOrName string) (*Job, error) {
-	status, err := ask(ctx, c, api.Job, &messages.JobRef{Text: idOrName})
+	status, err := ask(ctx, c, api.Job, &messages.JobRef{Text: idOrName, AcceptRemoved: true})
 	if err != nil {
 		return nil, err
+	}
+	if status.ID == 0 {
+		return nil, fmt.Errorf("there is no job %s: %w", idOrName, ErrRemoved)
 	}
 	return &Job{client: c, ref: messages.JobRef{ID: status.ID, Submitted: status.Submitted.UnixNano()}}, nil
 }

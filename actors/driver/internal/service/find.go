@@ -40,6 +40,12 @@ func readable(job *store.Job) error {
 	return nil
 }
 
+// wasRemoved reports whether a user typed the id of a job that was removed or has expired.
+func (s *Service) wasRemoved(ref *messages.JobRef) bool {
+	id, err := strconv.ParseUint(ref.Text, 10, 64)
+	return err == nil && s.Store.Removed(id)
+}
+
 func (s *Service) lookUp(ref *messages.JobRef) (*store.Job, error) {
 	var job *store.Job
 	id, notNumber := strconv.ParseUint(ref.Text, 10, 64)

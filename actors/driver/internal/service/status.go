@@ -89,6 +89,9 @@ func (s *Service) status(ctx context.Context, job *store.Job) (*messages.JobStat
 // Job says where a job stands.
 func (s *Service) Job(ctx context.Context, ref *messages.JobRef) (*messages.JobStatus, error) {
 	job, err := s.Find(ref)
+	if err != nil && ref.AcceptRemoved && s.wasRemoved(ref) {
+		return &messages.JobStatus{}, nil
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -172,6 +172,14 @@ func (s *Store) Job(id uint64) *Job {
 	}
 }
 
+// Removed reports whether an id was given to a job that the store no longer has.
+func (s *Store) Removed(id uint64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, found := s.search(id)
+	return !found && id != 0 && id < s.nextID
+}
+
 // unpin lets an ended job leave memory once nobody holds it.
 func (s *Store) unpin(job *Job) {
 	job.entry.pinned, job.entry.loaded = nil, weak.Make(job)

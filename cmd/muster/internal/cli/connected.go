@@ -41,19 +41,45 @@ func connected(env *shell.Env, cmd *cobra.Command, run func(context.Context, *cl
 	return cmd
 }
 
-// forJobs is connected for a command whose arguments are jobs. A job that fails does not stop the others.
+// forJobs is connected for a command that changes the jobs that its arguments name. If one of them is
+// a mistake, no job is touched. After that, a job for which run fails does not stop the others.
 func forJobs(env *shell.Env, cmd *cobra.Command, run func(context.Context, *client.Job) error) *cobra.Command {
 	return connected(env, cmd, func(ctx context.Context, c *client.Client, args []string) error {
-		var failures []error
-		for _, name := range args {
-			job, err := c.Job(ctx, name)
-			if err == nil {
-				err = run(ctx, job)
-			}
-			failures = append(failures, err)
+		jobs, failures, err := findJobs(ctx, args, c.Job)
+		if err != nil && len(args) > 1 {
+			return fmt.Errorf("%w; no job was changed", err)
+		} else if err != nil {
+			return err
+		}
+		for _, job := range jobs {
+			failures = append(failures, run(ctx, job))
 		}
 		return errors.Join(failures...)
 	})
+}
+
+// findJobs looks up ids and names, and returns each job once. It fails if any of them is unknown or
+// ambiguous. The id of a job that is gone was right once, so it is only listed in removed.
+func findJobs(ctx context.Context, args []string, find func(context.Context, string) (*client.Job, error)) (jobs []*client.Job, removed []error, err error) {
+	var mistakes []error
+	asked, found := map[string]bool{}, map[uint64]bool{}
+	for _, arg := range args {
+		if asked[arg] {
+			continue
+		}
+		asked[arg] = true
+		switch job, err := find(ctx, arg); {
+		case errors.Is(err, client.ErrRemoved):
+			removed = append(removed, err)
+		case errors.Is(err, client.ErrUnreachable):
+			return nil, nil, err
+		case err != nil:
+			mistakes = append(mistakes, err)
+		case !found[job.ID()]:
+			found[job.ID()], jobs = true, append(jobs, job)
+		}
+	}
+	return jobs, removed, errors.Join(mistakes...)
 }
 
 func completeJobs(env *shell.Env) cobra.CompletionFunc {

@@ -58,10 +58,17 @@ func newPoolsCommand(env *shell.Env) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printList(pools, *asJSON, "NAME MODE WEIGHT MIN-SHARE JOBS RUNNING WAITING CORES DUE", func(p *client.PoolStatus) []string {
+		return printList(pools, *asJSON, "NAME MODE WEIGHT MIN-SHARE JOBS RUNNING WAITING CORES DUE MAX-SHARE PREEMPTIBLE", func(p *client.PoolStatus) []string {
+			maxShare, preemptible := "", "no"
+			if p.MaxShare > 0 {
+				maxShare = number(p.MaxShare)
+			}
+			if p.Preemptible {
+				preemptible = "yes"
+			}
 			return []string{
 				p.Name, p.Mode, number(p.Weight), number(p.MinShare), number(p.Jobs), number(p.Running), number(p.Waiting),
-				number(p.Cores), fmt.Sprintf("%.1f", p.Due),
+				number(p.Cores), fmt.Sprintf("%.1f", p.Due), maxShare, preemptible,
 			}
 		})
 	})

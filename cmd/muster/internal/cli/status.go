@@ -127,9 +127,19 @@ func (l *listing) listJobs(ctx context.Context, c *client.Client) error {
 	return l.conclude(printEach(jobs, *l.asJSON, "ID NAME USER STATE TASKS WAITING RUNNING SUCCEEDED FAILED TIME COMMAND", jobRow))
 }
 
+// paused is a state only in what people read. In JSON it is a member of its own.
+const paused = "paused"
+
+func shownState(job *client.JobStatus) string {
+	if job.Paused && job.Ended == nil {
+		return paused
+	}
+	return job.State
+}
+
 func jobRow(j *client.JobStatus) []string {
 	return []string{
-		number(j.ID), j.Name, j.User, j.State, number(j.Tasks), number(j.Waiting), number(j.Running), number(j.Succeeded), number(j.Failed),
+		number(j.ID), j.Name, j.User, shownState(j), number(j.Tasks), number(j.Waiting), number(j.Running), number(j.Succeeded), number(j.Failed),
 		brief(elapsed(j)), shorten(j.Command),
 	}
 }
@@ -163,7 +173,7 @@ func describeJob(job *client.JobStatus) string {
 		}
 	}
 	line("job", strings.TrimSpace(number(job.ID)+" "+job.Name))
-	line("state", strings.TrimSuffix(job.State+": "+job.Reason, ": "))
+	line("state", strings.TrimSuffix(shownState(job)+": "+job.Reason, ": "))
 	line("command", job.Command)
 	line("submitted", fmt.Sprintf("%s by %s, in pool %s", job.Submitted.Local().Format(time.DateTime), job.User, job.Pool))
 	if job.After != 0 {
