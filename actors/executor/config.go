@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/actors/executor/internal/machine"
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/actors/internal/locate"
 	"github.com/muster/muster/actors/node"
@@ -157,7 +158,7 @@ func (c *Config) spec() (messages.ExecutorSpec, error) {
 	_, _ = rand.Read(suffix[:]) // it never fails
 	spec := messages.ExecutorSpec{
 		ID: m.Host + "-" + hex.EncodeToString(suffix[:]), Host: m.Host, Rack: m.Rack, CPUs: int32(min(m.CPUs, math.MaxInt32)),
-		Memory: m.Memory, Functions: c.Functions.List(), Label: c.Label,
+		Memory: m.Memory, Functions: c.Functions.List(), Label: c.Label, Features: api.ExecutorFeatures,
 	}
 	if m.CPUs < 1 || c.IdleTimeout < 0 || c.Lifetime < 0 {
 		return spec, errors.New("an executor's cores, idle timeout and lifetime cannot be negative")

@@ -25,7 +25,8 @@ type Slots interface {
 	Launch([]messages.TaskLaunch)
 	// Kill stops attempts. One that is still queued is handed back. Any other ends as Killed, unless it ends
 	// by itself first. Force and KeepOutput hold for an attempt once any call has set them. Attempts that are
-	// not live are ignored.
+	// not live are ignored. With Requeued, a command gets its job's Grace, which a later Kill may cut short, and
+	// the attempt ends as Killed and publishes nothing even if it ends by itself, unless Commit came first.
 	Kill(*messages.KillTask)
 	// Commit lets an attempt that has reported TaskCommitting publish its files. Any other is ignored.
 	Commit(messages.AttemptID)

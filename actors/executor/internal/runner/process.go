@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"sync"
@@ -33,6 +34,7 @@ type Process struct {
 	released bool
 	killed   bool
 	grace    *time.Timer // set once TERM has been sent
+	killAt   time.Time   // when grace fires
 }
 
 func newProcess(r *Runner, t Task) *Process {
@@ -67,12 +69,25 @@ func (p *Process) Stderr() *Output { return &p.streams[1].output }
 
 // Stop sends TERM to the task's group, and KILL after the grace period. It does not wait.
 // Like Kill, it may be called from any goroutine at any time.
-func (p *Process) Stop() { p.terminate(Stopped) }
+func (p *Process) Stop() { p.StopWithin(0) }
+
+// StopWithin is Stop with a grace period of its own; 0 is the usual one. If the task has had its TERM
+// already, it gets no second one, and KILL comes at the earlier of the two times.
+func (p *Process) StopWithin(grace time.Duration) {
+	grace = cmp.Or(grace, p.runner.cfg.Grace)
+	p.terminate(Stopped, grace)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if at := time.Now().Add(grace); p.grace != nil && at.Before(p.killAt) && p.grace.Stop() {
+		p.killAt = at
+		p.grace.Reset(grace)
+	}
+}
 
 // Kill sends KILL to the task's group. It does not wait.
 func (p *Process) Kill() { p.kill(Stopped, nil) }
 
-func (p *Process) terminate(cause Cause) {
+func (p *Process) terminate(cause Cause, grace time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.released || p.killed || p.grace != nil {
@@ -81,7 +96,7 @@ func (p *Process) terminate(cause Cause) {
 	p.setCause(cause, nil)
 	p.signal(syscall.SIGTERM)
 	p.signal(syscall.SIGCONT) // a stopped process cannot act on TERM
-	p.grace = time.AfterFunc(p.runner.cfg.Grace, p.Kill)
+	p.killAt, p.grace = time.Now().Add(grace), time.AfterFunc(grace, p.Kill)
 }
 
 func (p *Process) kill(cause Cause, err error) {

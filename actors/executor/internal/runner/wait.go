@@ -31,7 +31,7 @@ const (
 // goroutines, so that thousands can wait at once without a thread each.
 func (p *Process) Wait() Exit {
 	if p.task.Timeout > 0 {
-		timeout := time.AfterFunc(p.task.Timeout-time.Since(p.started), func() { p.terminate(TimedOut) })
+		timeout := time.AfterFunc(p.task.Timeout-time.Since(p.started), func() { p.terminate(TimedOut, p.runner.cfg.Grace) })
 		defer timeout.Stop()
 	}
 	if !p.polled || !p.poll() {

@@ -11,7 +11,7 @@ func (a *attempt) Delivering() {
 	s := a.job.slots
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if a.state != messages.TaskRunning {
+	if a.state != messages.TaskRunning || a.requeued {
 		return
 	}
 	a.state = messages.TaskDelivering
@@ -25,6 +25,10 @@ func (a *attempt) Delivering() {
 func (a *attempt) AwaitCommit(ctx context.Context) bool {
 	s, granted := a.job.slots, make(chan struct{})
 	s.mu.Lock()
+	if a.requeued {
+		s.mu.Unlock()
+		return false
+	}
 	a.state, a.granted = messages.TaskCommitting, granted
 	s.reportState(a, nil)
 	s.notifyOnce()

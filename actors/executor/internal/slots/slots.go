@@ -30,7 +30,8 @@ type Slots struct {
 	free int
 	// busy counts the attempts that hold cores: those in running that have not begun to wait for room for their output.
 	busy     int
-	jobs     map[uint64]*job
+	jobs     map[uint64]*job // by run
+	numbers  slotNumbersByJob
 	queue    []*attempt
 	running  map[messages.AttemptID]*attempt
 	reports  []messages.TaskStatus
@@ -52,8 +53,7 @@ type job struct {
 	attempts int
 	ended    bool
 	duration movingMean
-	// taken marks the slot numbers that running attempts have.
-	taken []bool
+	numbers  *slotNumbers
 }
 
 type attempt struct {
@@ -67,6 +67,9 @@ type attempt struct {
 	startUnreported bool
 	// released is set once it has given up its cores and its slot number.
 	released bool
+	// An attempt is either requeued or committed, whichever order came first. One that is requeued will run
+	// again, so it ends as Killed and publishes nothing. One that is committed may have published already.
+	requeued, committed bool
 	// state is where it stands until it has ended.
 	state   messages.TaskState
 	granted chan struct{}
@@ -74,7 +77,7 @@ type attempt struct {
 
 // New returns idle slots.
 func New(env *work.Environment, cores int, notify func()) *Slots {
-	return &Slots{env: env, notify: notify, free: cores, jobs: map[uint64]*job{}, running: map[messages.AttemptID]*attempt{}}
+	return &Slots{env: env, notify: notify, free: cores, jobs: map[uint64]*job{}, numbers: slotNumbersByJob{}, running: map[messages.AttemptID]*attempt{}}
 }
 
 // Introduce makes a job known.
@@ -83,7 +86,7 @@ func (s *Slots) Introduce(template *messages.JobTemplate, outputLimit uint64) {
 	defer s.mu.Unlock()
 	j := s.jobs[template.Run]
 	if j == nil {
-		j = &job{Job: s.env.NewJob(template, outputLimit), slots: s}
+		j = &job{Job: s.env.NewJob(template, outputLimit), slots: s, numbers: s.numbers.join(template.Job)}
 		s.jobs[template.Run] = j
 	}
 	j.ended = false
@@ -114,6 +117,7 @@ func (s *Slots) ForgetJobs() {
 func (s *Slots) dropIfUnused(j *job) {
 	if j.ended && j.attempts == 0 {
 		delete(s.jobs, j.Run)
+		s.numbers.leave(j.JobTemplate.Job)
 		j.Release()
 	}
 }
@@ -169,11 +173,7 @@ func (s *Slots) next() *attempt {
 	s.busy++
 	s.free -= int(a.job.CPUs)
 	s.running[a.Ref.ID], a.state = a, messages.TaskRunning
-	if a.Slot = slices.Index(a.job.taken, false) + 1; a.Slot == 0 {
-		a.job.taken = append(a.job.taken, false)
-		a.Slot = len(a.job.taken)
-	}
-	a.job.taken[a.Slot-1] = true
+	a.Slot = a.job.numbers.take()
 	if a.job.Work.Command != nil {
 		s.commands.Add(1)
 	}
@@ -204,6 +204,9 @@ func (s *Slots) finish(a *attempt, outcome *messages.Outcome) *attempt {
 	defer s.mu.Unlock()
 	delete(s.running, a.Ref.ID)
 	s.releaseCores(a)
+	if a.requeued {
+		*outcome = a.job.StoppedOutcome(&a.Attempt, outcome)
+	}
 	outcome.Slot = int32(a.Slot)
 	s.end(a, outcome)
 	if a.job.Work.Command != nil {
@@ -221,7 +224,7 @@ func (s *Slots) releaseCores(a *attempt) {
 		a.released = true
 		s.busy--
 		s.free += int(a.job.CPUs)
-		a.job.taken[a.Slot-1] = false
+		a.job.numbers.free(a.Slot)
 	}
 }
 
@@ -302,10 +305,14 @@ func (s *Slots) Kill(m *messages.KillTask) {
 	defer s.mu.Unlock()
 	waiting := map[messages.AttemptID]bool{}
 	for _, id := range m.Attempts {
-		if a := s.running[id]; a != nil {
-			a.Stop(m.Force, m.KeepOutput)
-		} else {
+		switch a := s.running[id]; {
+		case a == nil:
 			waiting[id] = true
+		case !m.Requeued:
+			a.Stop(m.Force, m.KeepOutput)
+		case !a.committed:
+			a.requeued = true
+			a.StopToCheckpoint(a.job.Work.Grace, m.Force, m.KeepOutput)
 		}
 	}
 	s.handBack(func(a *attempt) bool { return waiting[a.Ref.ID] })
@@ -342,9 +349,9 @@ func (s *Slots) Drain() {
 func (s *Slots) Commit(id messages.AttemptID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if a := s.running[id]; a != nil && a.granted != nil {
+	if a := s.running[id]; a != nil && a.granted != nil && !a.requeued {
 		close(a.granted)
-		a.granted = nil
+		a.granted, a.committed = nil, true
 	}
 }
 

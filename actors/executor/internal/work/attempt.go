@@ -37,6 +37,11 @@ type Attempt struct {
 	stopped, forced, keepOutput bool
 	cancel                      context.CancelFunc
 	process                     *runner.Process
+	// checkpointing is set from StopToCheckpoint until Stop. The command then has grace until KILL, and may
+	// go on reading its standard input, which cancelInput would cut off.
+	checkpointing bool
+	grace         time.Duration
+	cancelInput   context.CancelFunc
 }
 
 // Started is when the attempt's process or call began, on the executor's Clock. While its input is being
@@ -48,6 +53,20 @@ func (a *Attempt) Started() time.Duration { return time.Duration(a.start.Load())
 func (a *Attempt) Stop(force, keepOutput bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.checkpointing = false
+	a.stop(force, keepOutput)
+}
+
+// StopToCheckpoint is Stop with a grace period of its own; 0 is the usual one. Stop cuts it down to the
+// usual, whether it comes before or after.
+func (a *Attempt) StopToCheckpoint(grace time.Duration, force, keepOutput bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.checkpointing, a.grace = !force && (a.checkpointing || !a.stopped), grace
+	a.stop(force, keepOutput)
+}
+
+func (a *Attempt) stop(force, keepOutput bool) {
 	a.stopped, a.forced, a.keepOutput = true, a.forced || force, a.keepOutput || keepOutput
 	a.signal()
 }
@@ -65,11 +84,28 @@ func (a *Attempt) signal() {
 	if a.cancel != nil {
 		a.cancel()
 	}
-	if a.process != nil && a.forced {
+	if a.cancelInput != nil && !a.checkpointing {
+		a.cancelInput()
+	}
+	switch {
+	case a.process == nil:
+	case a.forced:
 		a.process.Kill()
-	} else if a.process != nil {
+	case a.checkpointing:
+		a.process.StopWithin(a.grace)
+	default:
 		a.process.Stop()
 	}
+}
+
+// beginInput returns the context for fetching a command's standard input. Only Stop cancels it.
+func (a *Attempt) beginInput() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.Background())
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.cancelInput = cancel
+	a.signal()
+	return ctx, cancel
 }
 
 // begin returns the context that Stop cancels.

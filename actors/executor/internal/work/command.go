@@ -74,7 +74,7 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	task := runner.Task{Values: values, Env: attemptEnv(a, values.Number), Timeout: j.Work.Timeout, MemoryLimit: j.Memory, OutputLimit: int64(j.outputLimit)}
 	files := taskFiles{job: j, command: c, values: values, dir: c.Dir}
 	defer files.close()
-	defer j.feedStdin(ctx, input.Data, &task)()
+	defer j.feedStdin(a, input.Data, &task)()
 	var process *runner.Process
 	err = j.env.retryShortage(ctx, func() (err error) {
 		if err = files.prepare(ctx, input, &task); err == nil {
@@ -136,12 +136,16 @@ func attemptEnv(a *Attempt, number uint64) []string {
 }
 
 // feedStdin gives a task its data, streaming a blob as it is read. It returns the clean-up.
-func (j *Job) feedStdin(ctx context.Context, data *messages.Data, task *runner.Task) func() {
+func (j *Job) feedStdin(a *Attempt, data *messages.Data, task *runner.Task) func() {
 	if data != nil && data.Blob != "" {
+		ctx, cancel := a.beginInput()
 		reader, writer := io.Pipe()
 		go func() { writer.CloseWithError(blob.Download(ctx, j.env.Driver.Conn, j.ref(), data.Blob, 0, writer)) }()
 		task.Stdin = reader
-		return func() { _ = reader.Close() }
+		return func() {
+			cancel()
+			_ = reader.Close()
+		}
 	}
 	if data != nil {
 		task.Stdin = bytes.NewReader(data.Inline)

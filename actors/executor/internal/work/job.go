@@ -82,7 +82,7 @@ func (j *Job) Execute(a *Attempt, owner Owner) messages.Outcome {
 		outcome.Cause, outcome.Error, outcome.ExitCode = failure.Cause, failure.Error, cmp.Or(outcome.ExitCode, failure.ExitCode)
 	}
 	if outcome.Cause != messages.Succeeded && ctx.Err() != nil {
-		return j.stoppedOutcome(a, &outcome)
+		return j.StoppedOutcome(a, &outcome)
 	}
 	return outcome
 }
