@@ -82,8 +82,8 @@ func (d *DriverActor) Receive(ctx actor.Context) {
 		c.StoreStalled(m)
 	case control.LookedUp:
 		c.LookedUp(m)
-	case control.ReopenFailed:
-		c.ReopenFailed(m)
+	case control.Changed:
+		c.Changed(m)
 	case control.Removed:
 		c.Removed(m)
 	case control.Expired:
@@ -108,8 +108,8 @@ func (d *DriverActor) Receive(ctx actor.Context) {
 		c.Watch(m)
 	case control.Cancel:
 		c.Cancel(m)
-	case control.Retry:
-		c.Retry(m)
+	case control.Change:
+		c.Change(m)
 	case control.Remove:
 		c.Remove(m)
 	case control.Drain:

@@ -6,8 +6,13 @@ package api
 
 // DriverFeatures are those of this build's driver.
 var DriverFeatures = []string{
+	FeatureChange,
 	FeatureSpec,
 }
+
+// FeatureChange is the call Change and SubmitRequest.Append, with the members of a JobSpec that came
+// with them: OnDone, Work.Grace and Scheduling.Preemptible.
+const FeatureChange = "change"
 
 // FeatureSpec is the call Spec.
 const FeatureSpec = "spec"

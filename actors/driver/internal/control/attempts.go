@@ -29,6 +29,8 @@ type attempt struct {
 	state messages.TaskState
 	// windowBytes is the part of its job's window that the budget counts as running on its account.
 	windowBytes int32
+	// interrupted is nil unless it is killed while its job goes on.
+	interrupted *interruption
 	// killed is set once a kill has been asked for, so that a new session can ask again.
 	speculative, killed bool
 }
@@ -152,7 +154,7 @@ func (c *Control) markStarted(a *attempt, input []byte) {
 // forgetAttempt undoes all that was noted of an attempt that has ended.
 func (c *Control) forgetAttempt(a *attempt) {
 	c.attempts.remove(a)
-	c.grants.release(a.ref)
+	c.grants.release(a)
 	if a.windowBytes > 0 {
 		a.job.started--
 		c.budget.running -= int(a.windowBytes)

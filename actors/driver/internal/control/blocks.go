@@ -20,7 +20,7 @@ func (j *job) blockBytes(m *Upload) uint64 {
 	if m.Blocks == 0 {
 		return 0
 	}
-	return (j.Input.Tasks - j.Succeeded - j.Failed) * (m.Bytes / m.Blocks)
+	return j.unfinishedTasks() * (m.Bytes / m.Blocks)
 }
 
 // admitBlocks decides on blocks that there is room for. A gang needs all of them before it can start.

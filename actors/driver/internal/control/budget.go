@@ -157,7 +157,7 @@ func (c *Control) gangFits(j *job) bool {
 func (c *Control) emptyWindow(j *job) {
 	j.window.clear()
 	c.budget.gangs -= j.share.gangBytes
-	j.source, j.history, j.share.gangBytes = source{}, nil, 0
+	j.source, j.history, j.before, j.share.gangBytes = source{}, nil, nil, 0
 }
 
 // balanceWindow follows each round. It costs nothing while there is room.

@@ -36,13 +36,13 @@ type commit struct {
 	bytes  int
 	// updates are the status updates whose results are in this batch or an earlier one.
 	updates []messages.Link
-	callers []Caller
+	answers []Answer
 }
 
 // next returns the write to which a job's next change belongs.
 func (l *commitLog) next(id JobID) *Write {
 	if n := len(l.writes); n > 0 {
-		if w := &l.writes[n-1]; w.Job == id && w.End == nil && w.Broken == "" && len(w.Results) < writeResults && l.lastBytes < writeBytes {
+		if w := &l.writes[n-1]; w.Job == id && w.End == nil && w.Broken == "" && w.Change == nil && len(w.Results) < writeResults && l.lastBytes < writeBytes {
 			return w
 		}
 	}
@@ -78,8 +78,8 @@ func (l *commitLog) overtake(j *job) {
 	j.endSerial = l.open.serial + 1
 }
 
-func (l *commitLog) answerWhenSynced(to Caller) {
-	l.open.callers, l.urgent = append(l.open.callers, to), true
+func (l *commitLog) answerWhenSynced(answer Answer) {
+	l.open.answers, l.urgent = append(l.open.answers, answer), true
 }
 
 // flush returns the batch to write, or nil if nobody needs one.
@@ -103,8 +103,8 @@ func (c *Control) Synced(m Synced) {
 	for len(l.pending) > 0 && l.pending[0].serial <= m.Serial {
 		done := l.pending[0]
 		l.pending, l.unsynced, updates = l.pending[1:], l.unsynced-done.bytes, append(updates, done.updates...)
-		for _, caller := range done.callers {
-			c.answer(caller, nil)
+		for _, answer := range done.answers {
+			c.reply(answer)
 		}
 	}
 	c.acknowledgeSynced(updates, m.Unwritten)
@@ -147,9 +147,10 @@ func (c *Control) acknowledgeSynced(updates []messages.Link, unwritten []JobID) 
 	for _, id := range unwritten {
 		j := c.jobs[id]
 		for _, e := range j.executors {
-			if e.UnwrittenRuns = append(e.UnwrittenRuns, j.Run); len(e.UnwrittenRuns) == 1 {
+			if len(e.UnwrittenRuns) == 0 {
 				c.commits.behind = append(c.commits.behind, e)
 			}
+			e.UnwrittenRuns = append(e.UnwrittenRuns, j.Runs...)
 		}
 	}
 	for _, e := range concerned {

@@ -16,7 +16,7 @@ import (
 // awaitDependency reports whether a job must wait, and if so lists it with the job that it waits for.
 func (c *Control) awaitDependency(j *job, storedAsSucceeded bool) bool {
 	id := JobID(j.Spec.After)
-	if id == 0 || storedAsSucceeded && c.jobs[id] == nil { // a job leaves memory only once its end is on disk
+	if id == 0 || storedAsSucceeded && !j.Spec.AfterAny && c.jobs[id] == nil { // a job leaves memory only once its end is on disk
 		return false
 	}
 	before := c.find(id)
@@ -25,16 +25,20 @@ func (c *Control) awaitDependency(j *job, storedAsSucceeded bool) bool {
 	return true
 }
 
-// releaseDependents starts the jobs that wait for this one, if it has succeeded or is gone.
+// releaseDependents starts the jobs that waited for this one, if it has ended as they need or is gone.
 func (c *Control) releaseDependents(before *job) {
-	succeeded := before.phase == ended && before.End.State == messages.JobSucceeded
-	if !succeeded && before.phase != missing {
+	if before.phase != ended && before.phase != missing {
 		return
 	}
+	succeeded := before.phase == ended && before.End.State == messages.JobSucceeded
 	dependents := before.dependents
 	before.dependents = nil
 	for _, j := range dependents {
 		switch {
+		case j.phase == blocked && j.Spec.AfterAny:
+			c.releaseAfterAny(j, before)
+		case before.phase == ended && !succeeded:
+			before.dependents = append(before.dependents, j)
 		case j.phase != blocked:
 		case succeeded || j.origin != Submitted:
 			c.start(j, nil)
@@ -62,14 +66,33 @@ func (c *Control) leaveDependency(j *job) {
 
 // mayHaveBeenReleased reports whether an earlier driver may have started a job that is blocked for now.
 func (c *Control) mayHaveBeenReleased(j *job) bool {
-	return j.phase == blocked && c.jobs[JobID(j.Spec.After)].phase == lookingUp
+	before := c.jobs[JobID(j.Spec.After)]
+	return j.phase == blocked && before != nil && before.phase == lookingUp
 }
 
+// dependencyText says what a blocked job waits for, and names the job further up its chain that needs help, if one does.
 func (c *Control) dependencyText(j *job) string {
-	if before := c.jobs[JobID(j.Spec.After)]; before.phase == ended {
-		return fmt.Sprintf("job %d must succeed first, but its state is %s; `muster retry %[1]d` runs it again", before.ID, StateName(before.End.State))
+	text := fmt.Sprintf("waiting for job %d to succeed", j.Spec.After)
+	if j.Spec.AfterAny {
+		text = fmt.Sprintf("waiting for job %d to end", j.Spec.After)
 	}
-	return fmt.Sprintf("waiting for job %d to succeed", j.Spec.After)
+	// Each job in a chain has a lower id than the one before, so the walk ends.
+	for waiting := j; waiting.phase == blocked; {
+		before := c.jobs[JobID(waiting.Spec.After)]
+		switch {
+		case before == nil:
+			return text
+		case before.phase == ended && waiting == j:
+			return fmt.Sprintf("job %d must succeed first, but its state is %s; `muster retry %[1]d` runs it again", before.ID, StateName(before.End.State))
+		case before.phase == ended:
+			return fmt.Sprintf("%s; up that chain, job %d must succeed first, but its state is %s; `muster retry %[2]d` runs it again",
+				text, before.ID, StateName(before.End.State))
+		case before.Paused:
+			return fmt.Sprintf("%s; job %d is paused, and `muster resume %[2]d` lets it go on", text, before.ID)
+		}
+		waiting = before
+	}
+	return text
 }
 
 // StateName is what users call the state of a job that has ended.

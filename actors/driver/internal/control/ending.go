@@ -22,15 +22,20 @@ func (c *Control) stop(j *job, end *messages.JobEnd) {
 	}
 	j.phase, j.End = stopping, end
 	c.scheduler.Cancel(c.now, j.set, &c.decisions)
+	for _, a := range c.attempts.of(j) {
+		if a.isRequeued() { // it will not run again, so its long grace period is of no use
+			c.kill(a, false)
+		}
+	}
 	if c.endIfStopped(j); j.phase == stopping {
 		c.setDeadline(j, &j.stopBy, stopPatience)
 	}
 }
 
-// wantsStoppedOutput reports whether the attempts that a job kills should say what they printed.
+// wantsStoppedOutput reports whether the attempts that a cancellation or a halt kills should say what they printed.
 // A function prints nothing, and nobody can ask a local run afterwards.
 func (c *Control) wantsStoppedOutput(j *job) bool {
-	return j.phase == stopping && j.Spec.Work.Command != nil && !c.config.Local
+	return j.Spec.Work.Command != nil && !c.config.Local
 }
 
 // endIfStopped records the end of a stopping job unless some output is still to come.
@@ -47,6 +52,8 @@ func (j *job) finalState() *messages.JobEnd {
 		return brokenBy(j.Input.Broken)
 	case j.Failed > 0:
 		return &messages.JobEnd{State: messages.JobFailed}
+	case j.Cancelled > 0:
+		return &messages.JobEnd{State: messages.JobCancelled}
 	}
 	return &messages.JobEnd{State: messages.JobSucceeded}
 }
@@ -98,9 +105,11 @@ func (c *Control) forgetRun(j *job) {
 	if j.phase != ended || j.set != 0 {
 		return
 	}
-	delete(c.byRun, j.Run)
-	for _, e := range j.executors {
-		delete(e.Runs, j.Run)
+	for _, run := range j.Runs {
+		delete(c.byRun, run)
+		for _, e := range j.executors {
+			delete(e.Runs, run)
+		}
 	}
 	j.executors = nil
 }

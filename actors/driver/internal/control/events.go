@@ -21,17 +21,29 @@ type Input struct {
 	Broken string
 	// Bytes is at least the size of the encoded tasks.
 	Bytes uint64
+	// Appends counts the times that it was opened for more.
+	Appends uint64
+}
+
+// merge takes in other news of the same input, unless that is older.
+func (in *Input) merge(news Input) {
+	if news.Appends > in.Appends || news.Appends == in.Appends && !in.Sealed && news.Tasks >= in.Tasks {
+		*in = news
+	}
 }
 
 // StoredJob is a job as the store has it.
 type StoredJob struct {
 	ID JobID
-	// Run is a random number that is new with each retry.
-	Run   uint64
+	// Runs are the random numbers by which executors know it. The list starts anew when an ended
+	// job is opened again, and grows with each change of its template.
+	Runs  []uint64
 	Spec  *messages.JobSpec
 	Input Input
-	// Output is the bytes that its attempts have recorded.
-	Succeeded, Failed, Output uint64
+	// Cancelled counts the tasks that were cancelled one by one, and Output the bytes that its attempts have recorded.
+	Succeeded, Failed, Cancelled, Output uint64
+	// FirstBroken says that its input broke off before anything was appended.
+	Paused, FirstBroken bool
 	// End is nil for a job that has not ended.
 	End *messages.JobEnd
 }
@@ -44,6 +56,7 @@ const (
 	Submitted Origin = iota
 	// Recovered is a run that an earlier driver left unfinished.
 	Recovered
+	// Retried is an ended job that a change has opened again.
 	Retried
 )
 
@@ -53,6 +66,10 @@ type Opened struct {
 	Origin Origin
 	// AfterSucceeded says that the store has the job of Spec.After as succeeded.
 	AfterSucceeded bool
+	// Released says that an earlier success of that job has released this one, which stands.
+	Released bool
+	// Outcome is that of the change which has opened it again, if one has.
+	Outcome Outcome
 	// Attended says that a submitter is still sending its input; SubmitterLeft will follow.
 	Attended bool
 	// First, if not nil, has the tasks of a small job, which spares it a Load.
@@ -80,6 +97,8 @@ type Loaded struct {
 	Placed bool
 	// Earlier holds the attempts that they had under earlier drivers.
 	Earlier map[task.Index][]messages.TaskResult
+	// Before has the number of each one's last attempt before it was retried.
+	Before map[task.Index]int32
 	// Ended has the members of a gang that have results, and whether each succeeded.
 	Ended map[task.Index]bool
 	// Next is the first task that was not looked at.
@@ -97,10 +116,42 @@ type LookedUp struct {
 	Err error
 }
 
-// ReopenFailed says that a Reopen has changed nothing.
-type ReopenFailed struct {
-	Job JobID
-	Err error
+// Outcome is what a change has done.
+type Outcome struct {
+	// Tasks counts those that it has cancelled, retried or requeued, or that came before an append.
+	Tasks uint64
+	// Broken is why the input of an append broke off, and Append which of the job's appends it is.
+	Broken string
+	Append uint64
+}
+
+// ChangeResult says what the store has made of a change.
+type ChangeResult uint8
+
+// The results. After any but the first, nothing has changed.
+const (
+	ChangeMade ChangeResult = iota
+	// ChangeRepeated has the Outcome of the first time.
+	ChangeRepeated
+	ChangeFindsNoTask
+	// ChangeNamesSuccess answers ChangeRecord.NoRedo.
+	ChangeNamesSuccess
+	ChangeFailed
+)
+
+// Changed answers a ChangeRecord, unless that has opened an ended job again.
+type Changed struct {
+	Job     JobID
+	Result  ChangeResult
+	Err     error
+	Outcome Outcome
+	// Undone counts the results that a retry has taken back.
+	Undone struct{ Succeeded, Failed uint64 }
+	// The rest is the job just after the change. Run is the latest of its runs.
+	Spec           *messages.JobSpec
+	Input          Input
+	Run, Cancelled uint64
+	Paused         bool
 }
 
 // Removed answers a Removal. After an error, some of the jobs may remain.
@@ -165,13 +216,13 @@ type Cancel struct {
 	Caller Caller
 }
 
-// Retry runs the failed and cancelled tasks of an ended job again. It is answered once that is on disk.
-type Retry struct {
-	Job JobID
-	// The members of Limits that are set, and Timeout if it is, replace the job's.
-	Limits  messages.Scheduling
-	Timeout time.Duration
-	Caller  Caller
+// Change is any change to a job but its cancellation and removal. It is answered once it is on disk.
+type Change struct {
+	Job     JobID
+	Request *messages.ChangeRequest
+	// Recorded is not nil if the store already has the change of a request with this number.
+	Recorded *Outcome
+	Caller   Caller
 }
 
 // Remove deletes an ended job.

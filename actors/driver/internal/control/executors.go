@@ -211,7 +211,7 @@ func (c *Control) Drain(m Drain) {
 		c.answer(m.Caller, rpc.Errorf(rpc.ErrNotFound, "no executor has the id or host %q; `muster executors` lists them", m.IDOrHost))
 		return
 	}
-	c.ready.Answers = append(c.ready.Answers, Answer{m.Caller, Reply{Executors: drained}})
+	c.reply(Answer{m.Caller, Reply{Executors: drained}})
 }
 
 func (c *Control) drain(e *fleet.Executor) {
@@ -227,6 +227,9 @@ func (c *Control) drain(e *fleet.Executor) {
 
 // SetPools replaces the configured pools. On error the old ones stay.
 func (c *Control) SetPools(m SetPools) {
-	c.answer(m.Caller, c.scheduler.SetPools(m.Pools))
+	err := c.scheduler.SetPools(m.Pools)
+	if c.answer(m.Caller, err); err == nil {
+		c.config.Scheduler.Pools = m.Pools
+	}
 	c.reviveOffers()
 }

@@ -5,10 +5,10 @@ import "fmt"
 // InputStored takes note of more input, or of its end.
 func (c *Control) InputStored(m InputStored) {
 	j := c.jobs[m.Job]
-	if j == nil || !j.takesResults() || j.Input.Sealed || m.Tasks < j.Input.Tasks {
+	if j == nil || !j.takesResults() {
 		return
 	}
-	j.Input = m.Input
+	j.Input.merge(m.Input)
 	if j.isGang() {
 		c.failIfHopeless(j)
 	}
@@ -52,7 +52,11 @@ func (c *Control) abandon(j *job) {
 	if j.Input.Sealed || !j.takesResults() {
 		return
 	}
-	reason := fmt.Sprintf("its input broke off after %d tasks: the submitter was gone for %v; submit it again", j.Input.Tasks, c.config.AbandonAfter)
+	cure := "submit it again"
+	if j.Input.Appends > 0 {
+		cure = "append the rest"
+	}
+	reason := fmt.Sprintf("its input broke off after %d tasks: the submitter was gone for %v; %s", j.Input.Tasks, c.config.AbandonAfter, cure)
 	c.config.Log.Warn().Uint64("job", uint64(j.ID)).Msg(reason)
 	c.commits.next(j.ID).Broken = reason
 }

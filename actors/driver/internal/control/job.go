@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/fleet"
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/scheduler"
 )
@@ -47,6 +48,8 @@ type job struct {
 	origin Origin
 	// requests wait for a later phase, in the order of their arrival.
 	requests []request
+	// change is the one among them that the journal is working on, or nil.
+	change *changeRequest
 	// dependents are the jobs that wait for this one to succeed.
 	dependents []*job
 
@@ -58,6 +61,8 @@ type job struct {
 	share    windowShare
 	// history lists the ended attempts of the tasks that must run again.
 	history map[position][]messages.AttemptID
+	// before has the number of the last attempt of each task that a user has retried.
+	before map[position]int32
 	// attempts counts those that live, and started those of them that are not queued.
 	attempts, started int
 	// executors may hold its template or its results.
@@ -79,6 +84,9 @@ type job struct {
 
 func (j *job) isGang() bool { return j.Spec.Scheduling.Gang }
 
+// unfinishedTasks counts those that wait or run.
+func (j *job) unfinishedTasks() uint64 { return j.Input.Tasks - j.Succeeded - j.Failed - j.Cancelled }
+
 // takesTasks reports whether the job may load and adopt tasks.
 func (j *job) takesTasks() bool { return j.phase == recovering || j.phase == running }
 
@@ -90,16 +98,19 @@ func (c *Control) Opened(m Opened) {
 	j := &job{StoredJob: m.StoredJob, origin: m.Origin, horizon: scheduler.MaxTasks, slot: len(c.unfinished)}
 	if earlier := c.jobs[j.ID]; earlier != nil {
 		j.requests, j.dependents = earlier.requests, earlier.dependents
+		if r := earlier.change; r != nil {
+			r.step, r.reply.Outcome = written, m.Outcome
+		}
 	}
-	s := &j.Spec.Scheduling
-	j.template = messages.JobTemplate{
-		Run: j.Run, Job: uint64(j.ID), Work: j.Spec.Work, CPUs: max(s.CPUs, 1), Memory: s.Memory, Needs: j.needs(),
-	}
+	j.setTemplate()
 	j.window.total = &c.budget.held
-	if s.RequireHosts && !s.Gang && !c.config.Local {
+	if s := &j.Spec.Scheduling; s.RequireHosts && !s.Gang && !c.config.Local {
 		j.source.lanes = newHostLanes()
 	}
-	c.jobs[j.ID], c.byRun[j.Run], c.unfinished = j, j, append(c.unfinished, j)
+	c.jobs[j.ID], c.unfinished = j, append(c.unfinished, j)
+	for _, run := range j.Runs {
+		c.byRun[run] = j
+	}
 	if m.Attended {
 		j.submitters = 1
 	}
@@ -114,7 +125,7 @@ func (c *Control) Opened(m Opened) {
 		j.set, c.bySet[set.ID] = set.ID, j
 		c.failIfHopeless(j)
 	}
-	if j.phase == blocked && !c.awaitDependency(j, m.AfterSucceeded) {
+	if j.phase == blocked && (m.Released || !c.awaitDependency(j, m.AfterSucceeded)) {
 		c.start(j, m.First)
 	}
 	c.serveRequests(j)
@@ -122,11 +133,21 @@ func (c *Control) Opened(m Opened) {
 	c.reviveOffers()
 }
 
+// setTemplate makes what executors are sent from now on.
+func (j *job) setTemplate() {
+	s := &j.Spec.Scheduling
+	j.template = messages.JobTemplate{
+		Run: j.Runs[len(j.Runs)-1], Job: uint64(j.ID), Work: j.Spec.Work, CPUs: max(s.CPUs, 1), Memory: s.Memory,
+		Needs: needsOf(j.Spec), Watched: j.watchers > 0,
+	}
+}
+
 // taskSet describes a job to the scheduler, with no tasks yet.
 func (c *Control) taskSet(j *job) scheduler.TaskSet {
 	s := &j.Spec.Scheduling
 	set := scheduler.TaskSet{
-		Pool: s.Pool, Priority: int(s.Priority), Open: true, Request: schedulerRequest(j.needs()),
+		Pool: s.Pool, User: j.Spec.User, Preemptible: s.Preemptible, Unstoppable: j.Spec.Work.Function != nil,
+		Priority: int(s.Priority), Open: true, Request: schedulerRequest(needsOf(j.Spec)),
 		MaxAttempts: int(s.MaxAttempts), RetryDelay: s.RetryDelay, LocalityWait: max(s.LocalityWait, scheduler.NoLocalityWait),
 		Require: s.RequireHosts, Speculate: s.Speculate, Gang: s.Gang,
 		MaxRunning: int(s.MaxRunning), LaunchGap: s.LaunchGap, Estimate: s.Estimate,
@@ -136,12 +157,14 @@ func (c *Control) taskSet(j *job) scheduler.TaskSet {
 	// The executor of a local run learns each function as it is used.
 	if f := j.Spec.Work.Function; f != nil && !c.config.Local {
 		set.Request.Capability = f.Capability()
+	} else if f == nil && j.Spec.Work.Grace != 0 {
+		set.Request.Capability = api.FeatureGrace
 	}
 	return set
 }
 
-func (j *job) needs() *messages.AttemptNeeds {
-	s := &j.Spec.Scheduling
+func needsOf(spec *messages.JobSpec) *messages.AttemptNeeds {
+	s := &spec.Scheduling
 	return &messages.AttemptNeeds{CPUs: s.CPUs, Memory: s.Memory, GPUs: s.GPUs, Resources: s.Resources}
 }
 
@@ -181,13 +204,14 @@ func (c *Control) executorsAccountedFor() {
 		case j.phase == stopping:
 			c.endIfStopped(j)
 		}
+		c.serveRequests(j)
 	}
 }
 
 // updateHorizon tells the scheduler which of a job's loaded tasks it may launch.
 func (c *Control) updateHorizon(j *job) {
 	horizon := j.horizon
-	if j.phase == recovering || j.storage.pause() != "" {
+	if j.phase == recovering || j.Paused || j.storage.pause() != "" {
 		horizon = 0
 	}
 	c.scheduler.SetHorizon(c.now, j.set, horizon)

@@ -112,6 +112,7 @@ func (c *Control) Pools() []messages.PoolStatus {
 		listed = append(listed, messages.PoolStatus{
 			Name: p.Name, Mode: strings.ToLower(p.Mode.String()), Weight: int32(p.Weight), MinShare: int32(p.MinShare),
 			Jobs: uint64(p.Sets), Running: uint64(p.Running), Waiting: uint64(p.Waiting) + unloaded[p.Name], Cores: uint64(p.Cores), Due: p.Due,
+			MaxShare: int32(p.MaxShare), Preemptible: p.Preemptible,
 		})
 	}
 	return listed

@@ -20,6 +20,7 @@ func (c *Control) Loaded(m *Loaded) {
 	}
 	j.source.loading, j.source.failure = false, ""
 	switch {
+	case m.Load.generation != j.source.generation:
 	case m.Err == nil:
 		c.addTasks(j, m)
 	case m.Passing:
@@ -75,6 +76,12 @@ func (c *Control) addTasks(j *job, m *Loaded) {
 		p := first + position(i)
 		if earlier := m.Earlier[index]; earlier != nil {
 			c.restoreAttempts(j, p, earlier)
+		}
+		if number := m.Before[index]; number > 0 {
+			if j.before == nil {
+				j.before = map[position]int32{}
+			}
+			j.before[p] = number
 		}
 		if succeeded, hasResult := m.Ended[index]; hasResult {
 			c.restoreMember(j, p, succeeded)

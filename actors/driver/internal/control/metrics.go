@@ -17,8 +17,8 @@ const keptLost = 200
 // counters is the counts for the page and the metrics. The zero value is ready.
 type counters struct {
 	pools map[string]*stats.Ended
-	// lastRun and lastPool spare a look-up for each of a burst of results.
-	lastRun  uint64
+	// lastSpec and lastPool spare a look-up for each of a burst of results.
+	lastSpec *messages.JobSpec
 	lastPool *stats.Ended
 
 	localities     map[string]uint64
@@ -28,8 +28,8 @@ type counters struct {
 }
 
 func (n *counters) taskEnded(j *job, succeeded bool) {
-	if n.lastPool == nil || n.lastRun != j.Run {
-		n.lastRun, n.lastPool = j.Run, n.pool(cmp.Or(j.Spec.Scheduling.Pool, scheduler.DefaultPool))
+	if n.lastSpec != j.Spec {
+		n.lastSpec, n.lastPool = j.Spec, n.pool(cmp.Or(j.Spec.Scheduling.Pool, scheduler.DefaultPool))
 	}
 	if succeeded {
 		n.lastPool.Succeeded++
@@ -105,7 +105,7 @@ func (c *Control) Pulse() (p stats.Pulse) {
 		if len(j.executors) == 0 {
 			continue
 		}
-		progress := stats.Progress{ID: uint64(j.ID), Ended: j.Succeeded + j.Failed}
+		progress := stats.Progress{ID: uint64(j.ID), Ended: j.Succeeded + j.Failed + j.Cancelled}
 		if j.Input.Sealed {
 			progress.Tasks = j.Input.Tasks
 		}

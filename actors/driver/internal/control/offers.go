@@ -105,7 +105,7 @@ func (c *Control) launchTask(j *job, launch *scheduler.TaskDescription, peers []
 	e, p := c.fleet.ByHandle(launch.Executor), position(launch.Index)
 	index, input := j.window.task(p)
 	a := c.attempts.add(&attempt{
-		ref:  messages.AttemptRef{ID: c.attempts.id(launch.ID), Run: j.Run, Index: uint64(index), Attempt: j.nextAttempt(p)},
+		ref:  messages.AttemptRef{ID: c.attempts.id(launch.ID), Run: j.template.Run, Index: uint64(index), Attempt: j.nextAttempt(p)},
 		core: launch.ID, on: e, job: j, position: p, session: e.Session.ID, since: c.now,
 		state: messages.TaskQueued, speculative: launch.Speculative,
 	})
@@ -145,7 +145,11 @@ func (c *Control) applyDecisions() {
 			c.taskEndedUnrun(c.bySet[end.Set], position(end.Index), c.outcomeOf(end.Cause))
 		}
 		for _, kill := range out.Kills {
-			if a := c.attempts.find(kill.Executor, c.attempts.id(kill.ID)); a != nil && !a.killed {
+			switch a := c.attempts.find(kill.Executor, c.attempts.id(kill.ID)); {
+			case a == nil || a.killed:
+			case kill.Preempted:
+				c.preempt(a, kill.For)
+			default:
 				c.kill(a, false)
 			}
 		}
@@ -167,7 +171,12 @@ func (c *Control) applyDecisions() {
 // kill asks for an attempt to be stopped. With force, a command gets no grace period.
 func (c *Control) kill(a *attempt, force bool) {
 	a.killed = true
-	c.outbox.kill(a.on, a.ref.ID, killMode{force: force, keepOutput: a.job != nil && c.wantsStoppedOutput(a.job)})
+	mode := killMode{force: force}
+	if j := a.job; j != nil {
+		mode.keepOutput = (j.phase == stopping || a.isCancelled()) && c.wantsStoppedOutput(j)
+		mode.requeued = a.isRequeued() && j.takesResults()
+	}
+	c.outbox.kill(a.on, a.ref.ID, mode)
 }
 
 // killAtOnce ends the grace period of a job's attempts, also of those that outlive the job's end.

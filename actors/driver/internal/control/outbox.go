@@ -30,7 +30,7 @@ type parcel struct {
 	kills    []*messages.KillTask
 }
 
-type killMode struct{ force, keepOutput bool }
+type killMode struct{ force, keepOutput, requeued bool }
 
 func (o *outbox) parcel(e *fleet.Executor) *parcel {
 	p := o.parcels[e]
@@ -55,22 +55,24 @@ func (p *parcel) room(bytes int) *messages.LaunchTask {
 
 // noteExecutor lists an executor among those that have to do with the job.
 func (j *job) noteExecutor(e *fleet.Executor) {
-	if _, listed := e.Runs[j.Run]; listed {
+	if _, listed := e.Runs[j.Runs[0]]; listed {
 		return
 	}
 	if len(j.executors) == cap(j.executors) { // a long job may see many come and go
 		j.executors = slices.DeleteFunc(j.executors, func(other *fleet.Executor) bool { return other.Gone })
 	}
-	e.Runs[j.Run], j.executors = 0, append(j.executors, e)
+	e.Runs[j.Runs[0]], j.executors = 0, append(j.executors, e)
 }
 
-// introduce sends a job's template to an executor whose session has not seen it.
-func (o *outbox) introduce(e *fleet.Executor, j *job) {
-	if e.Runs[j.Run] != e.Session.ID {
+// introduce sends the template of one of a job's runs to an executor whose session has not seen it.
+// Only an executor that still has an attempt of an earlier run is told of that, and it keeps the template that it has.
+func (o *outbox) introduce(e *fleet.Executor, j *job, run uint64) {
+	if e.Runs[run] != e.Session.ID {
 		j.noteExecutor(e)
-		e.Runs[j.Run] = e.Session.ID
+		e.Runs[run] = e.Session.ID
 		batch := o.parcel(e).room(j.template.Size())
 		batch.Jobs = append(batch.Jobs, j.template)
+		batch.Jobs[len(batch.Jobs)-1].Run = run
 	}
 }
 
@@ -78,7 +80,7 @@ func (o *outbox) introduce(e *fleet.Executor, j *job) {
 func (o *outbox) expect(e *fleet.Executor) { o.parcel(e).expected++ }
 
 func (o *outbox) launch(e *fleet.Executor, j *job, launch *messages.TaskLaunch) {
-	o.introduce(e, j)
+	o.introduce(e, j, launch.Ref.Run)
 	p, size := o.parcel(e), launchOverhead+len(launch.Input)+launch.Placement.Size()
 	batch := p.room(size)
 	if batch.Tasks == nil {
@@ -91,8 +93,8 @@ func (o *outbox) launch(e *fleet.Executor, j *job, launch *messages.TaskLaunch) 
 func (o *outbox) kill(e *fleet.Executor, id messages.AttemptID, mode killMode) {
 	p := o.parcel(e)
 	last := len(p.kills) - 1
-	if last < 0 || (killMode{p.kills[last].Force, p.kills[last].KeepOutput}) != mode || len(p.kills[last].Attempts) == maxKills {
-		p.kills, last = append(p.kills, &messages.KillTask{Force: mode.force, KeepOutput: mode.keepOutput}), last+1
+	if last < 0 || (killMode{p.kills[last].Force, p.kills[last].KeepOutput, p.kills[last].Requeued}) != mode || len(p.kills[last].Attempts) == maxKills {
+		p.kills, last = append(p.kills, &messages.KillTask{Force: mode.force, KeepOutput: mode.keepOutput, Requeued: mode.requeued}), last+1
 	}
 	p.kills[last].Attempts = append(p.kills[last].Attempts, id)
 }
@@ -127,12 +129,14 @@ func (c *Control) updateExecutors(j *job) {
 	function := j.template.Work.Function
 	canWait := closed && function != nil && len(function.Broadcasts) == 0
 	for _, e := range j.executors {
-		switch {
-		case e.Gone || e.Runs[j.Run] != e.Session.ID:
-		case canWait:
-			e.Ended = append(e.Ended, j.Run)
-		default:
-			c.send(e.Spec.Address, &messages.UpdateJob{Link: e.Session.Next(), Run: j.Run, Ended: closed, Watched: j.template.Watched})
+		for _, run := range j.Runs {
+			switch {
+			case e.Gone || e.Runs[run] != e.Session.ID:
+			case canWait:
+				e.Ended = append(e.Ended, run)
+			default:
+				c.send(e.Spec.Address, &messages.UpdateJob{Link: e.Session.Next(), Run: run, Ended: closed, Watched: j.template.Watched})
+			}
 		}
 	}
 }

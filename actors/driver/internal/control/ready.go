@@ -73,6 +73,8 @@ type Write struct {
 	Dropped []string
 	// Broken, if not empty, seals the job's input with this reason. InputStored answers it.
 	Broken string
+	// Change is answered by Changed, also if it is given up.
+	Change *ChangeRecord
 	End    *messages.JobEnd
 	// Freed names blobs of input to delete once End is on disk.
 	Freed []string
@@ -96,14 +98,26 @@ type Load struct {
 
 	// forAdoption says that only the tasks which executors have reported on are wanted.
 	forAdoption bool
+	// generation is the source's when it was asked for.
+	generation int
 	// reserved is the room in the window that is held for the answer.
 	reserved int
 }
 
-// Reopen starts a new run of an ended job. Opened answers it, or else ReopenFailed.
-type Reopen struct {
-	Job  JobID
+// ChangeRecord is a change for the store to apply.
+type ChangeRecord struct {
+	messages.JobChange
 	Spec messages.JobSpec
+	// NewRun says that the job's template differs from now on.
+	NewRun bool
+	// NoRedo refuses the change if it names a task that has succeeded.
+	NoRedo bool
+}
+
+// Reopen changes a job that has ended. Opened answers it, or else Changed says why not.
+type Reopen struct {
+	Job    JobID
+	Change *ChangeRecord
 }
 
 // Removal deletes ended jobs. Removed answers it.
@@ -119,7 +133,8 @@ type Caller = chan<- Reply
 // Reply says how a request went.
 type Reply struct {
 	// Err is nil if it was carried out. Any other has a code of package rpc, or is the store's.
-	Err error
+	Err     error
+	Outcome Outcome
 	// Executors are those that a Drain has named.
 	Executors []messages.ExecutorStatus
 }
@@ -131,7 +146,13 @@ type Answer struct {
 }
 
 func (c *Control) answer(to Caller, err error) {
-	c.ready.Answers = append(c.ready.Answers, Answer{to, Reply{Err: err}})
+	c.reply(Answer{to, Reply{Err: err}})
+}
+
+func (c *Control) reply(answer Answer) {
+	if answer.To != nil { // the control's own requests have no caller
+		c.ready.Answers = append(c.ready.Answers, answer)
+	}
 }
 
 func (c *Control) send(address string, m messages.Message) {

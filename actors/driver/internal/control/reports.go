@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/fleet"
@@ -124,7 +125,7 @@ func (c *Control) adopt(e *fleet.Executor, status *messages.TaskStatus, started 
 	}
 	j.noteExecutor(e)
 	p := j.window.positionOf(task.Index(ref.Index))
-	if p == noPosition {
+	if p == noPosition || ref.Attempt <= j.before[p] { // the task has ended, or has been retried since
 		return nil
 	}
 	cause := status.Outcome.Cause
@@ -136,7 +137,8 @@ func (c *Control) adopt(e *fleet.Executor, status *messages.TaskStatus, started 
 			return nil // the task has moved on, or the failure has been counted
 		}
 	}
-	core, ok := c.scheduler.Adopt(c.now, j.set, int(p), e.Handle, devicesOf(status))
+	held := cmp.Or(status.Needs, j.template.Needs) // an update may have changed the job's needs since its launch
+	core, ok := c.scheduler.AdoptAs(c.now, j.set, int(p), e.Handle, schedulerRequest(held), devicesOf(status))
 	if !ok {
 		return nil
 	}
@@ -163,7 +165,7 @@ func (c *Control) attemptLives(a *attempt, state messages.TaskState, started tim
 	}
 	if a.session != e.Session.ID {
 		if a.session = e.Session.ID; a.position != noPosition {
-			c.outbox.introduce(e, a.job)
+			c.outbox.introduce(e, a.job, a.ref.Run)
 		}
 		if a.killed {
 			c.kill(a, false)
@@ -176,7 +178,8 @@ func (c *Control) attemptLives(a *attempt, state messages.TaskState, started tim
 			a.job.storage.delivering++
 		}
 	case state != messages.TaskCommitting || a.killed:
-	case c.grants.request(a.ref):
+	case c.grants.request(a):
+		c.scheduler.Spare(a.core)
 		c.send(e.Spec.Address, &messages.CommitTask{Link: e.Session.Next(), Attempt: a.ref.ID})
 	default:
 		c.kill(a, false)
@@ -186,10 +189,13 @@ func (c *Control) attemptLives(a *attempt, state messages.TaskState, started tim
 // attemptEnded decides what an attempt's outcome counts as, and only then tells the scheduler.
 func (c *Control) attemptEnded(a *attempt, outcome *messages.Outcome, started time.Duration) {
 	c.counters.attemptEnded(a, outcome, c.now)
-	if a.position == noPosition || !a.job.takesResults() {
+	if a.position == noPosition || !a.job.takesResults() || a.isCancelled() {
 		c.scheduler.Fail(c.now, a.core, scheduler.FailKilled, &c.decisions)
 		c.settle(a, outcome, started)
 		return
+	}
+	if a.isRequeued() {
+		outcome = requeuedOutcome(a, outcome)
 	}
 	if outcome.Cause == messages.Succeeded {
 		outcome = c.vetSuccess(a, outcome)
@@ -212,7 +218,7 @@ func (c *Control) attemptEnded(a *attempt, outcome *messages.Outcome, started ti
 // vetSuccess turns a success that cannot stand into another outcome: that of an attempt whose
 // copy has published the task's files, or whose output its job has no room for.
 func (c *Control) vetSuccess(a *attempt, outcome *messages.Outcome) *messages.Outcome {
-	lost := c.grants.heldByOther(a.ref)
+	lost := c.grants.heldByOther(a)
 	if !lost && outputBytes(outcome) <= c.outputRoom(a.job) {
 		return outcome
 	}

@@ -25,7 +25,10 @@ func (c *Control) settle(a *attempt, outcome *messages.Outcome, started time.Dur
 			c.recordStopped(a, outcome, started)
 		}
 		c.endIfStopped(j)
-	case outcome.Cause != messages.Returned:
+	case outcome.Cause == messages.Returned:
+	case a.isCancelled():
+		c.recordStopped(a, outcome, started)
+	default:
 		c.recordAttempt(a, outcome, started)
 	}
 	c.attempts.recycle(a)
@@ -49,7 +52,7 @@ func (c *Control) recordAttempt(a *attempt, outcome *messages.Outcome, started t
 		c.taskEnded(j, a.position, &result, outcome)
 		return
 	}
-	if j.window.input(a.position) != nil { // otherwise another attempt has given the task its result
+	if j.window.has(a.position) { // otherwise another attempt has given the task its result
 		j.noteAttempt(a.position, a.ref.ID)
 	}
 	result.Superseded = true
@@ -67,6 +70,9 @@ func (c *Control) recordStopped(a *attempt, outcome *messages.Outcome, started t
 	result.Superseded, result.Input = true, a.job.resultInput(a.position)
 	if o := &result.Outcome; o.Cause != messages.ExecutorLost {
 		o.Cause, o.Error, o.Files = messages.Killed, "", nil
+	}
+	if a.isCancelled() {
+		result.Input = a.interrupted.input
 	}
 	c.record(a.job, &result, outcome)
 }
@@ -191,4 +197,4 @@ func (j *job) hasNoted(p position, id messages.AttemptID) bool {
 }
 
 // nextAttempt is the number, from 1, of a task's next attempt.
-func (j *job) nextAttempt(p position) int32 { return int32(len(j.history[p])) + 1 }
+func (j *job) nextAttempt(p position) int32 { return j.before[p] + int32(len(j.history[p])) + 1 }

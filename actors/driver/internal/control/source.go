@@ -28,6 +28,8 @@ type source struct {
 
 	// loading is set from a Load until its Loaded.
 	loading bool
+	// generation rises with each change to the job, which makes a load under way stale.
+	generation int
 	// failure is why the last load failed, until one succeeds.
 	failure string
 	// placed is set once a task with preferred hosts or files has been loaded.
@@ -48,14 +50,14 @@ func (j *job) unloadedTasks() uint64 {
 	if j.allLoaded() {
 		return 0
 	}
-	return j.Input.Tasks - j.Succeeded - j.Failed - uint64(j.window.open)
+	return j.unfinishedTasks() - min(j.unfinishedTasks(), uint64(j.window.open))
 }
 
 // feed asks for more of a job's tasks if too few wait in the window and the budget has room.
 func (c *Control) feed(j *job) {
 	s := &j.source
 	switch {
-	case !j.takesTasks() || s.loading || j.readAgainAt != 0:
+	case !j.takesTasks() || s.loading || j.change != nil || j.readAgainAt != 0:
 	case j.allLoaded():
 		if j.Input.Sealed && !s.sealed {
 			s.sealed = true
@@ -93,7 +95,7 @@ func (c *Control) loadIfRoom(j *job, from task.Index, tasks int) {
 }
 
 func (c *Control) load(j *job, l Load) {
-	l.Job, l.Run = j.ID, j.Run
+	l.Job, l.Run, l.generation = j.ID, j.Runs[0], j.source.generation
 	if resume := j.source.resume; l.From.Index >= resume.Index {
 		l.From.Offset = resume.Offset
 	}
@@ -163,6 +165,7 @@ func (c *Control) putBack(j *job, p position) {
 // release lets go of a task that has left the scheduler.
 func (j *job) release(p position) {
 	delete(j.history, p)
+	delete(j.before, p)
 	if j.source.lanes != nil {
 		j.source.lanes.release(p)
 	}

@@ -21,7 +21,7 @@ func (c *Control) holdStray(e *fleet.Executor, status *messages.TaskStatus, star
 	needs := status.Needs
 	if j != nil {
 		if set.Pool = j.Spec.Scheduling.Pool; needs == nil {
-			needs = j.needs()
+			needs = j.template.Needs
 		}
 	}
 	if needs != nil {

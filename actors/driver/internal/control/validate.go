@@ -15,6 +15,9 @@ const (
 	maxNameBytes = 256
 	// maxGang keeps the list of a gang's hosts within one environment variable.
 	maxGang = 2048
+	// maxAmount is the most cores or GPUs that the scheduler counts.
+	maxAmount      = 1 << 24
+	maxOnDoneBytes = 32 << 10
 	// maxTasks is what the scheduler can number.
 	maxTasks = 2_000_000_000
 )
@@ -36,9 +39,15 @@ func CheckSpec(spec *messages.JobSpec) error {
 		return invalid("the name %q could be taken for a job's id; put a letter in it", spec.Name)
 	case min(s.CPUs, s.MaxAttempts, s.MaxRunning) < 0:
 		return invalid("a job's cores, attempts and simultaneous tasks cannot be negative")
-	case slices.Min([]time.Duration{s.LaunchGap, s.RetryDelay, s.Estimate, spec.Work.Timeout}) < 0:
-		return invalid("a job's delays, estimate and timeout cannot be negative")
-	case !(s.GPUs >= 0 && s.GPUs <= math.MaxInt32) || s.GPUs > 1 && s.GPUs != math.Trunc(s.GPUs):
+	case s.CPUs > maxAmount:
+		return invalid("a task wants %d cpus; give a number from 1 to %d", s.CPUs, maxAmount)
+	case slices.Min([]time.Duration{s.LaunchGap, s.RetryDelay, s.Estimate, spec.Work.Timeout, spec.Work.Grace}) < 0:
+		return invalid("a job's delays, estimate, timeout and grace period cannot be negative")
+	case spec.Work.Command == nil && (s.Preemptible || spec.Work.Grace != 0 || spec.OnDone != "" || spec.AfterAny):
+		return invalid("a Go function cannot be stopped, so its job cannot be preemptible or have a grace period; nor can it have --on-done")
+	case len(spec.OnDone) > maxOnDoneBytes:
+		return invalid("the command of --on-done can have at most %d bytes; put it in a script", maxOnDoneBytes)
+	case !(s.GPUs >= 0 && s.GPUs <= maxAmount) || s.GPUs > 1 && s.GPUs != math.Trunc(s.GPUs):
 		return invalid("a task cannot have %v gpus; use a whole number, or a fraction below 1", s.GPUs)
 	case s.Gang && s.Speculate:
 		return invalid("the tasks of a gang cannot be copied; leave out --speculate")

@@ -14,6 +14,8 @@ const (
 	ruleAfter   = "after"
 	ruleHalt    = "halt"
 	ruleInput   = "input"
+	rulePaused  = "paused"
+	ruleHolders = "holders"
 	ruleQueued  = "queued"
 	ruleRestart = "restart"
 	ruleStore   = "store"
@@ -31,7 +33,7 @@ func (c *Control) Why(id JobID) []messages.WaitReason {
 		reasons = append(reasons, messages.WaitReason{Rule: rule, Tasks: tasks, Text: text})
 	}
 	status, _ := c.scheduler.Status(j.set)
-	waiting := j.Input.Tasks - j.Succeeded - j.Failed
+	waiting := j.unfinishedTasks()
 	waiting -= min(waiting, uint64(status.Running+status.Queued))
 	paused := c.pauseOf(j)
 	switch {
@@ -43,6 +45,8 @@ func (c *Control) Why(id JobID) []messages.WaitReason {
 		return []messages.WaitReason{{Rule: ruleAfter, Tasks: waiting, Text: c.dependencyText(j)}}
 	case j.End != nil:
 		add(ruleHalt, waiting, j.End.Reason+"; the job ends when its running tasks do")
+	case j.Paused:
+		add(rulePaused, waiting, fmt.Sprintf("the job is paused; `muster resume %d` lets it go on", j.ID))
 	case paused != "":
 		add(ruleStore, waiting, "launches are paused: "+paused)
 	case j.phase == recovering:
@@ -50,7 +54,10 @@ func (c *Control) Why(id JobID) []messages.WaitReason {
 			"the driver has restarted, and waits a moment for executors that may still run this job's tasks (%d not back yet)", len(c.awaited)))
 	default:
 		for _, reason := range c.scheduler.Why(c.now, j.set) {
-			add(string(reason.Rule), uint64(reason.Tasks), reason.Text)
+			add(string(reason.Rule), uint64(reason.Tasks), strings.ReplaceAll(reason.Text, "muster update JOB", fmt.Sprint("muster update ", j.ID)))
+		}
+		if text := c.holdersText(j); text != "" {
+			add(ruleHolders, 0, text)
 		}
 		if unloaded := j.unloadedTasks(); unloaded > 0 {
 			rule, text := c.whyUnloaded(j, unloaded, len(reasons) > 0)
@@ -69,6 +76,59 @@ func (c *Control) Why(id JobID) []messages.WaitReason {
 		add(ruleInput, 0, fmt.Sprintf("the submitter has gone before sending all input; the job fails unless it is back within %v", c.config.AbandonAfter))
 	}
 	return reasons
+}
+
+// namedHolders bounds the jobs that a reason names.
+const namedHolders = 5
+
+// holdersText names the jobs and users that hold the room which a job's tasks wait for, or is empty.
+func (c *Control) holdersText(j *job) string {
+	var parts []string
+	var largest *job
+	others, otherCores := 0, 0
+	for _, holder := range c.scheduler.Holders(j.set) {
+		other := c.bySet[holder.Set]
+		if other == nil || len(parts) == namedHolders {
+			others, otherCores = others+1, otherCores+holder.Cores
+			continue
+		}
+		name := strings.TrimSpace(fmt.Sprintf("job %d %s", other.ID, other.Spec.Name))
+		parts = append(parts, fmt.Sprintf("%s of %s (%s)", name, other.Spec.User, counted(holder.Cores, "core")))
+		if largest == nil && !holder.Preemptible && other.phase == running && other.Spec.Work.Command != nil {
+			largest = other
+		}
+	}
+	if others > 0 {
+		parts = append(parts, fmt.Sprintf("%s (%s)", counted(others, "other job"), counted(otherCores, "core")))
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	text := "the room is held by " + strings.Join(parts, ", ")
+	if largest != nil && (largest.Spec.User != j.Spec.User || largest.Spec.Scheduling.Pool != j.Spec.Scheduling.Pool || largest.Spec.Scheduling.Priority <= j.Spec.Scheduling.Priority) {
+		text += fmt.Sprintf("; %s can have job %d give way to better claims with `muster update %[2]d --preemptible`", largest.Spec.User, largest.ID)
+	}
+	return text
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// PoolWarning says that the driver has a pool file which lacks a job's pool, or is empty.
+func (c *Control) PoolWarning(pool string) string {
+	pools := c.config.Scheduler.Pools
+	if pool == "" || pool == scheduler.DefaultPool || len(pools) == 0 || slices.ContainsFunc(pools, func(p scheduler.PoolConfig) bool { return p.Name == pool }) {
+		return ""
+	}
+	var names []string
+	for _, p := range pools[:min(len(pools), 10)] {
+		names = append(names, p.Name)
+	}
+	return fmt.Sprintf("the driver's pool file has no pool %q, so it gets weight 1 and no limits; the file has %s", pool, strings.Join(names, ", "))
 }
 
 func (c *Control) pauseOf(j *job) string {

@@ -115,6 +115,11 @@ func (w *window) task(p position) (task.Index, []byte) {
 	return task.Index(s.indexes[i]), s.input(i)
 }
 
+func (w *window) has(p position) bool {
+	s, _ := w.locate(p)
+	return s != nil
+}
+
 // input is nil if the window does not have the task.
 func (w *window) input(p position) []byte {
 	if s, i := w.locate(p); s != nil {

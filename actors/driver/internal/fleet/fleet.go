@@ -105,9 +105,9 @@ func (e *Executor) ForCore() scheduler.Executor {
 	}
 }
 
-// Capabilities names the functions that it serves.
+// Capabilities names its features, and the functions that it serves.
 func (e *Executor) Capabilities() []string {
-	var names []string
+	names := slices.Clone(e.Spec.Features)
 	for i := range e.Spec.Functions {
 		names = append(names, e.Spec.Functions[i].Capability())
 	}

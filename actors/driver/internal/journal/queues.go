@@ -46,7 +46,9 @@ func (q *Queues) Write(batch *control.Batch) {
 		}
 		if w.Overtake {
 			for i := range line.writes {
-				q.backlog -= resultBytes(&line.writes[i])
+				if q.backlog -= resultBytes(&line.writes[i]); line.writes[i].Change != nil {
+					q.post(control.Changed{Job: w.Job, Result: control.ChangeFailed, Err: store.ErrEnded})
+				}
 			}
 			line.writes = nil
 		}
@@ -133,6 +135,10 @@ func (q *Queues) write(job *store.Job, w *control.Write) error {
 		}
 		w.Broken = ""
 		q.post(InputOf(job))
+	}
+	if w.Change != nil { // if it fails, its caller is told and may ask again
+		q.post(change(job, w.Change))
+		w.Change = nil
 	}
 	if w.End != nil {
 		if err := job.End(*w.End); failed(err) {

@@ -18,11 +18,12 @@ const fewTasks, fewBytes = 256, 256 << 10
 // Open returns the event that starts a job's current run. post takes the run's Horizon events.
 func Open(s *store.Store, job *store.Job, origin control.Origin, post func(event any)) control.Opened {
 	opened := control.Opened{StoredJob: describe(job), Origin: origin}
-	run := opened.Run
+	run := opened.Runs[0]
 	job.OnHorizon(func(index uint64) { post(control.Horizon{Run: run, Index: task.Index(index)}) })
 	if before := s.Job(opened.Spec.After); before != nil {
-		end := before.Summary().End
-		opened.AfterSucceeded = end != nil && end.State == messages.JobSucceeded
+		summary := before.Summary()
+		opened.AfterSucceeded = summary.End != nil && summary.End.State == messages.JobSucceeded
+		opened.Released = job.ID() < summary.ReleasedBelow && !opened.Spec.AfterAny
 	}
 	if tasks := opened.Input.Tasks; origin == control.Submitted && tasks > 0 && tasks <= fewTasks {
 		if first := read(job, control.Load{Tasks: int(tasks), Bytes: fewBytes}); first.Err == nil {
@@ -35,13 +36,14 @@ func Open(s *store.Store, job *store.Job, origin control.Origin, post func(event
 func describe(job *store.Job) control.StoredJob {
 	summary := job.Summary()
 	return control.StoredJob{
-		ID: control.JobID(job.ID()), Run: job.Run(), Spec: job.Spec(), Input: inputOf(summary),
-		Succeeded: summary.Succeeded, Failed: summary.Failed, Output: summary.Output, End: summary.End,
+		ID: control.JobID(job.ID()), Runs: job.Runs(), Spec: job.Spec(), Input: inputOf(summary),
+		Succeeded: summary.Succeeded, Failed: summary.Failed, Cancelled: summary.Cancelled, Output: summary.Output,
+		Paused: summary.Paused, FirstBroken: summary.FirstBroken, End: summary.End,
 	}
 }
 
 func inputOf(s store.Summary) control.Input {
-	return control.Input{Tasks: s.Tasks, Sealed: s.Sealed, Broken: s.Broken, Bytes: s.LogBytes}
+	return control.Input{Tasks: s.Tasks, Sealed: s.Sealed, Broken: s.Broken, Bytes: s.LogBytes, Appends: s.Appends}
 }
 
 // InputOf says how much of a job's input the store has now.
@@ -64,7 +66,7 @@ func Load(s *store.Store, l control.Load) *control.Loaded {
 func read(job *store.Job, l control.Load) *control.Loaded {
 	pending, err := job.Pending(store.Cursor(l.From), store.Limit{Tasks: l.Tasks, Bytes: l.Bytes})
 	return &control.Loaded{
-		Load: l, Indexes: pending.Indexes, Inputs: pending.Inputs, Placed: pending.Placed, Earlier: pending.Earlier,
+		Load: l, Indexes: pending.Indexes, Inputs: pending.Inputs, Placed: pending.Placed, Earlier: pending.Earlier, Before: pending.Before,
 		Next: control.Cursor(pending.Next), Err: err, Passing: store.Passing(err),
 	}
 }
@@ -80,8 +82,8 @@ func readGang(job *store.Job, l control.Load) *control.Loaded {
 	loaded.Placed, loaded.Next, loaded.Err, loaded.Passing = true, control.Cursor{Index: task.Index(l.Tasks)}, err, store.Passing(err)
 	for _, member := range members {
 		loaded.Indexes, loaded.Inputs = append(loaded.Indexes, member.Index), append(loaded.Inputs, member.Input)
-		if member.Result != nil {
-			loaded.Ended[member.Index] = member.Result.Outcome.Cause == messages.Succeeded
+		if member.State != store.NoResult {
+			loaded.Ended[member.Index] = member.State == store.Succeeded
 		}
 	}
 	return loaded
@@ -100,16 +102,41 @@ func LookUp(s *store.Store, id control.JobID) control.LookedUp {
 	return control.LookedUp{ID: id, Job: &stored}
 }
 
-// Reopen returns a control.Opened or a control.ReopenFailed.
+// Reopen returns a control.Opened, or a control.Changed that says why not.
 func Reopen(s *store.Store, r control.Reopen, post func(event any)) (event any) {
-	job, err := s.Job(uint64(r.Job)), store.ErrRemoved
-	if job != nil {
-		err = job.Reopen(r.Spec)
+	job := s.Job(uint64(r.Job))
+	if job == nil {
+		return control.Changed{Job: r.Job, Result: control.ChangeFailed, Err: store.ErrRemoved}
 	}
-	if err != nil {
-		return control.ReopenFailed{Job: r.Job, Err: err}
+	changed := change(job, r.Change)
+	if changed.Result != control.ChangeMade {
+		return changed
 	}
-	return Open(s, job, control.Retried, post)
+	opened := Open(s, job, control.Retried, post)
+	opened.Outcome = changed.Outcome
+	return opened
+}
+
+func change(job *store.Job, record *control.ChangeRecord) control.Changed {
+	before := job.Summary()
+	outcome, err := job.Change(store.Change(*record))
+	after, runs := job.Summary(), job.Runs()
+	changed := control.Changed{
+		Job: control.JobID(job.ID()), Outcome: control.Outcome(outcome),
+		Spec: job.Spec(), Input: inputOf(after), Run: runs[len(runs)-1], Cancelled: after.Cancelled, Paused: after.Paused,
+	}
+	changed.Undone.Succeeded, changed.Undone.Failed = before.Succeeded-after.Succeeded, before.Failed-after.Failed
+	switch {
+	case errors.Is(err, store.ErrRepeated):
+		changed.Result = control.ChangeRepeated
+	case errors.Is(err, store.ErrNoEffect):
+		changed.Result = control.ChangeFindsNoTask
+	case errors.Is(err, store.ErrSucceeded):
+		changed.Result = control.ChangeNamesSuccess
+	case err != nil:
+		changed.Result, changed.Err = control.ChangeFailed, err
+	}
+	return changed
 }
 
 // Remove deletes jobs.

@@ -5,14 +5,19 @@ import (
 
 	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/messages"
 )
 
-// change has the control carry out a user's request on a job that the user may change.
-func change[Event any](ctx context.Context, s *Service, request *messages.ChangeRequest, verb string,
-	makeEvent func(control.JobID, control.Caller) Event,
-) (*store.Job, error) {
+// verbs word the refusal to change another user's job.
+var verbs = map[messages.ChangeKind]string{
+	messages.ChangeUpdate: "update", messages.ChangePause: "pause", messages.ChangeResume: "resume", messages.ChangeRetry: "retry",
+	messages.ChangeCancelTasks: "cancel tasks of", messages.ChangeRequeue: "requeue tasks of", messages.ChangeAppend: "append to",
+}
+
+// findOwn finds the job of a request, if the request's user may change it.
+func (s *Service) findOwn(request *messages.ChangeRequest, verb string) (*store.Job, error) {
 	job, err := s.Find(&request.Job)
 	if err != nil {
 		return nil, err
@@ -21,34 +26,80 @@ func change[Event any](ctx context.Context, s *Service, request *messages.Change
 	if owner := job.Spec().User; owner != "" && owner != request.User && !request.Force {
 		return nil, rpc.Errorf(rpc.ErrRefused, "job %d was submitted by %s; use --force to %s it anyway", job.ID(), owner, verb)
 	}
-	_, err = Request(ctx, s, func(caller control.Caller) Event { return makeEvent(idOf(job), caller) })
-	return job, err
+	return job, nil
 }
 
 func (s *Service) cancel(ctx context.Context, request *messages.ChangeRequest) (*messages.JobStatus, error) {
-	job, err := change(ctx, s, request, "cancel", func(id control.JobID, caller control.Caller) control.Cancel {
-		return control.Cancel{Job: id, Reason: "cancelled by " + request.User, Kill: request.Kill, Caller: caller}
-	})
+	job, err := s.findOwn(request, "cancel")
 	if err != nil {
+		return nil, err
+	}
+	if _, err := Request(ctx, s, func(caller control.Caller) control.Cancel {
+		return control.Cancel{Job: idOf(job), Reason: "cancelled by " + request.User, Kill: request.Kill, Caller: caller}
+	}); err != nil {
 		return nil, err
 	}
 	return s.status(ctx, job)
 }
 
-func (s *Service) retry(ctx context.Context, request *messages.ChangeRequest) (*messages.JobStatus, error) {
-	job, err := change(ctx, s, request, "retry", func(id control.JobID, caller control.Caller) control.Retry {
-		return control.Retry{Job: id, Limits: request.Scheduling, Timeout: request.Timeout, Caller: caller}
+// applyChange returns once a change is on disk. A request that is repeated gets the outcome of the first time.
+func (s *Service) applyChange(ctx context.Context, request *messages.ChangeRequest) (*store.Job, control.Outcome, error) {
+	kind := request.Change.Kind
+	verb, known := verbs[kind]
+	if !known || request.Change.Request < api.FirstRequest {
+		return nil, control.Outcome{}, invalid("this driver does not know the change %d with the request number %d", kind, request.Change.Request)
+	}
+	job, err := s.findOwn(request, verb)
+	if err != nil {
+		return nil, control.Outcome{}, err
+	}
+	event := control.Change{Job: idOf(job), Request: request}
+	if outcome, done, err := job.Requested(request.Change.Request); err != nil {
+		return nil, control.Outcome{}, coded(err)
+	} else if done {
+		event.Recorded = (*control.Outcome)(&outcome)
+	}
+	reply, err := Request(ctx, s, func(caller control.Caller) control.Change {
+		event.Caller = caller
+		return event
 	})
+	if err == nil && (kind == messages.ChangeRetry || kind == messages.ChangeAppend) {
+		err = s.renewOnDone(ctx, job)
+	}
+	return job, reply.Outcome, err
+}
+
+func (s *Service) change(ctx context.Context, request *messages.ChangeRequest) (*messages.ChangeReply, error) {
+	if request.Change.Kind == messages.ChangeAppend {
+		return nil, invalid("an append must come with its tasks, as a submission")
+	}
+	job, outcome, err := s.applyChange(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	return s.status(ctx, job)
+	status, err := s.status(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	warning, err := Ask(ctx, s, func(c *control.Control) string { return c.PoolWarning(request.Scheduling.Pool) })
+	return &messages.ChangeReply{Status: *status, Tasks: outcome.Tasks, Warning: warning}, err
+}
+
+// retry serves clients of the first release, which do not number their requests or repeat them.
+func (s *Service) retry(ctx context.Context, request *messages.ChangeRequest) (*messages.JobStatus, error) {
+	request.Change = api.NewChange(messages.ChangeRetry)
+	reply, err := s.change(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return &reply.Status, nil
 }
 
 func (s *Service) remove(ctx context.Context, request *messages.ChangeRequest) (*messages.Empty, error) {
-	_, err := change(ctx, s, request, "remove", func(id control.JobID, caller control.Caller) control.Remove {
-		return control.Remove{Job: id, Caller: caller}
-	})
+	job, err := s.findOwn(request, "remove")
+	if err == nil {
+		_, err = Request(ctx, s, func(caller control.Caller) control.Remove { return control.Remove{Job: idOf(job), Caller: caller} })
+	}
 	return &messages.Empty{}, err
 }
 

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -26,7 +27,7 @@ func (s *Service) Find(ref *messages.JobRef) (*store.Job, error) {
 	case ref.Submitted != 0 && ref.Submitted != job.Summary().Submitted.UnixNano():
 		return nil, rpc.Errorf(rpc.ErrNotFound,
 			"the driver no longer has this job: job %d is now another, as happens when a state folder is replaced or restored from a backup", job.ID())
-	case ref.Run != 0 && ref.Run != job.Run():
+	case ref.Run != 0 && !slices.Contains(job.Runs(), ref.Run):
 		return nil, rpc.Errorf(rpc.ErrNotFound, "this run of job %d is over", job.ID())
 	}
 	return job, nil

@@ -25,7 +25,7 @@ const (
 // follower waits for results and for live output at once.
 type follower struct {
 	request *messages.ResultsRequest
-	run     uint64
+	job     *store.Job
 	read    func() readBatch
 	pieces  chan *messages.LiveOutput
 	// reading is not nil while a read is under way.
@@ -38,16 +38,17 @@ type follower struct {
 
 func (s *Service) follow(ctx context.Context, job *store.Job, reader *store.Reader, request *messages.ResultsRequest) *follower {
 	ctx, cancel := context.WithCancel(ctx)
-	f := &follower{request: request, run: job.Run(), pieces: make(chan *messages.LiveOutput, liveBacklog), cursor: request.Cursor}
+	f := &follower{request: request, job: job, pieces: make(chan *messages.LiveOutput, liveBacklog), cursor: request.Cursor}
 	f.read = func() readBatch {
 		batch, err := reader.Next(ctx, request.Follow)
 		return readBatch{batch, err}
 	}
 	s.watchers.add(job.ID(), f)
-	s.Tell(control.Watch{Run: f.run, Change: 1})
+	run := job.Run()
+	s.Tell(control.Watch{Run: run, Change: 1})
 	f.release = func() {
 		cancel()
-		s.Tell(control.Watch{Run: f.run, Change: -1})
+		s.Tell(control.Watch{Run: run, Change: -1})
 		s.watchers.remove(job.ID(), f)
 	}
 	return f
@@ -73,7 +74,7 @@ func (f *follower) next() (*messages.ResultsReply, bool, error) {
 }
 
 func (f *follower) offer(piece *messages.LiveOutput) {
-	if piece.Run != 0 && piece.Run != f.run { // an executor of the first release does not say
+	if piece.Run != 0 && !slices.Contains(f.job.Runs(), piece.Run) { // an executor of the first release does not say
 		return
 	}
 	if r := f.request; r.Until != 0 && (piece.Index < r.Cursor || piece.Index >= r.Until) {

@@ -23,6 +23,7 @@ type readBatch struct {
 func (s *Service) results(ctx context.Context, stream resultsStream, request *messages.ResultsRequest, job *store.Job) error {
 	reader := job.Results(request.Ordered, request.Cursor)
 	defer reader.Close()
+	reader.Failures = request.FailedOnly
 	next := func() (*messages.ResultsReply, bool, error) {
 		batch, err := reader.Next(ctx, request.Follow)
 		return selectResults(request, readBatch{batch, err})
@@ -51,16 +52,17 @@ func (s *Service) results(ctx context.Context, stream resultsStream, request *me
 	}
 }
 
-// stoppedAttempt returns the attempt that the job's end has stopped, if the request is for one task
-// and that has no result.
+// stoppedAttempt returns the attempt that a cancellation or a halt has stopped, if the request is
+// for one task and that has no result.
 func stoppedAttempt(job *store.Job, request *messages.ResultsRequest) ([]messages.TaskResult, error) {
-	if summary := job.Summary(); summary.End == nil || request.FailedOnly || request.Until == 0 || request.Until > summary.Tasks {
+	summary := job.Summary()
+	if summary.End == nil && summary.Cancelled == 0 || request.FailedOnly || request.Until == 0 || request.Until > summary.Tasks {
 		return nil, nil
 	}
 	found, err := job.Task(task.Number(request.Until).Index())
 	if errors.Is(err, store.ErrNoTask) { // a local run has let go of it
 		return nil, nil
-	} else if err != nil || found.Result != nil || len(found.Attempts) == 0 {
+	} else if err != nil || found.Result != nil || summary.End == nil && found.State != store.Cancelled || len(found.Attempts) == 0 {
 		return nil, err
 	}
 	last := found.Attempts[len(found.Attempts)-1:]

@@ -61,6 +61,7 @@ func New(cfg Config) *Service {
 	rpc.HandleUnary(&s.mux, api.Pools, s.pools)
 	rpc.HandleUnary(&s.mux, api.Cancel, s.cancel)
 	rpc.HandleUnary(&s.mux, api.Retry, s.retry)
+	rpc.HandleUnary(&s.mux, api.Change, s.change)
 	rpc.HandleUnary(&s.mux, api.Remove, s.remove)
 	rpc.HandleUnary(&s.mux, api.Drain, s.drain)
 	return s

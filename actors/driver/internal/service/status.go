@@ -52,8 +52,9 @@ func jobStatus(job *store.Job, summary store.Summary, activity control.Activity)
 		s.Reason, s.Halted, s.HaltExitCode, s.Broken = end.Reason, end.Halted, end.HaltExitCode, end.Broken
 		return s
 	}
-	s.Running, s.Blocked = min(activity.Running, left), activity.Blocked
-	if s.State, s.Waiting = messages.StateRunning, left-s.Running; s.Waiting == s.Tasks {
+	left -= summary.Cancelled
+	s.Running, s.Blocked, s.Cancelled, s.Paused = min(activity.Running, left), activity.Blocked, summary.Cancelled, summary.Paused
+	if s.State, s.Waiting = messages.StateRunning, left-s.Running; s.Waiting+s.Cancelled == s.Tasks || s.Paused && s.Running == 0 {
 		s.State = messages.StateWaiting
 	}
 	return s

@@ -39,20 +39,25 @@ func (s *Service) submit(ctx context.Context, stream submitStream) error {
 	if err != nil {
 		return err
 	}
-	job, err := s.create(ctx, first, true)
+	var in inputStream
+	if first.Append != nil {
+		in, err = s.openAppend(ctx, first.Append)
+	} else {
+		in.job, err = s.create(ctx, first, true)
+	}
 	if err != nil {
 		return coded(err)
 	}
-	defer s.Tell(control.SubmitterLeft{Job: idOf(job)})
+	defer s.Tell(control.SubmitterLeft{Job: idOf(in.job)})
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	progress := inputProgress{added: make(chan struct{}, 1), stalled: make(chan error, 1)}
 	go func() {
-		if err := s.receiveInput(ctx, first, stream, job, progress); err != nil {
+		if err := s.receiveInput(ctx, first, stream, in, progress); err != nil {
 			fail(err)
 		}
 	}()
-	err = s.acknowledgeInput(ctx, stream, job, progress, first.Attached)
+	err = s.acknowledgeInput(ctx, stream, in, progress, first.Attached)
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
@@ -73,6 +78,9 @@ func (s *Service) create(ctx context.Context, request *messages.SubmitRequest, a
 	defer s.creating.Unlock()
 	if request.Resume || s.Store.JobByKey(spec.Key) != nil {
 		job, err := s.rejoin(spec)
+		if err == nil && !request.Resume { // a crash may have come between the two jobs
+			err = s.createOnDone(ctx, job)
+		}
 		if err == nil && attended {
 			s.Tell(control.SubmitterJoined{Job: idOf(job)})
 		}
@@ -87,15 +95,26 @@ func (s *Service) create(ctx context.Context, request *messages.SubmitRequest, a
 	if err != nil {
 		return nil, err
 	}
+	if err := s.createOnDone(ctx, job); err != nil {
+		s.open(job, false) // it has no task, and is abandoned unless its submitter tries again
+		return nil, err
+	}
 	// The control takes a job and its first tasks in one step. Blocks need its leave, so they come later.
 	if !readsBlocks(spec) {
-		_ = s.addInput(ctx, job, request) // if this fails, it is done again and the error shows then
+		_ = s.addInput(ctx, inputStream{job: job}, request) // if this fails, it is done again and the error shows then
 	}
+	s.open(job, attended)
+	return job, nil
+}
+
+// open hands a new job to the control.
+func (s *Service) open(job *store.Job, attended bool) {
 	opened := journal.Open(s.Store, job, control.Submitted, s.Tell)
 	opened.Attended = attended
 	s.Tell(opened)
-	return job, nil
 }
+
+func (s *Service) tellInput(job *store.Job) { s.Tell(journal.InputOf(job)) }
 
 // rejoin finds the job that has a spec's key, unless it runs another command, whose results would
 // pass for this one's.
@@ -110,17 +129,17 @@ func (s *Service) rejoin(spec *messages.JobSpec) (*store.Job, error) {
 	return job, nil
 }
 
-func (s *Service) receiveInput(ctx context.Context, request *messages.SubmitRequest, stream submitStream, job *store.Job, progress inputProgress) error {
+func (s *Service) receiveInput(ctx context.Context, request *messages.SubmitRequest, stream submitStream, in inputStream, progress inputProgress) error {
 	for {
 		err := storePauses.While(ctx, mustWait, func() error {
-			err := s.addInput(ctx, job, request)
+			err := s.addInput(ctx, in, request)
 			if errors.Is(err, store.ErrFull) {
-				s.Tell(control.OutOfRoom{Job: idOf(job), Reason: err.Error()})
+				s.Tell(control.OutOfRoom{Job: idOf(in.job), Reason: err.Error()})
 				offer(progress.stalled, err)
 			}
 			return err
 		})
-		s.Tell(journal.InputOf(job))
+		s.tellInput(in.job)
 		offer(progress.added, struct{}{})
 		if errors.Is(err, store.ErrEnded) || err == nil && request.Seal {
 			return nil
@@ -134,14 +153,14 @@ func (s *Service) receiveInput(ctx context.Context, request *messages.SubmitRequ
 }
 
 // addInput may be repeated.
-func (s *Service) addInput(ctx context.Context, job *store.Job, request *messages.SubmitRequest) (err error) {
-	chunk := request.Tasks
+func (s *Service) addInput(ctx context.Context, in inputStream, request *messages.SubmitRequest) (err error) {
+	job, chunk := in.job, in.shift(request.Tasks)
 	if chunk != nil {
 		if err := control.CheckSize(job.Spec(), chunk.Next()); err != nil {
-			return errors.Join(err, job.Seal(err.Error()))
+			return errors.Join(err, job.SealAfter(in.appends, err.Error()))
 		}
 	}
-	if job.Summary().Sealed {
+	if now := job.Summary(); now.Sealed || now.Appends != in.appends {
 		return nil // a repeat; the acknowledgement says whether the job is whole
 	}
 	if chunk != nil {
@@ -157,28 +176,31 @@ func (s *Service) addInput(ctx context.Context, job *store.Job, request *message
 	if !request.Seal {
 		return nil
 	}
-	return job.Seal(request.Broken)
+	return job.SealAfter(in.appends, request.Broken)
 }
 
 func (s *Service) misfit(ctx context.Context, job *store.Job) (string, error) {
 	return Ask(ctx, s, func(c *control.Control) string { return c.Misfit(idOf(job)) })
 }
 
-func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, job *store.Job, progress inputProgress, attached bool) error {
-	misfit, err := s.misfit(ctx, job)
+func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, in inputStream, progress inputProgress, attached bool) error {
+	job := in.job
+	greeting, err := Ask(ctx, s, func(c *control.Control) *messages.SubmitReply {
+		return &messages.SubmitReply{Job: job.ID(), Misfit: c.Misfit(idOf(job)), Warning: c.PoolWarning(job.Spec().Scheduling.Pool)}
+	})
 	if err != nil {
 		return err
 	}
-	if err := stream.Send(&messages.SubmitReply{Job: job.ID(), Misfit: misfit}); err != nil {
+	greeting.Base, greeting.OnDoneKey = in.base, onDoneSpec(job).Key
+	if err := stream.Send(greeting); err != nil {
 		return err
 	}
-	closed := func(s store.Summary) bool { return s.Sealed || s.End != nil }
 	for {
 		gather, cancel := context.WithTimeout(ctx, inputSyncInterval)
 		if attached {
 			<-gather.Done()
 		} else {
-			_ = job.Wait(gather, closed) // whatever else is wrong shows below
+			_ = job.Wait(gather, in.isClosed) // whatever else is wrong shows below
 		}
 		if cancel(); ctx.Err() != nil {
 			return ctx.Err()
@@ -187,9 +209,12 @@ func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, job
 		if err := s.sync(ctx); err != nil {
 			return err
 		}
-		reply := &messages.SubmitReply{Job: job.ID(), Synced: summary.Tasks, Durable: true, Done: closed(summary), Broken: summary.Broken}
+		reply := &messages.SubmitReply{Job: job.ID(), Synced: summary.Tasks - in.base, Durable: true, Done: in.isClosed(summary)}
+		if reply.Broken, err = in.broken(summary); err != nil {
+			return err
+		}
 		if reply.Done && job.Spec().Scheduling.Gang {
-			s.Tell(journal.InputOf(job)) // the receiver may not have said so yet
+			s.tellInput(job) // the receiver may not have said so yet
 			if reply.Misfit, err = s.misfit(ctx, job); err != nil {
 				return err
 			}

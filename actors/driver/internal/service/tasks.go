@@ -16,7 +16,7 @@ const maxPageBytes = 4 << 20
 
 var taskFilters = map[string]store.Filter{
 	"": store.Any, messages.StateSucceeded: store.Succeeded, messages.StateFailed: store.Failed,
-	messages.StateWaiting: store.NoResult, messages.StateRunning: store.NoResult, messages.StateCancelled: store.NoResult,
+	messages.StateWaiting: store.NoResult, messages.StateRunning: store.NoResult, messages.StateCancelled: store.Cancelled,
 }
 
 // Tasks lists a page of a job's tasks. Only an empty page means that there are no more.
@@ -43,10 +43,12 @@ func (s *Service) Tasks(ctx context.Context, request *messages.TasksRequest) (*m
 	case request.State == messages.StateRunning:
 		for _, index := range slices.Sorted(maps.Keys(page.running)) {
 			if index >= task.Index(request.After) {
-				page.add(store.Task{Index: index, Input: page.running[index].Input})
+				page.add(store.Task{Index: index, State: store.NoResult, Input: page.running[index].Input})
 			}
 		}
-	case filter != store.NoResult || page.ended == (request.State == messages.StateCancelled):
+	case page.ended && filter == store.Cancelled: // a job's end cancels all that has no result
+		err = page.fill(job, store.Cancelled|store.NoResult)
+	case !page.ended || filter != store.NoResult:
 		err = page.fill(job, filter)
 	}
 	return &messages.TasksReply{Tasks: page.tasks}, coded(err)
@@ -86,12 +88,14 @@ func (p *taskPage) add(stored store.Task) {
 	_ = input.Unmarshal(stored.Input) // a garbled task is listed without arguments
 	info := messages.TaskInfo{Task: uint64(stored.Index.Number()), State: messages.StateWaiting, Args: input.Args}
 	attempt, running := p.running[stored.Index]
-	switch r := stored.Result; {
+	switch r := stored.Outcome(); {
 	case r != nil:
 		info.State, info.Attempt, info.Host, info.Executor, info.Seconds = messages.StateSucceeded, r.Attempt, r.Host, r.Executor, r.Outcome.Duration.Seconds()
 		if r.Outcome.Cause != messages.Succeeded {
 			info.State, info.Cause = messages.StateFailed, r.Outcome.Describe()
 		}
+	case stored.State == store.Cancelled:
+		info.State = messages.StateCancelled
 	case running:
 		info.State, info.Attempt, info.Host, info.Executor, info.Seconds = messages.StateRunning, attempt.Attempt, attempt.Host, attempt.Executor, attempt.Elapsed.Seconds()
 	case p.ended:

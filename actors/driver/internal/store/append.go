@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -41,7 +40,7 @@ func (j *Job) write(b *batch, allowed allowance) error {
 	for rec := range b.records() {
 		freeInput(j.blobs, rec) // only now would a sync that deletes the blob cover the result too
 	}
-	j.readExamples()
+	j.completeFailures()
 	j.settle()
 	return nil
 }
@@ -103,10 +102,13 @@ func (j *Job) AppendTasks(ctx context.Context, chunk *messages.TaskChunk) error 
 }
 
 // Seal says that no task follows; broken, if not empty, is why the input broke off. The first seal stands.
-func (j *Job) Seal(broken string) error {
+func (j *Job) Seal(broken string) error { return j.SealAfter(j.Summary().Appends, broken) }
+
+// SealAfter is Seal for the input that follows so many appends. It leaves a later append open.
+func (j *Job) SealAfter(appends uint64, broken string) error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	if j.gone == nil && j.state.sealed {
+	if j.gone == nil && (j.state.sealed || j.state.appends != appends) {
 		return nil
 	}
 	if err := j.running(); err != nil {
@@ -172,7 +174,7 @@ func (j *Job) stage(result *messages.TaskResult) bool {
 	if p == nil || result.Superseded {
 		return p != nil
 	}
-	if p.done.has(result.Index) || p.staged.has(result.Index) {
+	if p.done.has(result.Index) || p.changes().cancelled.has(result.Index) || p.staged.has(result.Index) {
 		return false
 	}
 	p.staged.set(result.Index)
@@ -212,36 +214,5 @@ func (j *Job) writeEnd(end *messages.JobEnd) error {
 		return err
 	}
 	j.blobs.setEnded(true)
-	return nil
-}
-
-// Reopen runs an ended job again with a new spec, though under the same name and key. The results
-// of its failed tasks become superseded attempts.
-func (j *Job) Reopen(spec messages.JobSpec) error {
-	if j.backlog != nil {
-		return errors.New("a local run does not keep its tasks, so it cannot be retried; run it again")
-	}
-	if err := j.index(); err != nil {
-		return err
-	}
-	j.writing.Lock()
-	defer j.writing.Unlock()
-	if j.gone != nil {
-		return j.gone
-	}
-	if j.state.end == nil {
-		return ErrRunning
-	}
-	spec.Name, spec.Key = j.state.spec.Name, j.state.spec.Key
-	b := j.newBatch()
-	defer b.free()
-	b.addSpec(specRecord{run: newRun(), submitted: j.state.submitted, spec: &spec})
-	if err := j.write(b, withinLimit); err != nil {
-		return err
-	}
-	j.blobs.setEnded(false)
-	j.store.mu.Lock()
-	defer j.store.mu.Unlock()
-	j.entry.pinned = j
 	return nil
 }

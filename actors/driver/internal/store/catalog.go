@@ -14,8 +14,9 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// FormatVersion is the version of the state folder that this program writes, and the newest that it reads.
-const FormatVersion = 1
+// FormatVersion is the newest format of the state folder that this program reads. A folder stays
+// in format 1 until it gets a record that needs more, so that older drivers can still open it.
+const FormatVersion = 2
 
 const (
 	// catalogTitle starts the catalog of every version, so that any muster can name it.
@@ -65,9 +66,9 @@ func decodeSlot(cell []byte) slot {
 	return slot{word(0), word(1), word(2), word(3), int64(word(4)), word(5), word(6), binary.LittleEndian.Uint32(cell[56:])}
 }
 
-func encodeHeader(nextID uint64, cells int) []byte {
+func encodeHeader(version int, nextID uint64, cells int) []byte {
 	data := make([]byte, cellPayload, cellSize)
-	copy(data, fmt.Sprintf(catalogTitle, FormatVersion))
+	copy(data, fmt.Sprintf(catalogTitle, version))
 	binary.LittleEndian.PutUint64(data[32:], nextID)
 	binary.LittleEndian.PutUint64(data[40:], uint64(cells))
 	return data
@@ -80,8 +81,9 @@ func sealCell(position int, payload []byte) []byte {
 // A catalog is a header and then a slot for each job, in cells that are overwritten in place. So it
 // needs no compaction, and no free space to forget a job.
 type catalog struct {
-	disk Disk
-	file *os.File
+	disk    Disk
+	file    *os.File
+	version int
 	// cells counts the cells that are on disk, the header included.
 	cells int
 	free  []int
@@ -91,7 +93,8 @@ type catalog struct {
 
 // catalogContent is a catalog as it was read.
 type catalogContent struct {
-	nextID uint64
+	version int
+	nextID  uint64
 	// slots is by position, so the first stands for the header.
 	slots []slot
 }
@@ -107,7 +110,7 @@ func decodeCatalog(data []byte) (catalogContent, error) {
 	if _, err := fmt.Fscanf(bytes.NewReader(data), catalogTitle, &version); err == nil && version > FormatVersion {
 		return catalogContent{}, newerFormatError(version)
 	}
-	var content catalogContent
+	content := catalogContent{version: max(version, 1)}
 	seen := map[uint64]bool{}
 	for position, cells := 0, uint64(1); uint64(position) < cells; position++ {
 		if len(data) < (position+1)*cellSize {
@@ -145,7 +148,7 @@ func (f *folder) openCatalog() (catalogContent, error) {
 		err = errors.New("is missing")
 	}
 	if exists(discard) || missing && !exists(f.path(jobsName)) {
-		content = catalogContent{nextID: 1, slots: make([]slot, 1)}
+		content = catalogContent{version: 1, nextID: 1, slots: make([]slot, 1)}
 		if err := f.createCatalog(); err != nil {
 			return content, err
 		}
@@ -156,7 +159,7 @@ func (f *folder) openCatalog() (catalogContent, error) {
 	if err != nil {
 		return content, err
 	}
-	f.catalog = &catalog{disk: f.disk, file: file, cells: len(content.slots), restore: map[int]slot{}}
+	f.catalog = &catalog{disk: f.disk, file: file, version: content.version, cells: len(content.slots), restore: map[int]slot{}}
 	for position, s := range slices.Backward(content.slots) {
 		if s.id == 0 && position > 0 {
 			f.catalog.free = append(f.catalog.free, position)
@@ -170,7 +173,7 @@ func (f *folder) createCatalog() error {
 	if err != nil {
 		return markFull(err)
 	}
-	err = errors.Join(f.disk.WriteAt(file, sealCell(0, encodeHeader(1, 1)), 0), f.disk.Sync(file), file.Close())
+	err = errors.Join(f.disk.WriteAt(file, sealCell(0, encodeHeader(1, 1, 1)), 0), f.disk.Sync(file), file.Close())
 	if err == nil {
 		err = os.Rename(file.Name(), f.path(catalogName))
 	}
@@ -216,7 +219,7 @@ func (c *catalog) store(slots map[int]slot, nextID uint64) error {
 			return markFull(err)
 		}
 	}
-	if err := c.disk.WriteAt(c.file, sealCell(0, encodeHeader(nextID, c.cells)), 0); err != nil {
+	if err := c.disk.WriteAt(c.file, sealCell(0, encodeHeader(c.version, nextID, c.cells)), 0); err != nil {
 		return markFull(err)
 	}
 	if err := c.disk.Sync(c.file); err != nil {
@@ -224,4 +227,16 @@ func (c *catalog) store(slots map[int]slot, nextID uint64) error {
 	}
 	clear(c.restore)
 	return nil
+}
+
+func (f *folder) raiseFormat() error {
+	if f.raised.Load() {
+		return nil
+	}
+	f.committing.Lock()
+	defer f.committing.Unlock()
+	f.catalog.version = FormatVersion
+	err := f.storeSlots(nil)
+	f.raised.Store(err == nil)
+	return err
 }

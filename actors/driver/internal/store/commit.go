@@ -24,6 +24,8 @@ type commits struct {
 	// committing is held by one commit or removal, and guards the rest.
 	committing sync.Mutex
 	catalog    *catalog
+	// raised is set once the catalog on disk is known to name the newest format.
+	raised atomic.Bool
 	// inDoubt has the jobs whose unsynced records an fsync may have failed on.
 	inDoubt map[*Job]bool
 }
@@ -81,7 +83,7 @@ func snapshot(j *Job) change {
 	c := change{job: j, slot: j.entry.slot, discarded: blobs.discardedSoFar()}
 	j.mu.Lock()
 	c.synced, c.slot.length = j.synced, j.state.length
-	c.slot.runOffset, c.slot.endOffset, c.slot.ended = j.state.runOffset, j.state.endOffset, 0
+	c.slot.runOffset, c.slot.endOffset, c.slot.ended = j.state.specOffset, j.state.endOffset, 0
 	if j.state.end != nil {
 		c.slot.ended = j.state.ended.UnixNano()
 	}

@@ -18,7 +18,11 @@ var (
 	ErrClosed  = errors.New("the store is closed")
 	ErrNoTask  = errors.New("the job has no such task")
 	ErrNoBlob  = errors.New("the job has no such blob")
-	ErrDamaged = errors.New("the driver's state is damaged")
+	// See Job.Change for these three.
+	ErrRepeated  = errors.New("the change has been made already")
+	ErrNoEffect  = errors.New("the change concerns no task")
+	ErrSucceeded = errors.New("the change names a task that has succeeded")
+	ErrDamaged   = errors.New("the driver's state is damaged")
 )
 
 // Passing reports whether an error comes from a shortage or a hiccup of the system, such as a lack

@@ -29,6 +29,8 @@ type failures struct {
 	listed []messages.FailureGroup
 	// unread has the groups whose example is in a blob, for the job to read outside its lock.
 	unread map[*messages.FailureGroup]string
+	// stale says that the groups must be made anew from the log, because a change has taken tasks out of them.
+	stale bool
 }
 
 func (f *failures) add(rec resultRecord) error {
@@ -110,9 +112,36 @@ func lastLine(text []byte) string {
 	return clip(string(text[bytes.LastIndexAny(text, "\r\n")+1:]))
 }
 
-// readExamples fills in the examples that are in blobs. The caller holds writing.
-func (j *Job) readExamples() {
+// regroupFailures reads the failures of the tasks that have one. The caller holds writing.
+func (j *Job) regroupFailures() (groups failures, err error) {
+	for _, p := range j.state.pages.pages {
+		if p == nil || p.failed == (bitmap{}) {
+			continue
+		}
+		for rec, err := range j.results(p.results.since(0)) {
+			if err != nil {
+				return groups, err
+			}
+			if state, _ := j.state.standing(rec.resultRecord, rec.from); state && rec.flags&flagFailed != 0 && j.state.page(rec.index) == p {
+				if err := groups.add(rec.resultRecord); err != nil {
+					return groups, err
+				}
+			}
+		}
+	}
+	return groups, nil
+}
+
+// completeFailures does the reading that applying a record cannot. The caller holds writing.
+func (j *Job) completeFailures() {
 	f := &j.state.failures
+	if f.stale {
+		if groups, err := j.regroupFailures(); err == nil { // otherwise the next write tries again
+			j.mu.Lock()
+			*f = groups
+			j.mu.Unlock()
+		}
+	}
 	for group, name := range f.unread {
 		example := lastLine(j.blobTail(name))
 		j.mu.Lock()

@@ -37,9 +37,16 @@ type Job struct {
 // Summary is where a job stands. What it points to is shared and must not be changed.
 type Summary struct {
 	Tasks, Succeeded, Failed uint64
-	Sealed                   bool
-	// Broken is why the input broke off, if it did.
-	Broken string
+	// Cancelled counts the tasks that were cancelled one by one, while the job runs.
+	Cancelled      uint64
+	Sealed, Paused bool
+	// Broken is why the input, or the latest append, broke off. FirstBroken says that the input did.
+	Broken      string
+	FirstBroken bool
+	// Appends and Retries count the changes of those kinds, while the job runs.
+	Appends, Retries uint64
+	// The jobs that run after this one, and have ids below ReleasedBelow, were released by an earlier success.
+	ReleasedBelow uint64
 	// End is nil while the job runs.
 	End              *messages.JobEnd
 	Submitted, Ended time.Time
@@ -62,7 +69,7 @@ func (j *Job) Spec() *messages.JobSpec {
 	return j.state.spec
 }
 
-// Run is a random number other than 0, new with each Reopen.
+// Run is a random number other than 0, new each time that an ended job is opened again.
 func (j *Job) Run() uint64 {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -182,7 +189,7 @@ func (j *Job) scan(k kind, where extents) iter.Seq2[record, error] {
 // loadEnded reads the spec and the summary of an ended job, before anyone else sees it.
 func (j *Job) loadEnded(s slot) {
 	j.synced = s.length
-	err := j.readOne(s.runOffset, s.length, j.state.apply)
+	err := j.readOne(s.runOffset, s.length, j.state.applyHead)
 	if err == nil {
 		err = j.readOne(s.endOffset, s.length, j.state.applySummary)
 	}
@@ -195,6 +202,7 @@ func (j *Job) loadEnded(s slot) {
 			end:        &messages.JobEnd{State: messages.JobFailed, Broken: true, Reason: err.Error()},
 			ended:      ended,
 			length:     s.length,
+			runs:       []uint64{newRun()},
 		}
 	}
 }

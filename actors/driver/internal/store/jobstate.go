@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"time"
 
 	"github.com/muster/muster/messages"
@@ -9,8 +10,15 @@ import (
 // A jobState is what a job's records add up to. Appends and recovery build it by the same steps.
 type jobState struct {
 	specRecord
-	// runOffset is where the latest spec is, endOffset where the end is, if there is one.
-	runOffset, endOffset, length uint64
+	// specOffset is where the latest spec or change is, and endOffset where the end is, if there is one.
+	// The failures before runOffset, which is where the latest record of kindSpec is, have been retried.
+	specOffset, runOffset, endOffset, length uint64
+	// runs has the run that the job was last opened with, and each that a change has added.
+	runs []uint64
+
+	// These follow from changes. appending is the request of the latest append.
+	cancelled, appends, appending, retries uint64
+	outcomes                               map[uint64]Outcome
 
 	tasks, succeeded, failed uint64
 	output                   uint64
@@ -31,21 +39,28 @@ func newJobState() jobState { return jobState{indexed: true} }
 func (l *jobState) summary() Summary {
 	return Summary{
 		Tasks: l.tasks, Succeeded: l.succeeded, Failed: l.failed, Sealed: l.sealed, Broken: l.broken,
-		End: l.end, Submitted: l.submitted, Ended: l.ended, Output: l.output, LogBytes: l.length, Failures: l.failures.groups(),
+		End: l.end, Submitted: l.submitted, Ended: l.ended, Cancelled: l.cancelled, Paused: l.paused, Appends: l.appends, Retries: l.retries, ReleasedBelow: l.releasedBelow,
+		FirstBroken: l.firstInputBroke(),
+		Output:      l.output, LogBytes: l.length, Failures: l.failures.groups(),
 	}
 }
+
+func (l *jobState) firstInputBroke() bool { return l.firstBroken || !l.appended && l.broken != "" }
 
 // apply takes in the next record. One that cannot follow the others is an error and changes nothing.
 func (l *jobState) apply(rec record) error {
 	err := errMalformed
-	if running := l.spec != nil && l.end == nil; running != (rec.kind == kindSpec) {
+	if running := l.spec != nil && l.end == nil; rec.kind == kindChange && l.spec != nil {
+		err = l.applyChange(rec)
+	} else if running != (rec.kind == kindSpec) {
 		switch rec.kind {
 		case kindSpec:
 			err = l.applySpec(rec)
 		case kindTasks:
 			err = l.applyTasks(rec)
 		case kindSeal:
-			l.sealed, l.broken, err = true, string(rec.payload), nil
+			l.applySeal(string(rec.payload))
+			err = nil
 		case kindResult:
 			err = l.applyResult(rec)
 		case kindEnd:
@@ -62,16 +77,49 @@ func (l *jobState) apply(rec record) error {
 
 func (l *jobState) applySpec(rec record) error {
 	spec, err := decodeSpec(rec.payload)
-	if err != nil {
-		return err
+	if err != nil || l.changed { // once a job has a change, its retries are changes too
+		return errMalformed
 	}
-	l.specRecord, l.runOffset = spec, rec.offset
+	l.runs, l.runOffset = nil, rec.offset
+	l.takeHead(spec, rec.offset)
+	if rec.offset > 0 { // a retry in format 1, whose run is the number of its request
+		l.noteOutcome(spec.run, Outcome{Tasks: l.tasks - l.succeeded})
+	}
 	l.end, l.ended, l.endOffset = nil, time.Time{}, 0
 	l.failed, l.failures = 0, failures{}
 	for _, p := range l.pages.pages {
 		p.forgetFailures()
 	}
 	return nil
+}
+
+// takeHead takes in the spec of a record of either kind that has one.
+func (l *jobState) takeHead(head specRecord, offset uint64) {
+	if !slices.Contains(l.runs, head.run) {
+		l.runs = append(l.runs, head.run)
+	}
+	l.specRecord, l.specOffset = head, offset
+	l.run = l.runs[0]
+}
+
+// applyHead takes in the latest spec or change of an ended job, in place of all the records before it.
+func (l *jobState) applyHead(rec record) error {
+	if rec.kind != kindChange {
+		return l.apply(rec)
+	}
+	change, err := decodeChange(rec.payload)
+	if err == nil {
+		l.takeHead(change.specRecord, rec.offset)
+	}
+	return err
+}
+
+func (l *jobState) applySeal(broken string) {
+	l.sealed, l.broken = true, broken
+	if outcome, appended := l.outcomes[l.appending]; appended {
+		outcome.Broken = broken
+		l.outcomes[l.appending] = outcome
+	}
 }
 
 func (l *jobState) applyTasks(rec record) error {
@@ -95,7 +143,7 @@ func (l *jobState) applyResult(rec record) error {
 		return errMalformed
 	case result.flags&flagSuperseded != 0:
 		p.retried = true
-	case p.done.has(result.index):
+	case p.done.has(result.index) || p.changes().cancelled.has(result.index):
 		return errMalformed
 	case result.flags&flagFailed != 0:
 		if err := l.failures.add(result); err != nil {
@@ -106,6 +154,7 @@ func (l *jobState) applyResult(rec record) error {
 		l.failed++
 	default:
 		p.done.set(result.index)
+		p.noteRedone(result.index, rec.offset)
 		l.succeeded++
 	}
 	p.results.add(rec)

@@ -38,10 +38,11 @@ func (m *memory) attach(j *Job) {
 	j.log, j.blobs, j.backlog = log, blobs, newBacklog(m, log, blobs)
 }
 
-func (*memory) changed(j *Job) { j.synced = j.state.length }
-func (*memory) sync() error    { return nil }
-func (*memory) room() uint64   { return math.MaxUint64 }
-func (*memory) close() error   { return nil }
+func (*memory) changed(j *Job)     { j.synced = j.state.length }
+func (*memory) sync() error        { return nil }
+func (*memory) raiseFormat() error { return nil }
+func (*memory) room() uint64       { return math.MaxUint64 }
+func (*memory) close() error       { return nil }
 
 func (*memory) roomFor(*Job, uint64) Room {
 	return Room{Bytes: math.MaxUint64, Capacity: math.MaxUint64}

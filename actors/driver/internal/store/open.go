@@ -236,7 +236,10 @@ func (f *folder) replay(job *Job, size uint64, hasBlobs bool) error {
 		}
 	}
 	blobs.setEnded(job.state.end != nil)
-	job.readExamples()
+	job.completeFailures()
+	if job.state.changed || job.state.spec != nil && needsFormat2(job.state.spec) {
+		f.catalog.version = 2 // the catalog may have been rebuilt
+	}
 	return nil
 }
 

@@ -19,8 +19,9 @@ type page struct {
 	done, failed bitmap
 	// staged marks results in the batch that is being built. Only the writer uses it.
 	staged bitmap
-	// retried says that the current run has a superseded attempt here.
+	// retried says that tasks without a result may have attempts here.
 	retried        bool
+	revision       *revision
 	tasks, results trail
 }
 
@@ -28,7 +29,7 @@ func (p *page) forgetFailures() {
 	for word := range p.done {
 		p.done[word] &^= p.failed[word]
 	}
-	p.failed, p.retried = bitmap{}, false
+	p.failed, p.retried = bitmap{}, true
 }
 
 // A bitmap has one bit for each task of a page, found by the task's index in the job.
@@ -88,8 +89,13 @@ type Filter uint8
 const (
 	Succeeded Filter = 1 << iota
 	Failed
+	// NoResult is the tasks that wait or run, or were left when the job ended.
 	NoResult
-	Any = Succeeded | Failed | NoResult
+	// Cancelled is those that were cancelled one by one.
+	Cancelled
+	// withOutput is those that have a result, or keep the output of an earlier one.
+	withOutput
+	Any = Succeeded | Failed | NoResult | Cancelled
 )
 
 func (f Filter) match(p *page, word uint64) (matches uint64) {
@@ -100,9 +106,19 @@ func (f Filter) match(p *page, word uint64) (matches uint64) {
 		matches |= p.failed[word]
 	}
 	if f&NoResult != 0 {
-		matches |= ^p.done[word]
+		matches |= ^p.done[word] &^ p.changes().cancelled[word]
+	}
+	if f&Cancelled != 0 {
+		matches |= p.changes().cancelled[word]
+	}
+	if f&withOutput != 0 {
+		matches |= p.done[word] | p.changes().kept[word]
 	}
 	return matches
+}
+
+func (f Filter) has(p *page, index uint64) bool {
+	return f.match(p, index%pageSize/64)&(1<<(index%64)) != 0
 }
 
 // page is nil past the last task, and where a Memory store has forgotten tasks that were consumed.

@@ -12,6 +12,10 @@ type specRecord struct {
 	run       uint64
 	submitted time.Time
 	spec      *messages.JobSpec
+
+	// Only a changeRecord has the rest; see Summary.
+	changed, paused, appended, firstBroken bool
+	releasedBelow                          uint64
 }
 
 func (b *batch) addSpec(r specRecord) {
@@ -25,6 +29,44 @@ func (b *batch) addSpec(r specRecord) {
 func decodeSpec(payload []byte) (specRecord, error) {
 	f := fields{rest: payload}
 	r := specRecord{run: f.number(), submitted: time.Unix(0, int64(f.number())), spec: new(messages.JobSpec)}
+	return r, f.message(r.spec.Unmarshal)
+}
+
+// A changeRecord repeats the whole spec, so that an ended job can be listed from its latest one.
+type changeRecord struct {
+	specRecord
+	at     time.Time
+	change messages.JobChange
+}
+
+// The flags of a change.
+const (
+	changePaused = 1 << iota
+	changeAppended
+	changeFirstBroken
+)
+
+func (b *batch) addChange(r changeRecord) {
+	b.begin(kindChange)
+	flags := flagIf(r.paused, changePaused) | flagIf(r.appended, changeAppended) | flagIf(r.firstBroken, changeFirstBroken)
+	for _, n := range []uint64{r.run, uint64(r.submitted.UnixNano()), uint64(r.at.UnixNano()), flags, r.releasedBelow} {
+		b.number(n)
+	}
+	b.number(uint64(r.change.Size()))
+	b.message(r.change.Size(), r.change.MarshalToSizedBuffer)
+	b.message(r.spec.Size(), r.spec.MarshalToSizedBuffer)
+	b.finish()
+}
+
+func decodeChange(payload []byte) (r changeRecord, err error) {
+	f := fields{rest: payload}
+	r.run, r.submitted, r.at = f.number(), time.Unix(0, int64(f.number())), time.Unix(0, int64(f.number()))
+	flags := f.number()
+	r.changed, r.paused, r.appended, r.firstBroken = true, flags&changePaused != 0, flags&changeAppended != 0, flags&changeFirstBroken != 0
+	r.releasedBelow, r.spec = f.number(), new(messages.JobSpec)
+	if r.change.Unmarshal(f.bytes()) != nil {
+		f.fail()
+	}
 	return r, f.message(r.spec.Unmarshal)
 }
 

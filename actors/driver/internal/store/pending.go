@@ -25,8 +25,10 @@ type Pending struct {
 	Inputs [][]byte
 	// Placed says that some task may have preferred hosts or files.
 	Placed bool
-	// Earlier has the superseded attempts of these tasks in this run, without their output.
+	// Earlier has the superseded attempts of these tasks since they were last retried, without their output.
 	Earlier map[task.Index][]messages.TaskResult
+	// Before has the number of each one's last attempt before that retry.
+	Before map[task.Index]int32
 	// Next is the first task that was not looked at. Those before it that are not listed have results.
 	Next Cursor
 }
@@ -99,7 +101,7 @@ func (j *Job) readPending(view pageView, pending *Pending, room *int) error {
 }
 
 func (j *Job) readEarlier(view pageView, pending *Pending, indexes []task.Index) error {
-	if !view.retried {
+	if !view.page.retried {
 		return nil
 	}
 	for rec, err := range j.results(view.results) {
@@ -107,19 +109,23 @@ func (j *Job) readEarlier(view pageView, pending *Pending, indexes []task.Index)
 			return err
 		}
 		index := task.Index(rec.index)
-		if _, wanted := slices.BinarySearch(indexes, index); !wanted || rec.from < view.runOffset {
+		if _, wanted := slices.BinarySearch(indexes, index); !wanted {
 			continue
 		}
 		attempts, err := rec.appendTo(pending.Earlier[index])
 		if err != nil {
 			return err
 		}
-		outcome := &attempts[len(attempts)-1].Outcome
-		outcome.Stdout, outcome.Stderr, outcome.Files = nil, nil, nil
 		if pending.Earlier == nil {
-			pending.Earlier = map[task.Index][]messages.TaskResult{}
+			pending.Earlier, pending.Before = map[task.Index][]messages.TaskResult{}, map[task.Index]int32{}
 		}
-		pending.Earlier[index] = attempts
+		switch last := &attempts[len(attempts)-1]; {
+		case rec.from > max(view.runOffset, view.page.changes().marksOf(rec.index).retry):
+			last.Outcome.Stdout, last.Outcome.Stderr, last.Outcome.Files, last.Input = nil, nil, nil, nil
+			pending.Earlier[index] = attempts
+		case last.Executor != "": // otherwise the task failed without an attempt
+			pending.Before[index] = max(pending.Before[index], last.Attempt)
+		}
 	}
 	return nil
 }

@@ -2,8 +2,10 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/muster/muster/actors/internal/task"
@@ -24,19 +26,30 @@ type Task struct {
 	Index task.Index
 	// Input is the encoded TaskInput.
 	Input []byte
-	// Result is nil for a task that has none.
-	Result *messages.TaskResult
+	// State is the one filter that it passes.
+	State Filter
+	// Result has its output: its latest success, which stays while a redo has not succeeded, or else
+	// its Failure. Failure is nil unless its State is Failed.
+	Result, Failure *messages.TaskResult
 	// Attempts has all the task's attempts, oldest first. Only Job.Task fills it.
 	Attempts []messages.TaskResult
+}
+
+// Outcome is the attempt on which the task's state rests, or nil if it has not succeeded or failed.
+func (t *Task) Outcome() *messages.TaskResult {
+	if t.State == Succeeded {
+		return t.Result
+	}
+	return t.Failure
 }
 
 // A pageView is a copy of what it takes to read some tasks of one page without the job's lock.
 type pageView struct {
 	indexes        []uint64
 	tasks, results extents
-	retried        bool
-	done           bitmap
-	runOffset      uint64
+	// page has only its bitmaps.
+	page      page
+	runOffset uint64
 }
 
 // view selects from the first page with a match at or after from. It leaves out the tasks' records
@@ -46,9 +59,21 @@ func (l *jobState) view(from uint64, filter Filter, tasksOffset uint64) pageView
 	if len(view.indexes) > 0 {
 		p := l.page(view.indexes[0])
 		view.tasks, view.results = p.tasks.since(tasksOffset), p.results.since(0)
-		view.done, view.retried = p.done, p.retried
+		view.page = page{done: p.done, failed: p.failed, retried: p.retried}
+		if r := p.revision; r != nil {
+			view.page.revision = &revision{cancelled: r.cancelled, kept: r.kept, marks: maps.Clone(r.marks)}
+		}
 	}
 	return view
+}
+
+func (v *pageView) stateOf(index uint64) Filter {
+	for _, state := range []Filter{Succeeded, Failed, Cancelled} {
+		if state.has(&v.page, index) {
+			return state
+		}
+	}
+	return NoResult
 }
 
 func (j *Job) view(from uint64, filter Filter) (pageView, error) {
@@ -78,15 +103,6 @@ func (j *Job) results(where extents) iter.Seq2[foundResult, error] {
 			}
 		}
 	}
-}
-
-// appendAttempt decodes the result as it stands in the run that starts at runOffset.
-func (r foundResult) appendAttempt(attempts []messages.TaskResult, runOffset uint64) ([]messages.TaskResult, error) {
-	attempts, err := r.appendTo(attempts)
-	if err == nil {
-		attempts[len(attempts)-1].Superseded = !r.current(r.from, runOffset)
-	}
-	return attempts, err
 }
 
 // Tasks lists up to limit tasks that pass the filter and have indexes from from on.
@@ -145,7 +161,7 @@ func (j *Job) readTasks(view pageView, withAttempts bool) ([]Task, error) {
 		}
 		for index, input := range found.inputs() {
 			if at, wanted := slices.BinarySearch(view.indexes, index); wanted {
-				tasks[at] = Task{Index: task.Index(index), Input: bytes.Clone(input)}
+				tasks[at] = Task{Index: task.Index(index), State: view.stateOf(index), Input: bytes.Clone(input)}
 			}
 		}
 	}
@@ -154,55 +170,102 @@ func (j *Job) readTasks(view pageView, withAttempts bool) ([]Task, error) {
 			return nil, err
 		}
 		at, wanted := slices.BinarySearch(view.indexes, rec.index)
-		current := rec.current(rec.from, view.runOffset)
-		if !wanted || !current && !withAttempts {
-			continue
-		}
-		attempts, err := rec.appendAttempt(tasks[at].Attempts, view.runOffset)
-		if err != nil {
-			return nil, err
-		}
-		if current {
-			tasks[at].Result = &attempts[len(attempts)-1]
-		}
-		if withAttempts {
-			tasks[at].Attempts = attempts
+		if wanted && (withAttempts || rec.flags&flagSuperseded == 0) {
+			if err := tasks[at].addAttempt(rec, withAttempts); err != nil {
+				return nil, err
+			}
 		}
 	}
-	return slices.DeleteFunc(tasks, func(t Task) bool {
-		return t.Input == nil || t.Result == nil && view.done.has(uint64(t.Index))
-	}), nil
+	for i := range tasks {
+		tasks[i].markFinal()
+	}
+	return slices.DeleteFunc(tasks, func(t Task) bool { return t.Input == nil || t.Result == nil && t.State&(Succeeded|Failed) != 0 }), nil
+}
+
+// addAttempt takes in the next record of a task, of which the later count.
+func (t *Task) addAttempt(rec foundResult, keep bool) error {
+	decoded, err := rec.appendTo(nil)
+	if err != nil {
+		return err
+	}
+	switch result := &decoded[0]; {
+	case result.Superseded:
+	case rec.flags&flagFailed == 0:
+		t.Result = result
+	case t.State == Failed:
+		t.Failure = result
+	}
+	if keep {
+		t.Attempts = append(t.Attempts, decoded[0])
+	}
+	return nil
+}
+
+// markFinal leaves at most one attempt that is not superseded: the one on which the task's state rests.
+func (t *Task) markFinal() {
+	t.Result = cmp.Or(t.Result, t.Failure)
+	found := t.State&(Succeeded|Failed) == 0
+	for i := range slices.Backward(t.Attempts) {
+		a := &t.Attempts[i]
+		a.Superseded, found = a.Superseded || found, found || !a.Superseded
+	}
 }
 
 // Attempts reads on through every attempt in the order of recording, from 0 or the cursor that it
 // returned before. No attempts means caught up. A Memory store has only the recent ones.
 func (j *Job) Attempts(cursor uint64) (attempts []messages.TaskResult, next uint64, err error) {
+	if err := j.indexIfChanged(); err != nil {
+		return nil, cursor, err
+	}
 	j.mu.Lock()
-	length, runOffset, err := j.state.length, j.state.runOffset, j.usable()
+	length, standing, err := j.state.length, j.standings(), j.usable()
 	j.mu.Unlock()
 	if err != nil {
 		return nil, cursor, err
 	}
-	return j.readResults(extent{cursor, length}, runOffset, true)
+	return j.readResults(extent{cursor, length}, func(r foundResult) (wanted, superseded bool) {
+		state, _ := standing(r)
+		return true, !state
+	})
+}
+
+// standings returns jobState.standing for use without mu, which the caller holds now.
+func (j *Job) standings() func(foundResult) (state, output bool) {
+	if j.state.changed {
+		return func(r foundResult) (bool, bool) {
+			j.mu.Lock()
+			defer j.mu.Unlock()
+			return j.state.standing(r.resultRecord, r.from)
+		}
+	}
+	runOffset := j.state.runOffset
+	return func(r foundResult) (bool, bool) {
+		current := r.current(r.from, runOffset)
+		return current, current
+	}
 }
 
 // readResults reads a bounded batch from the start of an extent, and says where the next one starts.
-func (j *Job) readResults(where extent, runOffset uint64, superseded bool) (results []messages.TaskResult, next uint64, err error) {
+func (j *Job) readResults(where extent, choose func(foundResult) (wanted, superseded bool)) (results []messages.TaskResult, next uint64, err error) {
 	if where.from > where.to {
 		return nil, where.from, fmt.Errorf("cursor %d is past the end of job %d; read again from 0", where.from, j.id)
 	}
 	size := 0
 	for rec, err := range j.results(extents{where}) {
-		if err == nil && (superseded || rec.current(rec.from, runOffset)) {
-			if results == nil {
-				results = make([]messages.TaskResult, 0, min(batchCount, min(where.to-rec.from, batchBytes)/(rec.to-rec.from)+1))
-			}
-			results, err = rec.appendAttempt(results, runOffset)
-			size += len(rec.encoded)
-		}
 		if err != nil {
 			return nil, where.from, err
 		}
+		wanted, superseded := choose(rec)
+		if !wanted {
+			continue
+		}
+		if results == nil {
+			results = make([]messages.TaskResult, 0, min(batchCount, min(where.to-rec.from, batchBytes)/(rec.to-rec.from)+1))
+		}
+		if results, err = rec.appendTo(results); err != nil {
+			return nil, where.from, err
+		}
+		results[len(results)-1].Superseded, size = superseded, size+len(rec.encoded)
 		if len(results) == batchCount || size >= batchBytes {
 			return results, rec.to, nil
 		}

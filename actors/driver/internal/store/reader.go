@@ -20,11 +20,14 @@ type Batch struct {
 	Done bool
 }
 
-// Reader reads each task's current result once. In a Memory store, a batch is consumed, and its
+// Reader reads each task's Result. It meets a task twice only if the task is retried meanwhile.
+// In a Memory store, a batch is consumed, and its
 // blobs are freed, by the following Next or Close.
 type Reader struct {
 	job     *Job
 	ordered bool
+	// Failures, if set before the first Next, reads a task's Failure even where it keeps an earlier success.
+	Failures bool
 	// position is an index if ordered, and otherwise an offset in the log.
 	position uint64
 	sorter   sorter
@@ -72,14 +75,20 @@ func (r *Reader) Next(ctx context.Context, follow bool) (Batch, error) {
 // nextRecorded also returns what to wait for, if the reader has caught up.
 func (r *Reader) nextRecorded(follow bool) (batch Batch, changed <-chan struct{}, err error) {
 	j := r.job
+	if err := j.indexIfChanged(); err != nil {
+		return batch, nil, err
+	}
 	j.mu.Lock()
-	length, runOffset, end, synced := j.state.length, j.state.runOffset, j.state.end, j.synced
+	length, standing, end, synced := j.state.length, j.standings(), j.state.end, j.synced
 	changed, err = j.nextChange(), j.usable()
 	j.mu.Unlock()
 	if err != nil {
 		return batch, nil, err
 	}
-	batch.Results, r.position, err = j.readResults(extent{r.position, length}, runOffset, false)
+	batch.Results, r.position, err = j.readResults(extent{r.position, length}, func(found foundResult) (wanted, superseded bool) {
+		state, output := standing(found)
+		return r.Failures && state || !r.Failures && output, false
+	})
 	batch.Cursor = min(r.position, synced)
 	if r.position < length {
 		return batch, nil, err
@@ -97,7 +106,11 @@ func (r *Reader) nextOrdered(follow bool) (batch Batch, changed <-chan struct{},
 	j.mu.Lock()
 	tasks, end := j.state.tasks, j.state.end
 	waits := follow && end == nil
-	indexes := j.state.ready(r.position, waits)
+	filter := withOutput
+	if r.Failures {
+		filter = Succeeded | Failed
+	}
+	indexes := j.state.ready(r.position, filter, waits)
 	var unseen extents
 	if len(indexes) > 0 {
 		unseen = r.sorter.turnTo(&j.state, indexes[0])
@@ -107,7 +120,7 @@ func (r *Reader) nextOrdered(follow bool) (batch Batch, changed <-chan struct{},
 	j.mu.Unlock()
 
 	if len(indexes) > 0 {
-		results, taken, err := r.sorter.read(j, unseen, indexes)
+		results, taken, err := r.sorter.read(j, unseen, indexes, r.Failures)
 		if err != nil {
 			return batch, nil, err
 		}
@@ -120,13 +133,13 @@ func (r *Reader) nextOrdered(follow bool) (batch Batch, changed <-chan struct{},
 	return batch, changed, nil
 }
 
-// ready lists the next tasks of one page that have results, up to the first gap or across gaps.
-func (l *jobState) ready(from uint64, stopAtGap bool) (indexes []uint64) {
+// ready lists the next tasks of one page that pass a filter, up to the first gap or across gaps.
+func (l *jobState) ready(from uint64, filter Filter, stopAtGap bool) (indexes []uint64) {
 	if !stopAtGap {
-		return slices.Collect(l.matching(from, Succeeded|Failed))
+		return slices.Collect(l.matching(from, filter))
 	}
 	for index := range l.matching(from, Any) {
-		if !l.page(index).done.has(index) {
+		if !filter.has(l.page(index), index) {
 			break
 		}
 		indexes = append(indexes, index)

@@ -26,6 +26,8 @@ const (
 	kindResult
 	kindEnd
 	kindIndex
+	// kindChange is new in format 2.
+	kindChange
 )
 
 var (
@@ -131,7 +133,7 @@ func (b *batch) text(s string) {
 	b.data = append(b.data, s...)
 }
 
-// message adds a protobuf message of a known size. It takes the rest of its record.
+// message adds a protobuf message of a known size. Unless its size comes first, it takes the rest of its record.
 func (b *batch) message(size int, marshal func([]byte) (int, error)) {
 	start := len(b.data)
 	b.data = slices.Grow(b.data, size)[:start+size]

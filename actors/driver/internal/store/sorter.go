@@ -8,8 +8,7 @@ const sorterBytes = 4 << 20
 // A sorter puts the results of one page at a time in order. It remembers how far it has looked, so
 // following a running job does not scan a record twice.
 type sorter struct {
-	page, runOffset uint64
-	scanned         uint64
+	page, scanned uint64
 	// found is by place in the page. The encoded result is nil if it was not kept.
 	found []foundResult
 	kept  []byte
@@ -17,16 +16,16 @@ type sorter struct {
 
 // turnTo returns what is still to be scanned of the page that has index. The caller holds the job's mu.
 func (s *sorter) turnTo(l *jobState, index uint64) extents {
-	if page := index / pageSize; page != s.page || l.runOffset != s.runOffset {
+	if page := index / pageSize; page != s.page {
 		clear(s.found)
-		*s = sorter{page: page, runOffset: l.runOffset, found: s.found[:0], kept: s.kept[:0]}
+		*s = sorter{page: page, found: s.found[:0], kept: s.kept[:0]}
 	}
 	return l.page(index).results.since(s.scanned)
 }
 
 // read returns the results of the first few indexes, and how many indexes that covers.
-func (s *sorter) read(j *Job, unseen extents, indexes []uint64) (results []messages.TaskResult, taken int, err error) {
-	if err := s.scan(j, unseen, indexes[0]); err != nil {
+func (s *sorter) read(j *Job, unseen extents, indexes []uint64, failures bool) (results []messages.TaskResult, taken int, err error) {
+	if err := s.scan(j, unseen, indexes[0], failures); err != nil {
 		return nil, 0, err
 	}
 	results = make([]messages.TaskResult, 0, len(indexes))
@@ -43,13 +42,19 @@ func (s *sorter) read(j *Job, unseen extents, indexes []uint64) (results []messa
 	return results, taken, nil
 }
 
-func (s *sorter) scan(j *Job, unseen extents, first uint64) error {
+// scan keeps each task's latest result. A failure replaces a success only if failures are asked for.
+func (s *sorter) scan(j *Job, unseen extents, first uint64, failures bool) error {
 	for rec, err := range j.results(unseen) {
 		if err != nil {
 			return err
 		}
 		s.scanned = rec.to
-		if rec.index < first || rec.index/pageSize != s.page || !rec.current(rec.from, s.runOffset) {
+		if rec.index < first || rec.index/pageSize != s.page || rec.flags&flagSuperseded != 0 {
+			continue
+		}
+		place := int(rec.index % pageSize)
+		s.found = append(s.found, make([]foundResult, max(0, place+1-len(s.found)))...)
+		if earlier := &s.found[place]; earlier.to != 0 && earlier.flags&flagFailed == 0 && rec.flags&flagFailed != 0 && !failures {
 			continue
 		}
 		if start := len(s.kept); start+len(rec.encoded) <= sorterBytes {
@@ -58,8 +63,6 @@ func (s *sorter) scan(j *Job, unseen extents, first uint64) error {
 		} else {
 			rec.encoded = nil
 		}
-		place := int(rec.index % pageSize)
-		s.found = append(s.found, make([]foundResult, max(0, place+1-len(s.found)))...)
 		s.found[place] = rec
 	}
 	return nil

@@ -44,6 +44,8 @@ type medium interface {
 	changed(*Job)
 	// sync returns once every change that was noted before the call is durable. If it fails, it may be repeated.
 	sync() error
+	// raiseFormat durably marks the medium as being in the newest format. It may be repeated.
+	raiseFormat() error
 	// remove deletes ended jobs for good. If it fails, it may be repeated.
 	remove([]*Job) error
 	// room is the bytes left below the store's SizeLimit.
@@ -103,6 +105,11 @@ func (s *Store) Create(spec messages.JobSpec) (job *Job, created bool, err error
 	}
 	if job := s.JobByKey(spec.Key); job != nil {
 		return job, false, nil
+	}
+	if needsFormat2(&spec) {
+		if err := s.medium.raiseFormat(); err != nil {
+			return nil, false, err
+		}
 	}
 	job = s.newJob(&entry{slot: newSlot(s.nextID, &spec)})
 	job.state = newJobState()

@@ -28,8 +28,8 @@ type digests struct {
 }
 
 type reading struct {
-	run, cursor uint64
-	digest      *digest.Digest
+	run, retries, cursor uint64
+	digest               *digest.Digest
 }
 
 func (s *Server) withDigest(ctx context.Context, job *store.Job, use func(d *digest.Digest, behind bool)) error {
@@ -66,8 +66,8 @@ func (c *digests) with(job *store.Job, busy bool, use func(d *digest.Digest, beh
 
 // find starts afresh after a retry, which changes what the earlier attempts count as.
 func (c *digests) find(job *store.Job) *reading {
-	r := &reading{run: job.Run()}
-	if at := slices.IndexFunc(c.recent, func(old *reading) bool { return old.run == r.run }); at >= 0 {
+	r := &reading{run: job.Run(), retries: job.Summary().Retries}
+	if at := slices.IndexFunc(c.recent, func(old *reading) bool { return old.run == r.run && old.retries == r.retries }); at >= 0 {
 		r = c.recent[at]
 		c.recent = slices.Delete(c.recent, at, at+1)
 	} else {

@@ -82,11 +82,11 @@ func (s *Server) task(r *http.Request) (*taskDetail, error) {
 		detail.Attempts = append(detail.Attempts, describeAttempt(job, &stored.Attempts[i]))
 	}
 	switch {
-	case stored.Result != nil && stored.Result.Outcome.Cause == messages.Succeeded:
+	case stored.State == store.Succeeded:
 		detail.State = messages.StateSucceeded
-	case stored.Result != nil:
+	case stored.State == store.Failed:
 		detail.State = messages.StateFailed
-	case job.Summary().End != nil:
+	case stored.State == store.Cancelled || job.Summary().End != nil:
 		detail.State = messages.StateCancelled
 	default:
 		detail.addRunning(running)

@@ -1,0 +1,113 @@
+package control
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/messages"
+)
+
+// unsetters takes back each option that a change can set, by the name of its flag.
+var unsetters = map[string]func(*messages.JobSpec){
+	"cpus":          func(spec *messages.JobSpec) { spec.Scheduling.CPUs = 0 },
+	"delay":         func(spec *messages.JobSpec) { spec.Scheduling.LaunchGap = 0 },
+	"estimate":      func(spec *messages.JobSpec) { spec.Scheduling.Estimate = 0 },
+	"gpus":          func(spec *messages.JobSpec) { spec.Scheduling.GPUs = 0 },
+	"grace":         func(spec *messages.JobSpec) { spec.Work.Grace = 0 },
+	"jobs":          func(spec *messages.JobSpec) { spec.Scheduling.MaxRunning = 0 },
+	"locality-wait": func(spec *messages.JobSpec) { spec.Scheduling.LocalityWait = 0 },
+	"mem":           func(spec *messages.JobSpec) { spec.Scheduling.Memory = 0 },
+	"pool":          func(spec *messages.JobSpec) { spec.Scheduling.Pool = "" },
+	"preemptible":   func(spec *messages.JobSpec) { spec.Scheduling.Preemptible = false },
+	"priority":      func(spec *messages.JobSpec) { spec.Scheduling.Priority = 0 },
+	"resource":      func(spec *messages.JobSpec) { spec.Scheduling.Resources = nil },
+	"retries":       func(spec *messages.JobSpec) { spec.Scheduling.MaxAttempts = 0 },
+	"retry-delay":   func(spec *messages.JobSpec) { spec.Scheduling.RetryDelay = 0 },
+	"timeout":       func(spec *messages.JobSpec) { spec.Work.Timeout = 0 },
+	"env": func(spec *messages.JobSpec) {
+		if spec.Work.Command != nil {
+			spec.Work.Command.Env = nil
+		}
+	},
+}
+
+// changedSpec is a job's spec with the options of an update or a retry. It shares nothing that it changes.
+func changedSpec(j *job, r *changeRequest) (messages.JobSpec, error) {
+	spec, request := *j.Spec, r.Request
+	if command := spec.Work.Command; command != nil {
+		copied := *command
+		spec.Work.Command = &copied
+	} else if len(request.Env) > 0 {
+		return spec, invalid("job %d runs a function, which has no environment of its own", j.ID)
+	}
+	for _, option := range request.Unset {
+		if err := unset(&spec, option); err != nil {
+			return spec, err
+		}
+	}
+	setLimits(&spec, request)
+	for _, entry := range request.Env {
+		name, _, isEntry := strings.Cut(entry, "=")
+		if !isEntry || strings.Contains(entry, "\x00") {
+			return spec, invalid("the environment entry %q is not NAME=VALUE", entry)
+		}
+		spec.Work.Command.Env = append(withoutVariable(spec.Work.Command.Env, name), entry)
+	}
+	if r.released {
+		spec.After, spec.AfterAny = 0, false
+	}
+	// The results that stand would halt it at once.
+	if j.End != nil && spec.Halt != nil && (spec.Halt.OnSuccess || j.End.Halted && len(request.Change.Tasks) > 0) {
+		spec.Halt = nil
+	}
+	return spec, nil
+}
+
+func unset(spec *messages.JobSpec, option string) error {
+	switch kind, name, isItem := strings.Cut(option, ":"); {
+	case isItem && kind == "resource":
+		spec.Scheduling.Resources = withoutResource(spec.Scheduling.Resources, name)
+	case isItem && kind == "env":
+		if command := spec.Work.Command; command != nil {
+			command.Env = withoutVariable(command.Env, name)
+		}
+	case unsetters[option] != nil:
+		unsetters[option](spec)
+	default:
+		return invalid("there is no option %q to unset; use one of %s, or resource:NAME or env:NAME", option, strings.Join(slices.Sorted(maps.Keys(unsetters)), ", "))
+	}
+	return nil
+}
+
+// setLimits replaces those that the request sets.
+func setLimits(spec *messages.JobSpec, request *messages.ChangeRequest) {
+	s, given := &spec.Scheduling, &request.Scheduling
+	spec.Work.Timeout, spec.Work.Grace = cmp.Or(request.Timeout, spec.Work.Timeout), cmp.Or(request.Grace, spec.Work.Grace)
+	s.Pool, s.Priority, s.Preemptible = cmp.Or(given.Pool, s.Pool), cmp.Or(given.Priority, s.Priority), given.Preemptible || s.Preemptible
+	s.CPUs, s.Memory, s.GPUs = cmp.Or(given.CPUs, s.CPUs), cmp.Or(given.Memory, s.Memory), cmp.Or(given.GPUs, s.GPUs)
+	s.MaxAttempts, s.RetryDelay = cmp.Or(given.MaxAttempts, s.MaxAttempts), cmp.Or(given.RetryDelay, s.RetryDelay)
+	s.MaxRunning, s.LaunchGap = cmp.Or(given.MaxRunning, s.MaxRunning), cmp.Or(given.LaunchGap, s.LaunchGap)
+	s.LocalityWait, s.Estimate = cmp.Or(given.LocalityWait, s.LocalityWait), cmp.Or(given.Estimate, s.Estimate)
+	for _, resource := range given.Resources {
+		s.Resources = append(withoutResource(s.Resources, resource.Name), resource)
+	}
+}
+
+func withoutResource(resources []messages.Resource, name string) []messages.Resource {
+	return slices.DeleteFunc(slices.Clone(resources), func(r messages.Resource) bool { return r.Name == name })
+}
+
+// withoutVariable also drops a shell function of that name, as bash exports it.
+func withoutVariable(env []string, name string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		return strings.HasPrefix(entry, name+"=") || strings.HasPrefix(entry, "BASH_FUNC_"+name+"%%=")
+	})
+}
+
+// templateDiffers reports whether executors must be sent a job anew.
+func templateDiffers(before, after *messages.JobSpec) bool {
+	return !reflect.DeepEqual(before.Work, after.Work) || !reflect.DeepEqual(needsOf(before), needsOf(after))
+}

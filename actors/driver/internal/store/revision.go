@@ -1,0 +1,200 @@
+package store
+
+import (
+	"iter"
+	"math/bits"
+	"time"
+
+	"github.com/muster/muster/messages"
+)
+
+// This file applies records of changes to a job's state.
+
+// A revision is what changes have done to the tasks of one page. Most pages have none.
+type revision struct {
+	// cancelled tasks have no result and do not run. kept tasks have succeeded once, and keep that
+	// output although they wait, or have failed, in a redo.
+	cancelled, kept bitmap
+	// marks is by place in the page.
+	marks map[uint16]marks
+}
+
+// marks are offsets in the log, for a task that was retried by itself.
+type marks struct {
+	// retry is its latest; the failures before it are history.
+	retry uint64
+	// success is its latest if it has more than one.
+	success uint64
+}
+
+var unrevised revision
+
+// changes is never nil, and must not be written to.
+func (p *page) changes() *revision {
+	if p.revision == nil {
+		return &unrevised
+	}
+	return p.revision
+}
+
+func (p *page) revise() *revision {
+	if p.revision == nil {
+		p.revision = &revision{marks: map[uint16]marks{}}
+	}
+	return p.revision
+}
+
+func (r *revision) marksOf(index uint64) marks { return r.marks[uint16(index%pageSize)] }
+
+func (l *jobState) noteOutcome(request uint64, outcome Outcome) {
+	if l.outcomes == nil {
+		l.outcomes = map[uint64]Outcome{}
+	}
+	l.outcomes[request] = outcome
+}
+
+// accepts reports whether a change fits the job as it stands.
+func (l *jobState) accepts(c *messages.JobChange) bool {
+	var last uint64
+	for _, r := range c.Tasks {
+		if r.First <= last || r.Last < r.First || r.Last > l.tasks {
+			return false
+		}
+		last = r.Last
+	}
+	_, known := messages.ChangeKind_name[int32(c.Kind)]
+	return known && (c.Kind != messages.ChangeAppend || l.sealed)
+}
+
+// selection is the tasks that a retry or a cancellation applies to.
+func (l *jobState) selection(c *messages.JobChange) ([]messages.TaskRange, Filter) {
+	switch {
+	case c.Kind == messages.ChangeCancelTasks:
+		return c.Tasks, NoResult
+	case len(c.Tasks) > 0:
+		return c.Tasks, Succeeded | Failed | Cancelled
+	}
+	return l.everyTask(), Failed | Cancelled
+}
+
+func (l *jobState) everyTask() []messages.TaskRange {
+	return []messages.TaskRange{{First: 1, Last: l.tasks}}
+}
+
+// A wordOfTasks is some of 64 tasks: those with the bits of mask, in one word of a page's bitmaps.
+type wordOfTasks struct {
+	page       *page
+	word, mask uint64
+}
+
+// words yields the tasks in some ranges that pass a filter.
+func (l *jobState) words(ranges []messages.TaskRange, filter Filter) iter.Seq[wordOfTasks] {
+	return func(yield func(wordOfTasks) bool) {
+		for _, r := range ranges {
+			for index := r.First - 1; index < r.Last; index += 64 - index%64 {
+				w := wordOfTasks{page: l.page(index), word: index % pageSize / 64}
+				if w.page == nil {
+					continue
+				}
+				w.mask = ^uint64(0) >> (64 - min(r.Last-index, 64-index%64)) << (index % 64) & filter.match(w.page, w.word)
+				if w.mask != 0 && !yield(w) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (l *jobState) count(ranges []messages.TaskRange, filter Filter) (tasks uint64) {
+	for w := range l.words(ranges, filter) {
+		tasks += ones(w.mask)
+	}
+	return tasks
+}
+
+func ones(mask uint64) uint64 { return uint64(bits.OnesCount64(mask)) }
+
+func (l *jobState) applyChange(rec record) error {
+	r, err := decodeChange(rec.payload)
+	c, reopens := &r.change, l.end != nil
+	if err != nil || !l.accepts(c) || reopens && c.Kind != messages.ChangeRetry && c.Kind != messages.ChangeAppend {
+		return errMalformed
+	}
+	if reopens {
+		// The tasks that its end has left without a result stay cancelled, unless this change names them.
+		l.cancelTasks(l.everyTask())
+		l.end, l.ended, l.endOffset, l.runs = nil, time.Time{}, 0, nil
+		l.failures = failures{stale: true}
+	}
+	l.takeHead(r.specRecord, rec.offset)
+	var outcome Outcome
+	switch c.Kind {
+	case messages.ChangeCancelTasks:
+		outcome.Tasks = l.cancelTasks(c.Tasks)
+	case messages.ChangeRetry:
+		outcome.Tasks = l.retryTasks(c, rec.offset)
+	case messages.ChangeAppend:
+		l.sealed, l.broken, l.appends, l.appending, outcome.Tasks = false, "", l.appends+1, c.Request, l.tasks
+	case messages.ChangeRequeue:
+		outcome.Tasks = l.count(c.Tasks, Any)
+	case messages.ChangeUpdate, messages.ChangePause, messages.ChangeResume:
+	}
+	outcome.Append = l.appends
+	l.noteOutcome(c.Request, outcome)
+	return nil
+}
+
+func (l *jobState) cancelTasks(ranges []messages.TaskRange) (tasks uint64) {
+	for w := range l.words(ranges, NoResult) {
+		w.page.revise().cancelled[w.word] |= w.mask
+		tasks += ones(w.mask)
+	}
+	l.cancelled += tasks
+	return tasks
+}
+
+func (l *jobState) retryTasks(c *messages.JobChange, offset uint64) (tasks uint64) {
+	for w := range l.words(l.selection(c)) {
+		p, r := w.page, w.page.revise()
+		succeeded, failed := w.mask&Succeeded.match(p, w.word), w.mask&p.failed[w.word]
+		l.succeeded, l.failed, l.cancelled = l.succeeded-ones(succeeded), l.failed-ones(failed), l.cancelled-ones(w.mask&r.cancelled[w.word])
+		p.done[w.word] &^= w.mask
+		p.failed[w.word] &^= w.mask
+		r.cancelled[w.word] &^= w.mask
+		r.kept[w.word] |= succeeded
+		for rest := succeeded | failed; rest != 0; rest &= rest - 1 {
+			place := uint16(w.word*64) + uint16(bits.TrailingZeros64(rest))
+			r.marks[place] = marks{retry: offset, success: r.marks[place].success}
+		}
+		if p.retried, tasks = true, tasks+ones(w.mask); failed != 0 {
+			l.failures = failures{stale: true}
+		}
+	}
+	l.retries++
+	return tasks
+}
+
+// noteRedone replaces the output that a task has kept, if it has, with that of a new success.
+func (p *page) noteRedone(index, offset uint64) {
+	if r := p.changes(); r.kept.has(index) {
+		r.kept.unset(index)
+		r.marks[uint16(index%pageSize)] = marks{retry: r.marksOf(index).retry, success: offset}
+	}
+}
+
+// standing says what the result at an offset is to its task now: whether the task's state rests on
+// it, and whether it has the task's output. They differ while a redo has not succeeded.
+func (l *jobState) standing(r resultRecord, offset uint64) (state, output bool) {
+	changes := &unrevised
+	if p := l.page(r.index); p != nil {
+		changes = p.changes()
+	}
+	marks, kept := changes.marksOf(r.index), changes.kept.has(r.index)
+	switch {
+	case !r.current(offset, l.runOffset):
+		return false, false
+	case r.flags&flagFailed != 0:
+		return offset > marks.retry, offset > marks.retry && !kept
+	}
+	return offset >= marks.success && !kept, offset >= marks.success
+}
