@@ -141,9 +141,11 @@ func newClient(conn rpc.Conn, features []string, log zerolog.Logger, release fun
 	return c
 }
 
+func (c *Client) has(feature string) bool { return slices.Contains(c.features, feature) }
+
 // require refuses what the driver would not understand, or would silently ignore. what names it to the user.
 func (c *Client) require(feature, what string) error {
-	if slices.Contains(c.features, feature) {
+	if c.has(feature) {
 		return nil
 	}
 	return fmt.Errorf("the driver is an older muster that does not support %s; upgrade the driver", what)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/template"
 	"github.com/muster/muster/messages"
 )
@@ -48,6 +49,10 @@ type Command struct {
 	BaseFiles     []string
 	TransferFiles []string
 	Returns       []string
+
+	// OnDone is a line of shell that runs as a job of its own whenever this one ends, however it ends.
+	// It has the command's Env and folder, and variables named MUSTER_DONE_* that describe the end.
+	OnDone string
 }
 
 // Task is the input of one run of a Command.
@@ -88,23 +93,16 @@ func (c *Client) Submit(ctx context.Context, command Command, tasks iter.Seq2[Ta
 	if err != nil {
 		return nil, err
 	}
+	if spec.OnDone = command.OnDone; spec.OnDone != "" {
+		if err := c.require(api.FeatureChange, "--on-done"); err != nil {
+			return nil, err
+		}
+	}
 	return c.submit(ctx, spec, submitOptions{keyed: o.Key != ""}, func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
 		if err := uploadFiles(ctx, s, work.BaseFiles); err != nil {
 			return err
 		}
-		for task, err := range tasks {
-			if err != nil {
-				return err
-			}
-			input, err := encoder.encode(ctx, s, &task)
-			if err != nil {
-				return err
-			}
-			if err := add(input); err != nil {
-				return err
-			}
-		}
-		return nil
+		return encoder.encodeAll(ctx, s, tasks, add)
 	})
 }
 
@@ -116,7 +114,7 @@ func (c *Command) message() (*messages.Command, error) {
 	m := &messages.Command{
 		Words: c.Words, Replace: c.Replace, Plus: c.Plus, Quote: c.Quote, Columns: c.Columns, Pipe: c.Pipe,
 		Repeat: c.Repeat, Shell: c.Shell, Pipefail: c.Pipefail, Env: c.Env, Dir: dir, Workdir: c.Workdir,
-		StdoutFile: c.Stdout, StderrFile: c.Stderr, Returns: c.Returns,
+		StdoutFile: c.Stdout, StderrFile: c.Stderr, Returns: c.Returns, Prefer: c.Prefer, TransferFiles: c.TransferFiles,
 		Scratch: len(c.BaseFiles)+len(c.TransferFiles)+len(c.Returns) > 0,
 	}
 	if m.Scratch && c.Workdir != "" {
@@ -131,6 +129,20 @@ func (c *Command) message() (*messages.Command, error) {
 		m.OkExits = append(m.OkExits, clamp32(code))
 	}
 	return m, nil
+}
+
+// commandOf undoes message, but for the base files.
+func commandOf(spec *messages.JobSpec) Command {
+	m := spec.Work.Command
+	c := Command{
+		Words: m.Words, Replace: m.Replace, Plus: m.Plus, Quote: m.Quote, Columns: m.Columns, Pipe: m.Pipe,
+		Repeat: m.Repeat, Shell: m.Shell, Pipefail: m.Pipefail, Env: m.Env, Workdir: m.Workdir,
+		Stdout: m.StdoutFile, Stderr: m.StderrFile, Returns: m.Returns, Prefer: m.Prefer, TransferFiles: m.TransferFiles, OnDone: spec.OnDone,
+	}
+	for _, code := range m.OkExits {
+		c.OKExits = append(c.OKExits, int(code))
+	}
+	return c
 }
 
 // Template is a parsed Command, for looking at what tasks would run.

@@ -117,6 +117,13 @@ func (o *inputBuffer) sentWhole() bool {
 	return o.sealTaken && o.broken == nil
 }
 
+// count returns the number of tasks so far, and whether that is all.
+func (o *inputBuffer) count() (tasks uint64, closed bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.filling.Next(), o.closed
+}
+
 // forget drops the chunks that lie wholly below index synced.
 func (o *inputBuffer) forget(synced uint64) {
 	o.mu.Lock()

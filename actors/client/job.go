@@ -41,6 +41,15 @@ func (j *Job) Accepted(ctx context.Context) error {
 	}
 }
 
+// OnDone is the job that runs the OnDone line of the Command that this one was submitted with. It is
+// nil if there is none, and for a job that was looked up.
+func (j *Job) OnDone() *Job {
+	if j.submission == nil || j.submission.onDoneKey.Load() == nil {
+		return nil
+	}
+	return &Job{client: j.client, ref: messages.JobRef{Key: *j.submission.onDoneKey.Load()}}
+}
+
 // Status says where the job stands.
 func (j *Job) Status(ctx context.Context) (JobStatus, error) {
 	return value(ask(ctx, j.client, api.Job, &j.ref))
@@ -80,21 +89,6 @@ type CancelOptions struct {
 func (j *Job) Cancel(ctx context.Context, o CancelOptions) (JobStatus, error) {
 	request := &messages.ChangeRequest{Job: j.ref, User: userName(), Force: o.Force, Kill: o.Kill}
 	return value(ask(ctx, j.client, api.Cancel, request))
-}
-
-// RetryOptions adjusts Job.Retry.
-type RetryOptions struct {
-	// Force retries another user's job.
-	Force bool
-	// Limits replaces those of the job's needs, limits and timeout that are set in it.
-	// Its Name, Key, After and Halt are not read.
-	Limits JobOptions
-}
-
-// Retry runs the failed and cancelled tasks of an ended job again.
-func (j *Job) Retry(ctx context.Context, o RetryOptions) (JobStatus, error) {
-	request := &messages.ChangeRequest{Job: j.ref, User: userName(), Force: o.Force, Scheduling: o.Limits.scheduling(), Timeout: o.Limits.Timeout}
-	return value(ask(ctx, j.client, api.Retry, request))
 }
 
 // Remove deletes an ended job with its results and output. With force it may be another user's.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/messages"
 )
 
@@ -43,6 +44,10 @@ type JobOptions struct {
 	RetryDelay time.Duration
 	// Timeout fails an attempt that runs for longer.
 	Timeout time.Duration
+	// Preemptible lets the driver stop the job's commands when another job has a better claim to their
+	// room. They run again at no cost. Grace is the time from TERM to KILL then; by default, 2 s.
+	Preemptible bool
+	Grace       time.Duration
 	// Halt ends the job early.
 	Halt *Halt
 
@@ -82,10 +87,15 @@ type jobSpec struct {
 }
 
 func (o *JobOptions) spec(ctx context.Context, c *Client, work messages.Work) (jobSpec, error) {
-	if o.Memory > math.MaxInt64 {
-		return jobSpec{}, errors.New("the memory per task is too large")
+	if err := o.check(); err != nil {
+		return jobSpec{}, err
 	}
-	work.Timeout = o.Timeout
+	if o.preempts() {
+		if err := c.require(api.FeatureChange, "--preemptible or --grace"); err != nil {
+			return jobSpec{}, err
+		}
+	}
+	work.Timeout, work.Grace = o.Timeout, o.Grace
 	spec := jobSpec{JobSpec: &messages.JobSpec{Name: o.Name, User: userName(), Key: o.Key, Work: work, Scheduling: o.scheduling()}}
 	if spec.Key == "" {
 		spec.Key = rand.Text()
@@ -103,12 +113,21 @@ func (o *JobOptions) spec(ctx context.Context, c *Client, work messages.Work) (j
 	return spec, nil
 }
 
+func (o *JobOptions) check() error {
+	if o.Memory > math.MaxInt64 {
+		return errors.New("the memory per task is too large")
+	}
+	return nil
+}
+
+func (o *JobOptions) preempts() bool { return o.Preemptible || o.Grace != 0 }
+
 func (o *JobOptions) scheduling() messages.Scheduling {
 	s := messages.Scheduling{
 		Pool: o.Pool, Priority: clamp32(o.Priority), CPUs: clamp32(o.CPUs), Memory: o.Memory, GPUs: o.GPUs,
 		MaxAttempts: clamp32(o.Attempts), RetryDelay: o.RetryDelay, MaxRunning: clamp32(o.MaxRunning), LaunchGap: o.Delay,
 		LocalityWait: o.LocalityWait, RequireHosts: o.RequireHosts, Speculate: o.Speculate, Gang: o.Gang,
-		Estimate: o.Estimate, NoPipelining: o.NoPipelining,
+		Estimate: o.Estimate, NoPipelining: o.NoPipelining, Preemptible: o.Preemptible,
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Resources)) {
 		s.Resources = append(s.Resources, messages.Resource{Name: name, Amount: o.Resources[name]})

@@ -28,6 +28,11 @@ type submission struct {
 	hurry     context.CancelFunc
 	// misfit and broken are the driver's latest words on the job.
 	misfit, broken string
+	// synced counts the tasks that are on its disk.
+	synced uint64
+	// base, the tasks that an append comes after, is set by the time that opened is closed.
+	base      uint64
+	onDoneKey atomic.Pointer[string]
 
 	opened chan struct{} // closed once the job exists
 	done   chan struct{} // closed once err is set
@@ -45,6 +50,8 @@ type submitOptions struct {
 	attached bool
 	// keyed is set if the caller knows the job's key, and so can supply the rest of its input later.
 	keyed bool
+	// appending, if not nil, adds the tasks to a job that exists.
+	appending *messages.ChangeRequest
 }
 
 // submit returns once the job exists; its input goes on flowing until caller ends.
@@ -54,6 +61,7 @@ func (c *Client) submit(caller context.Context, spec jobSpec, o submitOptions, p
 	s := &submission{client: c, spec: spec, input: newInputBuffer(), submitOptions: o, opened: make(chan struct{}), done: make(chan struct{}), failed: failed}
 	s.unhurried, s.hurry = context.WithCancel(context.Background())
 	job.submission = s
+	s.durable.Store(o.appending != nil)
 	ctx, cancel := c.bound(caller)
 	go func() {
 		defer close(s.done)
@@ -103,6 +111,9 @@ func (s *submission) converse(ctx context.Context, reached func()) error {
 	first, _ := s.input.take(0, true)
 	first = cmp.Or(first, new(messages.SubmitRequest))
 	first.Spec, first.Resume, first.Attached = s.spec.JobSpec, s.durable.Load(), s.attached
+	if s.appending != nil {
+		first.Spec, first.Append = nil, s.appending
+	}
 	if before := s.spec.after; before != nil {
 		first.AfterSubmitted = before.ref.Submitted
 	}
@@ -133,18 +144,32 @@ func (s *submission) note(reply *messages.SubmitReply) {
 	if reply.Durable {
 		s.durable.Store(true)
 	}
+	s.synced = max(s.synced, reply.Synced)
 	s.input.forget(reply.Synced)
+	if reply.OnDoneKey != "" {
+		s.onDoneKey.Store(&reply.OnDoneKey)
+	}
 	if s.id.Swap(reply.Job) == 0 {
+		if s.base = reply.Base; reply.Warning != "" {
+			s.client.log.Warn().Msg(reply.Warning)
+		}
 		close(s.opened)
+	}
+}
+
+func (s *submission) awaitOpening(ctx context.Context) error {
+	select {
+	case <-s.opened:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
 }
 
 // upload stores a blob with the job, once that exists.
 func (s *submission) upload(ctx context.Context, data *messages.Data, content io.ReaderAt) error {
-	select {
-	case <-s.opened:
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	if err := s.awaitOpening(ctx); err != nil {
+		return err
 	}
 	waiting := delayNotice{warn: func(reason error) { s.client.log.Warn().Msgf("job %d waits: %v", s.id.Load(), reason) }}
 	header := messages.BlobChunk{Job: messages.JobRef{Key: s.spec.Key}, Name: data.Blob, Length: data.BlobSize}

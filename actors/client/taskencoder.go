@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,8 +25,10 @@ type taskEncoder struct {
 	workdir   []*template.Text
 	// written maps the digest of each output path to the task that writes it.
 	written map[[16]byte]uint64
-	count   uint64
-	input   messages.TaskInput
+	// needsHosts refuses a task that names no host.
+	needsHosts bool
+	count      uint64
+	input      messages.TaskInput
 }
 
 // newTaskEncoder checks all of a command's templates, and names its base files in work.
@@ -59,8 +62,24 @@ func newTaskEncoder(c *Command, work *messages.Command) (*taskEncoder, error) {
 	return e, nil
 }
 
-// encode uploads what a task needs and returns its input, which is valid until the next call.
-func (e *taskEncoder) encode(ctx context.Context, s *submission, t *Task) (*messages.TaskInput, error) {
+func (e *taskEncoder) encodeAll(ctx context.Context, s *submission, tasks iter.Seq2[Task, error], add func(*messages.TaskInput) error) error {
+	for task, err := range tasks {
+		if err != nil {
+			return err
+		}
+		input, err := e.encode(ctx, s, &task)
+		if err != nil {
+			return err
+		}
+		if err := add(input); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// check begins the next task's input, and returns the values for its templates.
+func (e *taskEncoder) check(t *Task) (template.Values, error) {
 	e.input = messages.TaskInput{Args: t.Args, Prefer: slices.Clip(t.Prefer)}
 	if e.count++; t.Number != e.count {
 		e.input.Number = t.Number
@@ -73,7 +92,16 @@ func (e *taskEncoder) encode(ctx context.Context, s *submission, t *Task) (*mess
 			}
 		}
 	}
-	if err := e.claimOutputs(values); err != nil {
+	if e.needsHosts && len(e.prefer)+len(e.input.Prefer) == 0 {
+		return values, fmt.Errorf("task %d names no host, but the job requires hosts and has kept no template for them; submit a new job", values.Number)
+	}
+	return values, e.claimOutputs(values)
+}
+
+// encode uploads what a task needs and returns its input, which is valid until the next call.
+func (e *taskEncoder) encode(ctx context.Context, s *submission, t *Task) (*messages.TaskInput, error) {
+	values, err := e.check(t)
+	if err != nil {
 		return nil, err
 	}
 	for _, path := range template.Paths(e.transfers, values) {
@@ -89,7 +117,6 @@ func (e *taskEncoder) encode(ctx context.Context, s *submission, t *Task) (*mess
 		}
 		e.input.Files = append(e.input.Files, files...)
 	}
-	var err error
 	e.input.Data, err = sendData(ctx, s, t.Stdin)
 	return &e.input, err
 }

@@ -2,71 +2,120 @@ package cli
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/actors/client"
 	"github.com/muster/muster/cmd/muster/internal/output"
 	"github.com/muster/muster/cmd/muster/internal/shell"
-	"github.com/muster/muster/scheduler"
 )
 
 func forceFlag(cmd *cobra.Command, force *bool) {
 	cmd.Flags().BoolVar(force, "force", false, "also if the job is another user's")
 }
 
-func newCancelCommand(env *shell.Env) *cobra.Command {
-	cmd := &cobra.Command{Use: "cancel JOB...", Short: "End jobs and stop their running tasks", Args: argument(aJob, 1, -1)}
-	var o client.CancelOptions
-	forceFlag(cmd, &o.Force)
-	cmd.Flags().BoolVar(&o.Kill, "kill", false, "send KILL at once, not TERM first")
+func newPauseCommand(env *shell.Env) *cobra.Command {
+	cmd := &cobra.Command{Use: "pause JOB...", Short: "Start no more tasks of jobs; running tasks finish", Args: argument(aJob, 1, -1)}
+	var force bool
+	forceFlag(cmd, &force)
 	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
-		status, err := job.Cancel(ctx, o)
-		if err == nil && status.State != client.Cancelled {
-			env.Say("job %d had already ended (%s)", status.ID, status.State)
+		status, err := job.Pause(ctx, force)
+		if err == nil {
+			env.Say("job %d is paused, with %s still running and %d waiting", status.ID, output.Count(status.Running, "task"), status.Waiting)
 		}
 		return err
 	})
 }
 
-func newRetryCommand(env *shell.Env) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "retry JOB...",
-		Short:   "Run the failed and cancelled tasks of a job again",
-		Long:    "Run the failed and cancelled tasks of an ended job again. The limits that are\ngiven replace the job's. If the job then succeeds, those that wait for it start.",
-		Example: "  muster retry frames --mem 16G --timeout 2h",
-		Args:    argument(aJob, 1, -1),
-	}
-	var o client.RetryOptions
-	forceFlag(cmd, &o.Force)
-	flags, limits := cmd.Flags(), &o.Limits
-	flags.IntVar(&limits.CPUs, "cpus", 0, "`N` cores for each task")
-	flags.Var((*shell.Size)(&limits.Memory), "mem", "memory for each task")
-	flags.Float64Var(&limits.GPUs, "gpus", 0, "`N` GPUs, or a fraction of one, for each task")
-	flags.Var((*shell.Amounts)(&limits.Resources), "resource", "an amount of a named resource for each task")
-	flags.Var((*shell.Duration)(&limits.Timeout), "timeout", "stop an attempt after this long")
-	flags.IntVar(&limits.Attempts, "retries", 0, "give each task `N` attempts")
-	flags.Var((*shell.Duration)(&limits.RetryDelay), "retry-delay", "wait this long between a task's attempts")
-	flags.IntVarP(&limits.MaxRunning, "jobs", "j", 0, "run at most `N` tasks at once")
-	flags.Var((*shell.Duration)(&limits.Estimate), "estimate", "keep tasks off executors that end sooner than this")
-	flags.StringVar(&limits.Pool, "pool", "", "run in the pool `NAME`")
-	flags.IntVar(&limits.Priority, "priority", 0, "a higher `N` runs first within the pool")
+func newResumeCommand(env *shell.Env) *cobra.Command {
+	cmd := &cobra.Command{Use: "resume JOB...", Short: "Let paused jobs go on", Args: argument(aJob, 1, -1)}
+	var force bool
+	forceFlag(cmd, &force)
 	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
-		before, err := job.Status(ctx)
+		_, err := job.Resume(ctx, force)
 		if err == nil {
-			_, err = job.Retry(ctx, o)
+			env.Say("job %d goes on", job.ID())
 		}
-		if err != nil {
-			return err
-		}
-		env.Say("job %d runs %s again", before.ID, output.Count(before.Tasks-before.Succeeded, "task"))
-		reasons, _ := job.Why(ctx) // the retry stands without this advice
-		for _, reason := range reasons {
-			if reason.Rule == string(scheduler.RuleTooLarge) {
-				env.Say("job %d waits: %s", before.ID, shell.Printable(reason.Text))
-			}
+		return err
+	})
+}
+
+func newCancelCommand(env *shell.Env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cancel JOB...",
+		Short: "End jobs, or only some of their tasks, and stop what runs",
+		Example: `  muster cancel frames
+  muster cancel frames --tasks 5,20-90
+  muster cancel frames --waiting`,
+		Args: argument(aJob, 1, -1),
+	}
+	var o client.CancelTasksOptions
+	forceFlag(cmd, &o.Force)
+	cmd.Flags().BoolVar(&o.Kill, "kill", false, "send KILL at once, not TERM first")
+	cmd.Flags().Var((*taskList)(&o.Tasks), "tasks", "cancel only these tasks, as in 5,20-90")
+	cmd.Flags().BoolVar(&o.Waiting, "waiting", false, "cancel only the tasks that have not started")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if o.Waiting && o.Tasks != nil {
+			return errors.New("--tasks and --waiting each choose the tasks to cancel; give only one")
 		}
 		return nil
+	}
+	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
+		if !o.Waiting && o.Tasks == nil {
+			return cancelJob(ctx, env, job, client.CancelOptions{Force: o.Force, Kill: o.Kill})
+		}
+		tasks, err := job.CancelTasks(ctx, o)
+		if err == nil {
+			env.Say("job %d: cancelled %s", job.ID(), output.Count(tasks, "task"))
+		}
+		return err
+	})
+}
+
+func cancelJob(ctx context.Context, env *shell.Env, job *client.Job, o client.CancelOptions) error {
+	before, err := job.Status(ctx)
+	if err != nil {
+		return err
+	}
+	status, err := job.Cancel(ctx, o)
+	switch {
+	case err != nil:
+	case status.State != client.Cancelled || before.Ended != nil:
+		env.Say("job %d had already ended (%s)", status.ID, status.State)
+	default:
+		env.Say("job %d is cancelled; %s did not finish", status.ID, output.Count(status.Cancelled, "task"))
+	}
+	return err
+}
+
+func newRequeueCommand(env *shell.Env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "requeue JOB... (--tasks LIST | --running N)",
+		Short: "Stop running tasks so that they run again, at no cost",
+		Long:  "Stop running tasks so that they run again. They get TERM and the job's --grace,\npublish nothing, and lose no attempt. Pause the job first to keep the room free.",
+		Example: `  muster requeue frames --tasks 17
+  muster pause frames && muster requeue frames --running 8`,
+		Args: argument(aJob, 1, -1),
+	}
+	var o client.RequeueOptions
+	forceFlag(cmd, &o.Force)
+	cmd.Flags().Var((*taskList)(&o.Tasks), "tasks", "those of these tasks that run, as in 5,20-90")
+	cmd.Flags().IntVar(&o.Running, "running", 0, "the `N` tasks that started last")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if (o.Running > 0) == (o.Tasks != nil) {
+			return errors.New("say which tasks to requeue, with either --tasks LIST or --running N, where N is 1 or more")
+		}
+		return nil
+	}
+	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
+		tasks, err := job.Requeue(ctx, o)
+		if err == nil && tasks == 0 {
+			env.Say("job %d: no such task is running, so none was requeued", job.ID())
+		} else if err == nil {
+			env.Say("job %d: requeued %s", job.ID(), output.Count(tasks, "task"))
+		}
+		return err
 	})
 }
 
@@ -74,5 +123,11 @@ func newRemoveCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{Use: "rm JOB...", Short: "Delete ended jobs with their results and output", Args: argument(aJob, 1, -1)}
 	var force bool
 	forceFlag(cmd, &force)
-	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error { return job.Remove(ctx, force) })
+	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
+		err := job.Remove(ctx, force)
+		if err == nil {
+			env.Say("job %d is removed", job.ID())
+		}
+		return err
+	})
 }

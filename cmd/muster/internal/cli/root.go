@@ -59,9 +59,11 @@ func newRootCommand(env *shell.Env) *cobra.Command {
 	env.AddLogFlags(root.PersistentFlags())
 	cobra.EnableCommandSorting = false
 	addGroup(root, "Run work:", run.NewRunCommand(env), run.NewSubmitCommand(env))
-	addGroup(root, "Follow and change jobs:",
+	addGroup(root, "Follow jobs:",
 		newStatusCommand(env), newWhyCommand(env), newLogsCommand(env), newWaitCommand(env), newFetchCommand(env),
-		newCancelCommand(env), newRetryCommand(env), newRemoveCommand(env), newExportCommand(env))
+		newExportCommand(env))
+	addGroup(root, "Change jobs:",
+		newPauseCommand(env), newResumeCommand(env), newUpdateCommand(env), newRequeueCommand(env), newCancelCommand(env), newRetryCommand(env), newRemoveCommand(env))
 	addGroup(root, "Run a cluster:",
 		newDriverCommand(env), newExecutorCommand(env), newLaunchCommand(env), newExecutorsCommand(env), newPoolsCommand(env), newDrainCommand(env))
 	addGroup(root, "Study the scheduler:", newSimulateCommand(), newReplayCommand())

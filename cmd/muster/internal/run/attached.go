@@ -48,6 +48,7 @@ func (p *plan) run(ctx context.Context) error {
 	if a.running, err = p.start(ctx, c, a.past.remaining(p.tasks.all(), a.log), signals); err != nil {
 		return err
 	}
+	defer a.awaitOnDone(ctx, signals)
 	hideProgress := a.showProgress(ctx)
 	defer hideProgress()
 	// Results are printed on their own goroutine so that a stuck reader cannot block Ctrl-C.

@@ -17,7 +17,7 @@ import (
 
 // NewRunCommand returns `muster run`.
 func NewRunCommand(env *shell.Env) *cobra.Command {
-	return newCommand(env, (*plan).run, &cobra.Command{
+	cmd := newCommand(env, (*plan).run, &cobra.Command{
 		Use:   "run [options] [COMMAND] [::: VALUES | :::: FILES]...",
 		Short: "Run a command for each input, here or on a cluster",
 		Long: `Run a command for each line of standard input, or for each combination of the
@@ -38,6 +38,10 @@ muster's own error.`,
   muster run --joblog log --resume-failed --retries 3 curl -fsSO :::: urls.txt
   muster run --pipe --block 10M -k gzip < big > big.gz`,
 	})
+	for _, name := range appendFlags {
+		cmd.Flags().Lookup(name).Hidden = true
+	}
+	return cmd
 }
 
 // NewSubmitCommand returns `muster submit`.
@@ -50,6 +54,7 @@ driver's disk and needs this terminal no longer. The command and its input are
 as for "muster run". Follow the job with status, logs and wait.`,
 		Example: `  muster submit --name frames ./render {} :::: frames.txt
   muster submit --after frames ./encode {} ::: 720 1080
+  muster submit --append frames :::: more-frames.txt
   muster wait "$(muster submit --gpus 1 ./train --seed {} ::: 1 2 3)"`,
 	})
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
@@ -74,6 +79,9 @@ func newCommand(env *shell.Env, start func(*plan, context.Context) error, cmd *c
 	})
 	addCompletions(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if o.wantsAppend() {
+			return appendInput(cmd, env, o, args)
+		}
 		stdin := &watchedReader{File: os.Stdin}
 		p, err := newPlan(env, o, args, stdin)
 		if err != nil {

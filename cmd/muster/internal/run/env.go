@@ -39,6 +39,15 @@ func resolveEnv(requests []string) (entries, unset []string, err error) {
 	return lastOfEach(entries), unset, nil
 }
 
+// Variables is resolveEnv for a command that changes a job, where a name that is not set is a mistake.
+func Variables(requests []string) ([]string, error) {
+	entries, unset, err := resolveEnv(requests)
+	if len(unset) > 0 {
+		return nil, fmt.Errorf("--env %s: no such variable or function is exported here; give NAME=VALUE, or --unset env:%[1]s", unset[0])
+	}
+	return entries, err
+}
+
 func lookUp(name string) (entries []string) {
 	if name == "all" || name == "_" {
 		return slices.DeleteFunc(os.Environ(), func(entry string) bool { return ownToHost(nameOf(entry)) })

@@ -52,6 +52,8 @@ func (o *options) flags() map[section][]flag {
 			{"skip-first-line", on(&in.skipFirst), "ignore the first line"},
 			{"trim", text(&in.trim, "n|l|r|lr"), "trim white space (in columns, lr by default)"},
 			{"eof E", text(&in.endMark, "TEXT"), "stop reading at this value"},
+			{"append", text(&o.appendTo, "JOB"), "add the input to that job, which has the command"},
+			{"force", on(&o.force), "append also if the job is another user's"},
 		},
 		templateSection: {
 			{"replace I", text(&command.Replace, "TEXT"), "write this in place of {}"},
@@ -91,6 +93,7 @@ func (o *options) flags() map[section][]flag {
 			{"delay", duration(&job.Delay), "wait between starts"},
 			{"halt halt-on-error", into(&job.Halt, "WHEN", parseHalt), "stop early, as in now,fail=1 or soon,fail=20%"},
 			{"ok-exit", into(&command.OKExits, "CODES", parseExitCodes), "exit codes that mean success, as in 0,1"},
+			{"on-done", text(&command.OnDone, "COMMAND"), "run this when the job ends, however it ends"},
 			{"http", text(&o.machine.http.Listen, "HOST:PORT"), "serve a live web page while a local run lasts"},
 			{"joblog jl", text(&o.joblog, "FILE"), "log each ended task (+FILE appends)"},
 			{"resume", on(&o.resume), "skip the tasks that the job log has"},
@@ -111,6 +114,8 @@ func (o *options) flags() map[section][]flag {
 			{"estimate", duration(&job.Estimate), "keep off executors that end sooner than this"},
 			{"pool", text(&job.Pool, "NAME"), "the pool whose share the job uses"},
 			{"priority", into(&job.Priority, "N", parseInteger), "higher runs first within the pool"},
+			{"preemptible", on(&job.Preemptible), "stop and rerun tasks when others have a better claim"},
+			{"grace", grace(&job.Grace), "the time from TERM to KILL then (default 2s)"},
 			{"name", text(&job.Name, "NAME"), "a name to find the job by"},
 			{"after", text(&job.After, "JOB"), "start once that job has succeeded"},
 		},
@@ -170,6 +175,18 @@ func localityWait(target *time.Duration) flagValue {
 		if *target == 0 {
 			*target = client.NoWait
 		}
+		return err
+	}}
+}
+
+// NoGrace stands for --grace 0, since a job takes 0 for the default.
+const NoGrace = time.Nanosecond
+
+func grace(target *time.Duration) flagValue {
+	value := duration(target)
+	return flagValue{value.kind, func(text string) error {
+		err := value.set(text)
+		*target = max(*target, NoGrace)
 		return err
 	}}
 }

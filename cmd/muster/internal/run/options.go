@@ -25,6 +25,9 @@ type options struct {
 	resume, resumeFailed bool
 	dryRun               bool
 
+	appendTo string
+	force    bool
+
 	typed []typedFlag
 }
 

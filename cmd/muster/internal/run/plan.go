@@ -44,26 +44,35 @@ func newPlan(env *shell.Env, o *options, args []string, stdin io.Reader) (*plan,
 	for _, name := range unset {
 		p.say("--env %s: no such variable or function is exported here", name)
 	}
-	if len(sources) == 0 && term.IsTerminal(int(os.Stdin.Fd())) {
+	if err := p.openInput(stdin); err != nil {
+		return nil, err
+	}
+	return p, p.parseCommand()
+}
+
+func (p *plan) openInput(stdin io.Reader) (err error) {
+	if len(p.sources) == 0 && term.IsTerminal(int(os.Stdin.Fd())) {
 		p.typing = true
 		p.say("reading values from the terminal until Ctrl-D; see --help")
 	}
-	if o.command.Pipe {
-		p.tasks, err = o.openBlocks(sources, stdin)
+	if p.command.Pipe {
+		p.tasks, err = p.openBlocks(p.sources, stdin)
 	} else {
-		p.tasks, err = o.openValues(sources, stdin, func(note string) { p.say("%s", note) })
+		p.tasks, err = p.openValues(p.sources, stdin, func(note string) { p.say("%s", note) })
 	}
-	if err != nil {
-		return nil, err
-	}
-	if p.template, err = o.command.Parse(); err == nil {
+	return err
+}
+
+// parseCommand needs the names of the input's columns. If it fails, it closes the input.
+func (p *plan) parseCommand() (err error) {
+	if p.template, err = p.command.Parse(); err == nil {
 		err = p.relocateFiles()
 	}
 	if err != nil {
 		p.tasks.close()
-		return nil, p.tasks.blameHeaders(err)
+		return p.tasks.blameHeaders(err)
 	}
-	return p, nil
+	return nil
 }
 
 func (p *plan) say(format string, args ...any) {

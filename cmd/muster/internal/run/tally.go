@@ -53,7 +53,7 @@ func (t *tally) verdict(status client.JobStatus, halt *client.Halt) error {
 	switch {
 	case status.Halted && halt.OnFailure && halt.Percent > 0 && status.Failed > 0:
 		return shell.Exit((status.Failed*100 + status.Tasks - 1) / status.Tasks)
-	case !status.Halted && !status.Broken && status.State != client.Cancelled && t.failures.Count() > 0:
+	case !status.Halted && !status.Broken && status.Cancelled == 0 && status.State != client.Cancelled && t.failures.Count() > 0:
 		return failureExit(&t.failures)
 	default:
 		return shell.Verdict(status)

@@ -30,7 +30,7 @@ func Verdict(job client.JobStatus) error {
 		return Exit(job.HaltExitCode)
 	case job.State == client.Succeeded:
 		return nil
-	case job.State == client.Cancelled:
+	case job.State == client.Cancelled || !job.Halted:
 		return Exit(min(max(job.Failed+job.Cancelled, 1), MaxFailures))
 	}
 	return Exit(min(max(job.Failed, 1), MaxFailures))

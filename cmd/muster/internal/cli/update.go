@@ -1,0 +1,170 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/muster/muster/actors/client"
+	"github.com/muster/muster/cmd/muster/internal/output"
+	"github.com/muster/muster/cmd/muster/internal/run"
+	"github.com/muster/muster/cmd/muster/internal/shell"
+	"github.com/muster/muster/scheduler"
+)
+
+// optionFlags are the options of a job that update and retry can change.
+type optionFlags struct {
+	client.UpdateOptions
+	set       *pflag.FlagSet
+	variables []string
+}
+
+func addOptionFlags(cmd *cobra.Command) *optionFlags {
+	o := &optionFlags{set: pflag.NewFlagSet("options", pflag.ContinueOnError)}
+	flags, limits := o.set, &o.Limits
+	flags.IntVar(&limits.CPUs, "cpus", 0, "`N` cores for each task")
+	flags.Var((*shell.Size)(&limits.Memory), "mem", "memory for each task")
+	flags.Float64Var(&limits.GPUs, "gpus", 0, "`N` GPUs, or a fraction of one, for each task")
+	flags.Func("resource", "`NAME=N` of a named resource for each task, or NAME=0 for none", o.setResources)
+	flags.Var((*shell.Duration)(&limits.Timeout), "timeout", "stop an attempt after this long")
+	flags.IntVar(&limits.Attempts, "retries", 0, "give each task `N` attempts")
+	flags.Var((*shell.Duration)(&limits.RetryDelay), "retry-delay", "wait this long between a task's attempts")
+	flags.IntVarP(&limits.MaxRunning, "jobs", "j", 0, "run at most `N` tasks at once")
+	flags.Var((*shell.Duration)(&limits.Delay), "delay", "wait this long between starts")
+	flags.Var((*shell.Duration)(&limits.Estimate), "estimate", "keep tasks off executors that end sooner than this")
+	flags.Var((*shell.Duration)(&limits.LocalityWait), "locality-wait", "how long tasks wait for a preferred host")
+	flags.StringVar(&limits.Pool, "pool", "", "run in the pool `NAME`")
+	flags.IntVar(&limits.Priority, "priority", 0, "a higher `N` runs first within the pool")
+	flags.BoolVar(&limits.Preemptible, "preemptible", false, "give way to jobs that have a better claim")
+	flags.Var((*shell.Duration)(&limits.Grace), "grace", "the time from TERM to KILL for a task that gives way")
+	flags.StringArrayVar(&o.variables, "env", nil, "send the variable or function `NAME`, or NAME=VALUE")
+	flags.StringSliceVar(&o.Unset, "unset", nil, "take back an `OPTION`, such as mem, resource:NAME or env:NAME")
+	cmd.Flags().AddFlagSet(flags)
+	forceFlag(cmd, &o.Force)
+	return o
+}
+
+func (o *optionFlags) setResources(text string) error {
+	for pair := range strings.SplitSeq(text, ",") {
+		if name, amount, _ := strings.Cut(pair, "="); strings.TrimSpace(amount) == "0" {
+			o.Unset = append(o.Unset, "resource:"+strings.TrimSpace(name))
+		} else if err := (*shell.Amounts)(&o.Limits.Resources).Set(pair); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// settle completes the options. It returns the names of those that were given, and of those among
+// them that were given as 0, which the client would not tell from absent.
+func (o *optionFlags) settle() (given, zeroed []string, err error) {
+	o.set.VisitAll(func(f *pflag.Flag) {
+		if !f.Changed {
+			return
+		}
+		if given = append(given, f.Name); f.Value.String() == f.DefValue && f.Name != "resource" {
+			zeroed = append(zeroed, f.Name)
+		}
+	})
+	for i, name := range o.Unset {
+		o.Unset[i] = strings.TrimPrefix(strings.TrimSpace(name), "--")
+	}
+	o.Env, err = run.Variables(o.variables)
+	return given, zeroed, err
+}
+
+// takeZero gives 0 the meaning that it has when a job is submitted.
+func (o *optionFlags) takeZero(name string) {
+	switch name {
+	case "retries":
+		o.Limits.Attempts = math.MaxInt32
+	case "locality-wait":
+		o.Limits.LocalityWait = client.NoWait
+	case "grace":
+		o.Limits.Grace = run.NoGrace
+	default:
+		o.Unset = append(o.Unset, name)
+	}
+}
+
+func newUpdateCommand(env *shell.Env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "update JOB...",
+		Short: "Change the options of jobs while they run",
+		Long:  "Change the options of jobs that have not ended. Tasks that start from now on get\nthe new ones, and running tasks keep the old.",
+		Example: `  muster update frames -j 20 --mem 16G
+  muster update frames --preemptible --grace 30s
+  muster update frames --unset jobs,resource:licence`,
+		Args: argument(aJob, 1, -1),
+	}
+	o := addOptionFlags(cmd)
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		given, zeroed, err := o.settle()
+		if len(given) == 0 {
+			return errors.New("`muster update` needs an option to change; see `muster update --help`")
+		}
+		for _, name := range zeroed {
+			o.takeZero(name)
+		}
+		return err
+	}
+	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
+		status, err := job.Update(ctx, o.UpdateOptions)
+		if err == nil {
+			env.Say("job %d is updated, with %s to start under the new options", status.ID, output.Count(status.Waiting, "task"))
+			warnIfStuck(ctx, env, job)
+		}
+		return err
+	})
+}
+
+func newRetryCommand(env *shell.Env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "retry JOB...",
+		Short: "Run the failed and cancelled tasks of a job again",
+		Long: `Run the failed and cancelled tasks of a job again, also while its others still
+run. The options that are given replace the job's. If the job then succeeds,
+those that wait for it start.`,
+		Example: `  muster retry frames --mem 16G --timeout 2h
+  muster retry frames --tasks 5,20-90`,
+		Args: argument(aJob, 1, -1),
+	}
+	o := addOptionFlags(cmd)
+	var tasks taskList
+	cmd.Flags().Var(&tasks, "tasks", "run these tasks again, even if they succeeded, as in 5,20-90")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		_, zeroed, err := o.settle()
+		for _, name := range zeroed {
+			// Scripts have long passed 0 for these to keep the job's value.
+			if slices.Contains([]string{"cpus", "mem", "gpus", "timeout", "retries", "retry-delay", "jobs", "estimate", "pool", "priority"}, name) {
+				env.Say("muster: an empty --%s keeps the job's value; `--unset %[1]s` takes it back", name)
+			} else {
+				o.takeZero(name)
+			}
+		}
+		return err
+	}
+	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
+		again, err := job.RetryTasks(ctx, tasks, client.RetryOptions(o.UpdateOptions))
+		if err == nil {
+			env.Say("job %d runs %s again", job.ID(), output.Count(again, "task"))
+			warnIfStuck(ctx, env, job)
+		}
+		return err
+	})
+}
+
+// warnIfStuck says at once what would keep a changed job from running by itself.
+func warnIfStuck(ctx context.Context, env *shell.Env, job *client.Job) {
+	reasons, _ := job.Why(ctx) // the change stands without this advice
+	for _, reason := range reasons {
+		if reason.Rule == string(scheduler.RuleTooLarge) || reason.Rule == paused {
+			env.Say("job %d waits: %s", job.ID(), shell.Printable(reason.Text))
+		}
+	}
+}
