@@ -20,6 +20,10 @@ type (
 	FailureGroup = messages.FailureGroup
 	// TaskNeeds is what a job asks of an executor for each of its tasks.
 	TaskNeeds = messages.TaskNeeds
+	// JobLimits is how a job's tasks are run, beside what they need.
+	JobLimits = messages.JobLimits
+	// RetryingTasks counts the tasks that have failed and have attempts left.
+	RetryingTasks = messages.RetryingTasks
 	// TaskInfo is where a task stands.
 	TaskInfo = messages.TaskInfo
 	// WaitReason is one thing that holds tasks back.
@@ -42,7 +46,18 @@ const (
 // Job finds a job by its id or its name. A name that several jobs share is refused. The handle stays with
 // that job: if a driver with other state gives its id to another, calls fail with ErrNotFound.
 func (c *Client) Job(ctx context.Context, idOrName string) (*Job, error) {
-	status, err := ask(ctx, c, api.Job, &messages.JobRef{Text: idOrName, AcceptRemoved: true})
+	return c.findJob(ctx, idOrName, "")
+}
+
+// NewestJob is Job, except that a name which jobs share means the caller's newest job of that name. If
+// the caller has none, it means the newest as long as they are all one user's, and is refused otherwise.
+// A driver of the first release refuses every shared name.
+func (c *Client) NewestJob(ctx context.Context, idOrName string) (*Job, error) {
+	return c.findJob(ctx, idOrName, userName())
+}
+
+func (c *Client) findJob(ctx context.Context, idOrName, newestOf string) (*Job, error) {
+	status, err := ask(ctx, c, api.Job, &messages.JobRef{Text: idOrName, NewestOf: newestOf, AcceptRemoved: true})
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +69,23 @@ func (c *Client) Job(ctx context.Context, idOrName string) (*Job, error) {
 
 // Jobs lists at most limit jobs, newest first. If before is not 0, only lower ids are listed.
 func (c *Client) Jobs(ctx context.Context, before uint64, limit int) ([]JobStatus, error) {
-	reply, err := ask(ctx, c, api.Jobs, &messages.JobsRequest{Before: before, Limit: clamp32(limit)})
+	return c.JobsMatching(ctx, JobFilter{}, before, limit)
+}
+
+// JobFilter selects jobs. A member that is empty selects all.
+type JobFilter struct {
+	// User is who submitted the job, and Name is its whole name.
+	User, Name string
+}
+
+// JobsMatching is Jobs for those that pass a filter.
+func (c *Client) JobsMatching(ctx context.Context, filter JobFilter, before uint64, limit int) ([]JobStatus, error) {
+	if filter != (JobFilter{}) {
+		if err := c.require(api.FeatureJobFilter, "listing jobs by --user or --name"); err != nil {
+			return nil, err
+		}
+	}
+	reply, err := ask(ctx, c, api.Jobs, &messages.JobsRequest{Before: before, Limit: clamp32(limit), User: filter.User, Name: filter.Name})
 	if err != nil {
 		return nil, err
 	}

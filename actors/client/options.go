@@ -25,7 +25,7 @@ type JobOptions struct {
 	// Key makes a submission repeatable: one with a key that the driver knows joins that job.
 	Key string
 	// After is the id or name of a job that must succeed first. If that fails, a job on a cluster
-	// waits for it to be retried, and a local one ends with ErrIncomplete.
+	// waits for it to be retried, and a local one ends with ErrIncomplete. A name is read as by NewestJob.
 	After string
 
 	// Pool is the fair-sharing pool. Within it, a higher Priority runs first.
@@ -104,7 +104,7 @@ func (o *JobOptions) spec(ctx context.Context, c *Client, work messages.Work) (j
 		spec.Halt = &messages.Halt{Now: h.Now, OnFailure: h.OnFailure, OnSuccess: h.OnSuccess, Count: h.Count, Percent: h.Percent}
 	}
 	if o.After != "" {
-		before, err := c.Job(ctx, o.After)
+		before, err := c.NewestJob(ctx, o.After)
 		if err != nil {
 			return jobSpec{}, fmt.Errorf("the job to run after: %w", err)
 		}

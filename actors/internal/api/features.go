@@ -8,6 +8,7 @@ package api
 var DriverFeatures = []string{
 	FeatureChange,
 	FeatureSpec,
+	FeatureJobFilter,
 }
 
 // FeatureChange is the call Change and SubmitRequest.Append, with the members of a JobSpec that came
@@ -16,6 +17,9 @@ const FeatureChange = "change"
 
 // FeatureSpec is the call Spec.
 const FeatureSpec = "spec"
+
+// FeatureJobFilter is JobsRequest.User and JobsRequest.Name.
+const FeatureJobFilter = "job-filter"
 
 // ExecutorFeatures are those of this build's executor. Each is worded to follow "a task wants".
 var ExecutorFeatures = []string{FeatureGrace}

@@ -156,6 +156,7 @@ func (c *Control) gangFits(j *job) bool {
 // emptyWindow gives back all that a job holds, once it has left the scheduler.
 func (c *Control) emptyWindow(j *job) {
 	j.window.clear()
+	j.retrying = nil
 	c.budget.gangs -= j.share.gangBytes
 	j.source, j.history, j.before, j.share.gangBytes = source{}, nil, nil, 0
 }

@@ -61,6 +61,8 @@ type job struct {
 	share    windowShare
 	// history lists the ended attempts of the tasks that must run again.
 	history map[position][]messages.AttemptID
+	// retrying has those of these tasks of which an attempt has failed.
+	retrying map[position]failedAttempts
 	// before has the number of the last attempt of each task that a user has retried.
 	before map[position]int32
 	// attempts counts those that live, and started those of them that are not queued.

@@ -20,6 +20,8 @@ type Activity struct {
 	Running uint64
 	// Blocked says that the job which it runs after has not succeeded yet.
 	Blocked bool
+	// Retrying is nil unless tasks that have failed are being tried again.
+	Retrying *messages.RetryingTasks
 }
 
 // Activities answers for each of some runs.
@@ -29,6 +31,7 @@ func (c *Control) Activities(runs []uint64) []Activity {
 		if j := c.byRun[run]; j != nil {
 			status, _ := c.scheduler.Status(j.set)
 			activities[i] = Activity{Running: uint64(status.Running), Blocked: j.phase == blocked}
+			activities[i].Retrying = j.retryingTasks()
 		}
 	}
 	return activities

@@ -118,6 +118,7 @@ func (c *Control) restoreAttempts(j *job, p position, earlier []messages.TaskRes
 	failures := 0
 	for i := range earlier {
 		j.noteAttempt(p, earlier[i].ID)
+		j.noteFailure(p, &earlier[i])
 		if earlier[i].Outcome.Cause.Counts() {
 			failures++
 		}

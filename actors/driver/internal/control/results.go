@@ -54,6 +54,7 @@ func (c *Control) recordAttempt(a *attempt, outcome *messages.Outcome, started t
 	}
 	if j.window.has(a.position) { // otherwise another attempt has given the task its result
 		j.noteAttempt(a.position, a.ref.ID)
+		j.noteFailure(a.position, &result)
 	}
 	result.Superseded = true
 	dropOutput(&result.Outcome)

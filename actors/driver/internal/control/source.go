@@ -165,6 +165,7 @@ func (c *Control) putBack(j *job, p position) {
 // release lets go of a task that has left the scheduler.
 func (j *job) release(p position) {
 	delete(j.history, p)
+	delete(j.retrying, p)
 	delete(j.before, p)
 	if j.source.lanes != nil {
 		j.source.lanes.release(p)

@@ -62,6 +62,11 @@ func (s *Service) lookUp(ref *messages.JobRef) (*store.Job, error) {
 		}
 		return job, nil
 	}
+	if ref.NewestOf != "" && ref.Text != "" {
+		if job = s.newestNamed(ref.Text, ref.NewestOf); job != nil {
+			return job, nil
+		}
+	}
 	named := s.Store.JobsNamed(ref.Text)
 	switch {
 	case len(named) == 0 || ref.Text == "":
@@ -74,4 +79,29 @@ func (s *Service) lookUp(ref *messages.JobRef) (*store.Job, error) {
 		ids = append(ids, strconv.FormatUint(job.ID(), 10))
 	}
 	return nil, rpc.Errorf(rpc.ErrRefused, "the name %q is ambiguous: %d jobs have it; use an id, such as %s", ref.Text, len(named), strings.Join(ids, ", "))
+}
+
+// newestNamed is the user's newest job with a name. For a user who has none it is the newest of
+// all, provided that they are all one person's. Otherwise it is nil.
+func (s *Service) newestNamed(name, user string) *store.Job {
+	var newest *store.Job
+	oneOwner := true
+	for job := range s.Store.Search(0, name, "") {
+		switch owner := job.Spec().User; {
+		case readable(job) != nil: // Find has the caller try again
+			return job
+		case job.Unreadable() != nil: // it may be the user's, and then an older job would be the wrong one
+			return nil
+		case owner == user:
+			return job
+		case newest == nil:
+			newest = job
+		case owner != newest.Spec().User:
+			oneOwner = false
+		}
+	}
+	if !oneOwner {
+		return nil
+	}
+	return newest
 }

@@ -33,12 +33,21 @@ func needs(s *messages.Scheduling) messages.TaskNeeds {
 	}
 }
 
+func limits(spec *messages.JobSpec) messages.JobLimits {
+	s := &spec.Scheduling
+	return messages.JobLimits{
+		TimeoutSeconds: spec.Work.Timeout.Seconds(), Attempts: cmp.Or(s.MaxAttempts, 1), RetryDelaySeconds: s.RetryDelay.Seconds(),
+		DelaySeconds: s.LaunchGap.Seconds(), Priority: s.Priority, Speculate: s.Speculate,
+		Preemptible: s.Preemptible, GraceSeconds: spec.Work.Grace.Seconds(),
+	}
+}
+
 func jobStatus(job *store.Job, summary store.Summary, activity control.Activity) messages.JobStatus {
 	spec := job.Spec()
 	s := messages.JobStatus{
 		ID: job.ID(), Name: spec.Name, Tasks: summary.Tasks, Succeeded: summary.Succeeded, Failed: summary.Failed, Sealed: summary.Sealed,
 		User: spec.User, Pool: cmp.Or(spec.Scheduling.Pool, scheduler.DefaultPool), After: spec.After,
-		Submitted: summary.Submitted, Failures: summary.Failures, Needs: needs(&spec.Scheduling),
+		Submitted: summary.Submitted, Failures: summary.Failures, Needs: needs(&spec.Scheduling), Limits: limits(spec),
 	}
 	if c := spec.Work.Command; c != nil {
 		s.Command = strings.Join(c.Words, " ")
@@ -52,6 +61,7 @@ func jobStatus(job *store.Job, summary store.Summary, activity control.Activity)
 		s.Reason, s.Halted, s.HaltExitCode, s.Broken = end.Reason, end.Halted, end.HaltExitCode, end.Broken
 		return s
 	}
+	s.Retrying = activity.Retrying
 	left -= summary.Cancelled
 	s.Running, s.Blocked, s.Cancelled, s.Paused = min(activity.Running, left), activity.Blocked, summary.Cancelled, summary.Paused
 	if s.State, s.Waiting = messages.StateRunning, left-s.Running; s.Waiting+s.Cancelled == s.Tasks || s.Paused && s.Running == 0 {
@@ -129,13 +139,30 @@ func (s *Service) Jobs(ctx context.Context, request *messages.JobsRequest) (*mes
 		jobs = jobs[max(0, len(jobs)-pageSize(request.Limit)):]
 		slices.Reverse(jobs)
 	} else {
-		jobs = s.Store.Jobs(request.Before, pageSize(request.Limit))
+		jobs = s.pageOfJobs(request)
 	}
 	statuses, err := s.statuses(ctx, jobs)
 	for i := range statuses {
 		statuses[i].Failures = nil
 	}
 	return &messages.JobsReply{Jobs: statuses}, err
+}
+
+func (s *Service) pageOfJobs(request *messages.JobsRequest) (jobs []*store.Job) {
+	size := pageSize(request.Limit)
+	if request.User == "" && request.Name == "" {
+		return s.Store.Jobs(request.Before, size)
+	}
+	for job := range s.Store.Search(request.Before, request.Name, request.User) {
+		// The owner of a damaged job is not known. One that can be read later has the caller try again.
+		if damaged := job.Unreadable() != nil && readable(job) == nil; damaged && request.User != "" {
+			continue
+		}
+		if jobs = append(jobs, job); len(jobs) == size {
+			break
+		}
+	}
+	return jobs
 }
 
 // Why says what holds a job's waiting tasks back.

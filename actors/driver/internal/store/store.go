@@ -81,6 +81,8 @@ type entry struct {
 	position int
 	pinned   *Job
 	loaded   weak.Pointer[Job]
+	// userHash is 0 until Search has read the job.
+	userHash uint32
 }
 
 func (e *entry) job() *Job {

@@ -8,10 +8,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -34,9 +34,6 @@ func connected(env *shell.Env, cmd *cobra.Command, run func(context.Context, *cl
 		}
 		defer c.Close()
 		return run(cmd.Context(), c, args)
-	}
-	if strings.Contains(cmd.Use, "JOB") {
-		cmd.ValidArgsFunction = completeJobs(env)
 	}
 	return cmd
 }
@@ -82,26 +79,24 @@ func findJobs(ctx context.Context, args []string, find func(context.Context, str
 	return jobs, removed, errors.Join(mistakes...)
 }
 
-func completeJobs(env *shell.Env) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, _ []string, _ string) (choices []cobra.Completion, _ cobra.ShellCompDirective) {
-		const patience, offered = time.Second, 50
-		ctx, cancel := context.WithTimeout(cmd.Context(), patience)
-		defer cancel()
-		if c, err := env.Connect(ctx); err == nil {
-			defer c.Close()
-			jobs, _ := c.Jobs(ctx, 0, offered) // without a driver there is just nothing to offer
-			for i := range jobs {
-				choices = append(choices, cobra.CompletionWithDesc(strconv.FormatUint(jobs[i].ID, 10), shell.Printable(jobs[i].Name+" "+jobs[i].State)))
-			}
+// readJob is connected for a command that only reads the job that its first argument names. A name that
+// jobs share means the caller's newest.
+func readJob(env *shell.Env, cmd *cobra.Command, run func(context.Context, *client.Job) error) *cobra.Command {
+	return connected(env, cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		job, err := c.NewestJob(ctx, args[0])
+		if err != nil {
+			return err
 		}
-		return choices, cobra.ShellCompDirectiveNoFileComp
-	}
+		return run(ctx, job)
+	})
 }
 
 func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }
 
-func printJSON[T any](value T) error {
-	encoder := json.NewEncoder(os.Stdout)
+func printJSON[T any](value T) error { return writeJSON(os.Stdout, value) }
+
+func writeJSON[T any](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
@@ -109,15 +104,15 @@ func printJSON[T any](value T) error {
 
 // printList prints items as a JSON array, or as a table with one row each.
 func printList[T any](items []T, asJSON bool, header string, row func(*T) []string) error {
-	return printEach(slices.Values(items), asJSON, header, row)
+	return writeList(os.Stdout, slices.Values(items), asJSON, header, row)
 }
 
 // alignedRows is how many rows share their columns' widths, so that a list of millions needs no memory.
 const alignedRows = 10_000
 
-// printEach is printList for items that are still being fetched.
-func printEach[T any](items iter.Seq[T], asJSON bool, header string, row func(*T) []string) error {
-	out := bufio.NewWriter(os.Stdout)
+// writeList is printList for items that are still being fetched.
+func writeList[T any](w io.Writer, items iter.Seq[T], asJSON bool, header string, row func(*T) []string) error {
+	out := bufio.NewWriter(w)
 	if asJSON {
 		return cmp.Or(writeArray(out, items), out.Flush())
 	}

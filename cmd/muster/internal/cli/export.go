@@ -27,7 +27,7 @@ func newExportCommand(env *shell.Env) *cobra.Command {
 	format := cmd.Flags().String("format", "trace", "`FORMAT` to write: trace, csv or workload")
 	_ = cmd.RegisterFlagCompletionFunc("format", // the flag exists
 		cobra.FixedCompletions([]cobra.Completion{"trace", "csv", "workload"}, cobra.ShellCompDirectiveNoFileComp))
-	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
+	return readJob(env, cmd, func(ctx context.Context, job *client.Job) error {
 		return job.Export(ctx, os.Stdout, strings.ToLower(*format))
 	})
 }

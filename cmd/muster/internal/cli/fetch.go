@@ -21,7 +21,7 @@ func newFetchCommand(env *shell.Env) *cobra.Command {
 		Args: argument(aJob, 1, 1),
 	}
 	dir := cmd.Flags().String("to", ".", "save them below `DIR`")
-	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
+	return readJob(env, cmd, func(ctx context.Context, job *client.Job) error {
 		if err := os.MkdirAll(*dir, 0o777); err != nil {
 			return err
 		}

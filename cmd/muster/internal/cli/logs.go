@@ -33,7 +33,7 @@ stopped when its job was cancelled or halted shows what it had printed.`,
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the job ends, with the output of running tasks")
 	cmd.Flags().BoolVar(&tag, "tag", false, "begin each line with its task's arguments")
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON record for each task")
-	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
+	return readJob(env, cmd, func(ctx context.Context, job *client.Job) error {
 		status, err := job.Status(ctx)
 		switch {
 		case err != nil:

@@ -68,6 +68,7 @@ func newRootCommand(env *shell.Env) *cobra.Command {
 		newDriverCommand(env), newExecutorCommand(env), newLaunchCommand(env), newExecutorsCommand(env), newPoolsCommand(env), newDrainCommand(env))
 	addGroup(root, "Study the scheduler:", newSimulateCommand(), newReplayCommand())
 	root.AddCommand(newVersionCommand(), newManualCommand())
+	addCompletions(env, root)
 	return root
 }
 

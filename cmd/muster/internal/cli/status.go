@@ -5,12 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
+	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/actors/client"
 	"github.com/muster/muster/cmd/muster/internal/output"
@@ -19,12 +23,13 @@ import (
 
 // listing is the flags of `muster status`.
 type listing struct {
-	env    *shell.Env
-	asJSON *bool
-	tasks  bool
-	state  string
-	after  uint64
-	limit  int
+	env          *shell.Env
+	asJSON       *bool
+	tasks, watch bool
+	state        string
+	filter       client.JobFilter
+	after        uint64
+	limit        int
 	// more is where to go on, if the limit cut a list short; err, if a call did.
 	more uint64
 	err  error
@@ -35,6 +40,7 @@ func newStatusCommand(env *shell.Env) *cobra.Command {
 		Use:   "status [JOB]",
 		Short: "List the jobs, or show one job or its tasks",
 		Example: `  muster status
+  muster status --user "$USER" --state running --watch
   muster status frames
   muster status frames --state failed
   muster status frames --tasks --after 5000 --limit 20`,
@@ -42,51 +48,88 @@ func newStatusCommand(env *shell.Env) *cobra.Command {
 	}
 	l := &listing{env: env, asJSON: jsonFlag(cmd)}
 	cmd.Flags().BoolVar(&l.tasks, "tasks", false, "list the job's tasks")
-	cmd.Flags().StringVar(&l.state, "state", "", "list only those in this `STATE`: waiting, running, succeeded, failed or cancelled")
+	cmd.Flags().BoolVar(&l.watch, "watch", false, "show changes as they come; with a job, until it ends")
+	cmd.Flags().StringVar(&l.state, "state", "", "list only those in this `STATE`: waiting, running, succeeded, failed, cancelled or, for jobs, paused")
+	cmd.Flags().StringVar(&l.filter.User, "user", "", "list only the jobs that `USER` submitted")
+	cmd.Flags().StringVar(&l.filter.Name, "name", "", "list only the jobs named `NAME`")
 	cmd.Flags().Uint64Var(&l.after, "after", 0, "continue a list after the job or task numbered `N`")
 	cmd.Flags().IntVar(&l.limit, "limit", 100, "list at most `N`; 0 for all")
 	_ = cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(states, cobra.ShellCompDirectiveNoFileComp))
 	return connected(env, cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		// These flags mean nothing for one job, so they ask for its tasks.
 		l.tasks = l.tasks || len(args) > 0 && slices.ContainsFunc([]string{"state", "after", "limit"}, cmd.Flags().Changed)
+		l.state = strings.ToLower(l.state)
+		if err := l.check(cmd.Flags(), len(args) > 0); err != nil {
+			return err
+		}
 		return l.run(ctx, c, args)
 	})
 }
 
-var states = []string{client.Waiting, client.Running, client.Succeeded, client.Failed, client.Cancelled}
+var states = []string{client.Waiting, client.Running, client.Succeeded, client.Failed, client.Cancelled, paused}
 
-func (l *listing) run(ctx context.Context, c *client.Client, args []string) error {
-	switch l.state = strings.ToLower(l.state); {
+func (l *listing) check(flags *pflag.FlagSet, ofJob bool) error {
+	switch {
 	case l.state != "" && !slices.Contains(states, l.state):
 		return fmt.Errorf("there is no state %q; use one of %s", l.state, strings.Join(states, ", "))
+	case l.state == paused && ofJob:
+		return errors.New("only jobs are paused; the tasks of a paused job are waiting")
 	case l.limit < 0:
 		return errors.New("--limit cannot be negative; use 0 for no limit")
-	case len(args) == 0 && l.tasks:
+	case l.tasks && !ofJob:
 		return errors.New("--tasks needs " + aJob)
-	case len(args) == 0:
-		return l.listJobs(ctx, c)
+	case l.tasks && l.watch && (l.limit == 0 || l.limit > maxWatchedTasks):
+		return fmt.Errorf("--watch shows at most %d tasks; give a --limit up to that", maxWatchedTasks)
+	case flags.Changed("user") && l.filter.User == "", flags.Changed("name") && l.filter.Name == "":
+		return errors.New("--user and --name cannot be empty; leave them out to list every job")
+	case l.filter != client.JobFilter{} && ofJob:
+		return errors.New("--user and --name select from the list of jobs; leave out either them or the job")
 	}
-	job, err := c.Job(ctx, args[0])
-	if err != nil {
-		return err
+	return nil
+}
+
+func (l *listing) run(ctx context.Context, c *client.Client, args []string) error {
+	show := l.jobsView(c)
+	if len(args) > 0 {
+		job, err := c.NewestJob(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		if show = l.jobView(c, job); l.tasks {
+			show = l.tasksView(job)
+		}
 	}
-	if l.tasks {
-		return l.listTasks(ctx, job)
+	if l.watch {
+		return watch(ctx, l.env, show, *l.asJSON)
 	}
-	status, err := job.Status(ctx)
-	if err != nil {
-		return err
-	}
-	if *l.asJSON {
-		return printJSON(status)
-	}
-	_, err = fmt.Print(describeJob(&status))
+	_, err := show(ctx, os.Stdout, func(any) {})
 	return err
 }
 
+func (l *listing) jobView(c *client.Client, job *client.Job) view {
+	var failures failureReport
+	var reported *client.JobStatus
+	return func(ctx context.Context, w io.Writer, note func(any)) (bool, error) {
+		status, err := job.Status(ctx)
+		if err != nil {
+			return false, err
+		}
+		if note(&status); *l.asJSON {
+			return status.Ended != nil, writeJSON(w, status)
+		}
+		// A report takes several calls, so a watched job keeps its own while that holds.
+		if reported == nil || output.LimitsOf(reported) != output.LimitsOf(&status) || !reflect.DeepEqual(reported.Failures, status.Failures) {
+			failures, reported = reportFailures(ctx, c, job, &status), &status
+		}
+		_, err = io.WriteString(w, describeJob(l.env, &status, failures))
+		return status.Ended != nil, err
+	}
+}
+
 // gather yields items page by page up to the limit, and notes in l how the list ended.
-func gather[T any](l *listing, page func(after uint64, size int) ([]T, error), identify func(*T) (id uint64, state string)) iter.Seq[T] {
+func gather[T any](l *listing, page func(after uint64, size int) ([]T, error), identify func(*T) (id uint64, inState bool)) iter.Seq[T] {
 	return func(yield func(T) bool) {
+		l.more = 0
 		size := 0 // the most that the driver gives
 		if l.limit > 0 {
 			size = l.limit + 1
@@ -97,8 +140,8 @@ func gather[T any](l *listing, page func(after uint64, size int) ([]T, error), i
 				return
 			}
 			for i := range items {
-				var state string
-				if after, state = identify(&items[i]); l.state != "" && state != l.state {
+				var inState bool
+				if after, inState = identify(&items[i]); l.state != "" && !inState {
 					continue
 				}
 				if count == l.limit && l.limit > 0 {
@@ -114,17 +157,45 @@ func gather[T any](l *listing, page func(after uint64, size int) ([]T, error), i
 }
 
 // conclude says how to go on with a list that was cut short.
-func (l *listing) conclude(printErr error) error {
-	if l.more != 0 {
+func (l *listing) conclude(w io.Writer, printErr error) error {
+	switch {
+	case l.more == 0:
+	case !l.watch:
 		l.env.Say("there are more; add --after %d", l.more)
+	case !*l.asJSON:
+		fmt.Fprintln(w, "there are more; raise --limit")
 	}
 	return cmp.Or(l.err, printErr)
 }
 
-func (l *listing) listJobs(ctx context.Context, c *client.Client) error {
-	jobs := gather(l, func(after uint64, size int) ([]client.JobStatus, error) { return c.Jobs(ctx, after, size) },
-		func(j *client.JobStatus) (uint64, string) { return j.ID, j.State })
-	return l.conclude(printEach(jobs, *l.asJSON, "ID NAME USER STATE TASKS WAITING RUNNING SUCCEEDED FAILED TIME COMMAND", jobRow))
+// The columns up to TIME keep their places for scripts, and COMMAND, which has spaces, stays last.
+const jobColumns = "ID NAME USER STATE TASKS WAITING RUNNING SUCCEEDED FAILED TIME CANCELLED RETRYING COMMAND"
+
+func (l *listing) jobsView(c *client.Client) view {
+	return func(ctx context.Context, w io.Writer, note func(any)) (bool, error) {
+		page := func(after uint64, size int) ([]client.JobStatus, error) {
+			return c.JobsMatching(ctx, l.filter, after, size)
+		}
+		jobs := gather(l, page, func(j *client.JobStatus) (uint64, bool) { return j.ID, l.state == j.State || l.state == shownState(j) })
+		return false, writeRows(l, w, jobs, jobColumns, jobRow, func(j client.JobStatus) { note(&j) })
+	}
+}
+
+// writeRows writes a list, and passes each item to seen. If the driver fails at once, it writes nothing.
+func writeRows[T any](l *listing, w io.Writer, items iter.Seq[T], header string, row func(*T) []string, seen func(T)) error {
+	next, stop := iter.Pull(items)
+	defer stop()
+	item, ok := next()
+	if !ok && l.err != nil {
+		return l.err
+	}
+	return l.conclude(w, writeList(w, func(yield func(T) bool) {
+		for ; ok && yield(item); item, ok = next() {
+			if l.watch {
+				seen(item)
+			}
+		}
+	}, *l.asJSON, header, row))
 }
 
 // paused is a state only in what people read. In JSON it is a member of its own.
@@ -138,16 +209,32 @@ func shownState(job *client.JobStatus) string {
 }
 
 func jobRow(j *client.JobStatus) []string {
+	var retrying uint64
+	if j.Retrying != nil {
+		retrying = j.Retrying.Tasks
+	}
 	return []string{
 		number(j.ID), j.Name, j.User, shownState(j), number(j.Tasks), number(j.Waiting), number(j.Running), number(j.Succeeded), number(j.Failed),
-		brief(elapsed(j)), shorten(j.Command),
+		brief(elapsed(j)), number(j.Cancelled), number(retrying), shorten(j.Command),
 	}
 }
 
-func (l *listing) listTasks(ctx context.Context, job *client.Job) error {
-	tasks := gather(l, func(after uint64, size int) ([]client.TaskInfo, error) { return job.Tasks(ctx, l.state, after, size) },
-		func(t *client.TaskInfo) (uint64, string) { return t.Task, t.State })
-	return l.conclude(printEach(tasks, *l.asJSON, "TASK STATE ATTEMPT HOST TIME ARGUMENTS CAUSE", taskRow))
+func (l *listing) tasksView(job *client.Job) view {
+	return func(ctx context.Context, w io.Writer, note func(any)) (ended bool, err error) {
+		if l.watch { // asked first, so that the tasks of the last view are final
+			status, err := job.Status(ctx)
+			if err != nil {
+				return false, err
+			}
+			ended = status.Ended != nil
+		}
+		page := func(after uint64, size int) ([]client.TaskInfo, error) { return job.Tasks(ctx, l.state, after, size) }
+		tasks := gather(l, page, func(t *client.TaskInfo) (uint64, bool) { return t.Task, l.state == t.State })
+		return ended, writeRows(l, w, tasks, "TASK STATE ATTEMPT HOST TIME ARGUMENTS CAUSE", taskRow, func(t client.TaskInfo) {
+			t.Seconds = 0
+			note(&t)
+		})
+	}
 }
 
 func taskRow(t *client.TaskInfo) []string {
@@ -165,44 +252,10 @@ func elapsed(job *client.JobStatus) time.Duration {
 	return max(time.Since(job.Submitted), 0)
 }
 
-func describeJob(job *client.JobStatus) string {
-	var text strings.Builder
-	line := func(label, value string) {
-		if value != "" {
-			fmt.Fprintf(&text, "%-10s %s\n", label, shell.Printable(value))
-		}
-	}
-	line("job", strings.TrimSpace(number(job.ID)+" "+job.Name))
-	line("state", strings.TrimSuffix(shownState(job)+": "+job.Reason, ": "))
-	line("command", job.Command)
-	line("submitted", fmt.Sprintf("%s by %s, in pool %s", job.Submitted.Local().Format(time.DateTime), job.User, job.Pool))
-	if job.After != 0 {
-		line("after", "job "+number(job.After))
-	}
-	line("time", brief(elapsed(job)))
-	counts := fmt.Sprintf("%d: %d waiting, %d running, %d succeeded, %d failed", job.Tasks, job.Waiting, job.Running, job.Succeeded, job.Failed)
-	if job.Cancelled > 0 {
-		counts += fmt.Sprintf(", %d cancelled", job.Cancelled)
-	}
-	if !job.Sealed && job.Ended == nil {
-		counts += "; more are to come"
-	}
-	line("tasks", counts)
-	for _, group := range job.Failures {
-		numbers := strings.Trim(strings.ReplaceAll(fmt.Sprint(group.Tasks), " ", ", "), "[]")
-		if uint64(len(group.Tasks)) < group.Count {
-			numbers += ", ..."
-		}
-		line("failed", fmt.Sprintf("%s: %s (%s)", group.Cause, output.Count(group.Count, "task"), numbers))
-		line("", group.Example)
-	}
-	return text.String()
-}
-
 func newWhyCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{Use: "why JOB", Short: "Say what holds a job's waiting tasks back", Args: argument(aJob, 1, 1)}
 	asJSON := jsonFlag(cmd)
-	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
+	return readJob(env, cmd, func(ctx context.Context, job *client.Job) error {
 		reasons, err := job.Why(ctx)
 		if err != nil {
 			return err

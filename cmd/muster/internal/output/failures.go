@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/mattn/go-runewidth"
 
@@ -33,28 +34,45 @@ type failureGroup struct {
 	count    uint64
 	examples []client.Task // those with the lowest numbers
 	message  string
+	// kind, peak and longest sum up the results that were seen. limit is what ExplainLimits makes of them.
+	kind    client.FailureKind
+	peak    uint64
+	longest time.Duration
+	limit   string
 }
 
-// FailuresOf takes the failures that a driver reports.
-func FailuresOf(status client.JobStatus) *Failures {
-	f := &Failures{count: status.Failed}
-	for _, g := range status.Failures {
-		group := failureGroup{cause: g.Cause, count: g.Count, message: g.Example}
-		for _, number := range g.Tasks[:min(len(g.Tasks), shownExamples)] {
-			group.examples = append(group.examples, client.Task{Number: number})
-		}
-		f.groups = append(f.groups, group)
+func (g *failureGroup) measure(r *client.Result) {
+	g.kind, g.peak, g.longest = r.Failure.Kind, max(g.peak, r.PeakMemory), max(g.longest, r.Duration)
+}
+
+func (g *failureGroup) describeExamples() string {
+	var examples []string
+	for _, task := range g.examples {
+		examples = append(examples, describeTask(task.Number, task.Args))
 	}
-	return f
+	if g.count > uint64(len(g.examples)) {
+		examples = append(examples, "...")
+	}
+	return strings.Join(examples, ", ")
 }
 
 // Add counts a task that failed for a cause.
-func (f *Failures) Add(cause string, number uint64, args []string) {
+func (f *Failures) Add(cause string, number uint64, args []string) { f.add(cause, number, args) }
+
+// AddResult counts a task that failed, and notes how far it got.
+func (f *Failures) AddResult(r *client.Result) {
+	if g := f.add(r.Failure.Reason, r.Number, r.Args); g != nil {
+		g.measure(r)
+	}
+}
+
+// add returns the task's group, or nil if there are too many.
+func (f *Failures) add(cause string, number uint64, args []string) *failureGroup {
 	f.count++
 	i := slices.IndexFunc(f.groups, func(g failureGroup) bool { return g.cause == cause })
 	if i < 0 {
 		if i = len(f.groups); i == keptCauses {
-			return
+			return nil
 		}
 		f.groups = append(f.groups, failureGroup{cause: cause})
 	}
@@ -63,6 +81,7 @@ func (f *Failures) Add(cause string, number uint64, args []string) {
 	g.examples = append(g.examples, client.Task{Number: number, Args: args})
 	slices.SortFunc(g.examples, func(a, b client.Task) int { return cmp.Compare(a.Number, b.Number) })
 	g.examples = g.examples[:min(len(g.examples), shownExamples)]
+	return g
 }
 
 // Merge adds failures whose causes differ from all of f's.
@@ -86,19 +105,14 @@ func (f *Failures) Print(screen *Screen, tasks uint64, advice string) {
 	rest, digits := f.count, len(strconv.FormatUint(f.count, 10))
 	for _, g := range groups[:min(len(groups), shownCauses)] {
 		rest -= min(rest, g.count)
-		var examples []string
-		for _, task := range g.examples {
-			examples = append(examples, describeTask(task.Number, task.Args))
-		}
 		gap := ": "
 		if len(g.cause) > shortCause {
 			gap = "\n" + strings.Repeat(" ", digits+4)
 		}
-		fmt.Fprintf(&text, "  %*d  %s%s%s", digits, g.count, shell.Printable(g.cause), gap, strings.Join(examples, ", "))
-		if g.count > uint64(len(g.examples)) {
-			text.WriteString(", ...")
+		fmt.Fprintf(&text, "  %*d  %s%s%s\n", digits, g.count, shell.Printable(g.cause), gap, g.describeExamples())
+		if g.limit != "" {
+			fmt.Fprintf(&text, "  %*s  %s\n", digits, "", g.limit)
 		}
-		text.WriteByte('\n')
 		if g.message != "" {
 			fmt.Fprintf(&text, "  %*s  %s\n", digits, "", runewidth.Truncate(shell.Printable(g.message), 160, "..."))
 		}

@@ -98,6 +98,12 @@ func (m *meter) read(ctx context.Context, now time.Time) progress {
 		s = m.status
 	}
 	p := progress{done: s.Succeeded + s.Failed, total: max(s.Tasks, m.expected), running: s.Running, failed: s.Failed, sealed: s.Sealed || m.expected > 0}
+	if s.Ended == nil { // tasks that were cancelled while the job goes on will never be done
+		p.total -= s.Cancelled
+	}
+	if s.Retrying != nil {
+		p.retrying = s.Retrying.Tasks
+	}
 	if p.done != m.status.Succeeded+m.status.Failed || s.Running != m.status.Running {
 		m.moved = now
 	}
@@ -145,6 +151,7 @@ func (m *meter) explain(ctx context.Context) string {
 // progress is what the bar shows.
 type progress struct {
 	done, total, running, failed uint64
+	retrying                     uint64
 	sealed                       bool
 	rate                         float64 // tasks a second
 	left                         time.Duration
@@ -164,6 +171,9 @@ func (p progress) render(width int, colored bool) string {
 	pieces := []piece{{fmt.Sprintf("%d/%s done, %d running, ", p.done, total, p.running), ""}, {fmt.Sprintf("%d failed", p.failed), ""}}
 	if p.failed > 0 {
 		pieces[1].colour = red
+	}
+	if p.retrying > 0 {
+		pieces = append(pieces, piece{fmt.Sprintf(", %d retrying", p.retrying), yellow})
 	}
 	if p.note == "" || p.running > 0 {
 		pieces = append(pieces, piece{p.pace(), ""})

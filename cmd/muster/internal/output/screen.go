@@ -114,6 +114,14 @@ func (s *Screen) Erase() {
 	s.eraseLocked()
 }
 
+// Aside is Erase for a writer that must not be disturbed: the status line stays away until write returns.
+func (s *Screen) Aside(write func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.eraseLocked()
+	write()
+}
+
 func (s *Screen) eraseLocked() {
 	if s.drawn {
 		_, _ = s.terminal.WriteString(eraseLine)

@@ -23,6 +23,7 @@ type attached struct {
 	running *client.Job
 	cluster bool
 	tally   tally
+	raised  []string // the options that raise the limits which tasks have met
 }
 
 func (p *plan) run(ctx context.Context) error {
@@ -68,6 +69,7 @@ func (p *plan) run(ctx context.Context) error {
 			_ = cancel(ctx, a.running, client.CancelOptions{}) // err says more
 			return err
 		}
+		a.raiseLimits(ctx, c, &status)
 		return a.conclude(status)
 	case signal := <-signals:
 		hideProgress()
@@ -190,7 +192,7 @@ func (a *attached) conclude(status client.JobStatus) error {
 		advice := ""
 		// After an early end, more than the failed tasks is left to do.
 		if complete := status.Cancelled == 0 && !status.Broken && !status.Halted; complete || a.resumable() {
-			advice = a.rerunAdvice(a.tally.failedArgs(), job, a.screen.Interactive())
+			advice = a.advice(job)
 		}
 		a.tally.failures.Print(a.screen, tasks, advice)
 	}

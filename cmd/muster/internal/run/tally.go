@@ -24,7 +24,7 @@ func (t *tally) add(r *client.Result) {
 	if t.ended++; r.Failure == nil {
 		return
 	}
-	t.failures.Add(r.Failure.Reason, r.Number, r.Args)
+	t.failures.AddResult(r)
 	t.kept += 64 // what a task costs beside its values
 	for _, arg := range r.Args {
 		t.kept += len(arg)

@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/muster/muster/actors/client"
+	"github.com/muster/muster/cmd/muster/internal/output"
+	"github.com/muster/muster/cmd/muster/internal/shell"
+)
+
+// failureReport is what a job's status leaves out about its failures.
+type failureReport struct {
+	*output.Failures
+	// raised has the options that would give more room to the tasks that met a limit.
+	raised []string
+}
+
+func reportFailures(ctx context.Context, c *client.Client, job *client.Job, status *client.JobStatus) failureReport {
+	failures := output.FailuresOf(ctx, job, status)
+	return failureReport{failures, failures.ExplainLimits(ctx, c, output.LimitsOf(status))}
+}
+
+// retryCommand is the line that retries a job, with the flags that named the driver.
+func retryCommand(env *shell.Env, job uint64, options ...string) string {
+	words := append([]string{"muster", "retry", number(job)}, options...)
+	for _, flag := range [][2]string{{"--driver", env.Driver}, {"--secret-file", env.SecretFile}} {
+		if flag[1] != "" {
+			quoted, _ := syntax.Quote(flag[1], syntax.LangBash) // only NUL cannot be quoted, and no argument has one
+			words = append(words, flag[0], quoted)
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// jobTitle is such as "job 7 (frames)".
+func jobTitle(job *client.JobStatus) string {
+	if job.Name == "" {
+		return "job " + number(job.ID)
+	}
+	return fmt.Sprintf("job %d (%s)", job.ID, shell.Printable(job.Name))
+}
+
+func describeJob(env *shell.Env, job *client.JobStatus, failures failureReport) string {
+	var text strings.Builder
+	line := func(label, value string) {
+		if value != "" {
+			fmt.Fprintf(&text, "%-10s %s\n", label, shell.Printable(value))
+		}
+	}
+	line("job", strings.TrimSpace(number(job.ID)+" "+job.Name))
+	line("state", strings.TrimSuffix(shownState(job)+": "+job.Reason, ": "))
+	line("command", job.Command)
+	line("submitted", fmt.Sprintf("%s by %s, in pool %s", job.Submitted.Local().Format(time.DateTime), job.User, job.Pool))
+	if job.After != 0 {
+		line("after", "job "+number(job.After))
+	}
+	line("time", brief(elapsed(job)))
+	line("tasks", describeCounts(job))
+	line("limits", describeLimits(job))
+	if r := job.Retrying; r != nil {
+		last := "task " + number(r.Task)
+		if r.Args != "" {
+			last += " (" + shorten(r.Args) + ")"
+		}
+		line("retrying", fmt.Sprintf("%s, after %s", output.Count(r.Tasks, "task"), output.Count(r.Attempts, "failed attempt")))
+		line("", fmt.Sprintf("the last was of %s on %s: %s", last, r.Host, r.Cause))
+		line("", r.Example)
+	}
+	for i, group := range job.Failures {
+		numbers := strings.Trim(strings.ReplaceAll(fmt.Sprint(group.Tasks), " ", ", "), "[]")
+		if uint64(len(group.Tasks)) < group.Count {
+			numbers += ", ..."
+		}
+		line("failed", fmt.Sprintf("%s: %s (%s)", group.Cause, output.Count(group.Count, "task"), numbers))
+		line("", group.Example)
+		for _, detail := range failures.Details(i) {
+			line("", detail)
+		}
+	}
+	if failures.raised != nil && !job.Broken {
+		line("to retry", retryCommand(env, job.ID, failures.raised...))
+	}
+	return text.String()
+}
+
+func describeCounts(job *client.JobStatus) string {
+	counts := fmt.Sprintf("%d: %d waiting, %d running, %d succeeded, %d failed", job.Tasks, job.Waiting, job.Running, job.Succeeded, job.Failed)
+	if job.Cancelled > 0 {
+		counts += fmt.Sprintf(", %d cancelled", job.Cancelled)
+	}
+	if !job.Sealed && job.Ended == nil {
+		counts += "; more are to come"
+	}
+	return counts
+}
+
+// describeLimits lists, as the options of submit, the cores of a task and whatever else is not the default.
+func describeLimits(job *client.JobStatus) string {
+	var words []string
+	add := func(set bool, option ...string) {
+		if set {
+			words = append(words, option...)
+		}
+	}
+	span := func(option string, seconds float64) {
+		add(seconds > 0, option, output.Span(time.Duration(math.Round(seconds*float64(time.Second)))))
+	}
+	needs, limits := &job.Needs, &job.Limits
+	add(true, "--cpus", number(needs.CPUs))
+	add(needs.Memory > 0, "--mem", output.Bytes(needs.Memory))
+	add(needs.GPUs > 0, "--gpus", fmt.Sprint(needs.GPUs))
+	for _, name := range slices.Sorted(maps.Keys(needs.Resources)) {
+		add(true, "--resource", fmt.Sprintf("%s=%d", name, needs.Resources[name]))
+	}
+	span("--timeout", limits.TimeoutSeconds)
+	add(limits.Attempts > 1 && limits.Attempts < math.MaxInt32, "--retries", number(limits.Attempts))
+	add(limits.Attempts == math.MaxInt32, "--retries", "0 (for ever)")
+	span("--retry-delay", limits.RetryDelaySeconds)
+	add(needs.MaxRunning > 0, "-j", number(needs.MaxRunning))
+	span("--delay", limits.DelaySeconds)
+	span("--estimate", needs.EstimateSeconds)
+	add(limits.Priority != 0, "--priority", number(limits.Priority))
+	add(needs.Gang, "--gang")
+	add(limits.Speculate, "--speculate")
+	add(limits.Preemptible, "--preemptible")
+	span("--grace", limits.GraceSeconds)
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,110 @@
+package output
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"github.com/muster/muster/actors/client"
+)
+
+// Limits are what stops a task that grows too large or runs too long. Zero means none, or not known.
+type Limits struct {
+	Memory  uint64
+	Timeout time.Duration
+}
+
+// LimitsOf takes the limits that a driver reports.
+func LimitsOf(status *client.JobStatus) Limits {
+	return Limits{Memory: status.Needs.Memory, Timeout: time.Duration(status.Limits.TimeoutSeconds * float64(time.Second))}
+}
+
+// Fleet lists the executors that could run a job.
+type Fleet interface {
+	Executors(context.Context) ([]client.ExecutorStatus, error)
+}
+
+// ExplainLimits gives each failure of memory or time a line with the limit and the peak. It returns
+// the options that would give those tasks more room, such as --mem 8G.
+func (f *Failures) ExplainLimits(ctx context.Context, fleet Fleet, limits Limits) (options []string) {
+	for i := range f.groups {
+		var raised []string
+		switch g := &f.groups[i]; g.kind {
+		case client.OutOfMemory:
+			g.limit, raised = explainMemory(limits.Memory, g.peak, mostMemory(ctx, fleet))
+		case client.TimedOut:
+			g.limit, raised = explainTime(limits.Timeout, g.longest)
+		}
+		if raised != nil && !slices.Contains(options, raised[0]) {
+			options = append(options, raised...)
+		}
+	}
+	return options
+}
+
+// mostMemory is that of the largest executor, or 0 if there is none to go by.
+func mostMemory(ctx context.Context, fleet Fleet) (most uint64) {
+	executors, _ := fleet.Executors(ctx) // without them the advice is just not checked
+	for i := range executors {
+		most = max(most, executors[i].Memory)
+	}
+	return most
+}
+
+// explainMemory suggests twice the peak, since the task was stopped while it still grew, but no
+// more than an executor has, since the task would then wait for ever.
+func explainMemory(limit, peak, most uint64) (text string, option []string) {
+	if peak < limit { // the job was changed after these tasks had failed
+		return fmt.Sprintf("the peak was %s, and the limit is now %s", Bytes(peak), Bytes(limit)), nil
+	}
+	text = fmt.Sprintf("the limit is %s, and the peak was %s", Bytes(limit), Bytes(peak))
+	step := uint64(units.MiB)
+	for step*8 < 2*peak && step < units.GiB { // so that the number is a round one
+		step *= 2
+	}
+	wanted := (2*peak + step - 1) / step * step
+	if most > 0 && wanted > most {
+		if wanted = most / units.MiB * units.MiB; wanted <= peak {
+			return text + "; no executor has more", nil
+		}
+	}
+	size := fmt.Sprintf("%dM", wanted/units.MiB)
+	if wanted%units.GiB == 0 {
+		size = fmt.Sprintf("%dG", wanted/units.GiB)
+	}
+	return text + "; try --mem " + size, []string{"--mem", size}
+}
+
+// explainTime suggests twice the limit.
+func explainTime(limit, longest time.Duration) (text string, option []string) {
+	ran := Span(longest.Round(10 * time.Millisecond))
+	switch {
+	case limit == 0: // an older driver does not tell it, or it has been lifted
+		text, limit = "the longest ran for "+ran, longest
+	case longest < limit*9/10: // the job was changed after these tasks had failed
+		return fmt.Sprintf("the longest ran for %s, and the limit is now %s", ran, Span(limit)), nil
+	default:
+		text = fmt.Sprintf("the limit is %s, and the longest ran for %s", Span(limit), ran)
+	}
+	wanted := Span((2*limit + time.Second - 1).Truncate(time.Second))
+	return text + "; try --timeout " + wanted, []string{"--timeout", wanted}
+}
+
+// Bytes is a size as --mem reads it, such as 1.5GiB.
+func Bytes(n uint64) string { return units.BytesSize(float64(n)) }
+
+// Span is a duration as people type it: 2h, not 2h0m0s.
+func Span(d time.Duration) string {
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
