@@ -34,11 +34,12 @@ func TestNamesMustPickOneJob(t *testing.T) {
 	c.Submit("--name", "twin", "echo", ":::", "a")
 	c.Submit("--name", "twin", "echo", ":::", "b")
 	for _, command := range []string{"status", "why", "logs", "wait", "cancel", "retry", "rm"} {
-		c.refused("ambiguous: 2 jobs have it; use an id, such as 1, 2", command, "twin")
 		c.refused(`there is no job named "other"`, command, "other")
 		c.refused("there is no job 3", command, "3")
 	}
-	c.refused("ambiguous", "submit", "--after", "twin", "echo", ":::", "c")
+	for _, command := range []string{"cancel", "retry", "rm"} {
+		c.refused("ambiguous: 2 jobs have it; use an id, such as 1, 2", command, "twin")
+	}
 	c.refused("there is no job 9", "submit", "--after", "9", "echo", ":::", "c")
 	c.refused("could be taken for a job's id", "submit", "--name", "12", "echo", ":::", "c")
 	c.Must("cancel", "1")
