@@ -41,6 +41,9 @@ type LiveOutput struct {
 	First  bool
 	Stderr bool
 	Data   []byte
+	// Backlog is how many bytes of the stream, from the start of Data on, were printed before the reading
+	// began. If it is more than Data has, the rest comes at once. For an older executor it is a guess.
+	Backlog int64
 }
 
 // Results reads each task's result once. An error, which is never a task's own, comes last.
@@ -188,7 +191,7 @@ func (r *resultReader) deliverLive(piece *messages.LiveOutput) {
 	}
 	r.options.Live(LiveOutput{
 		Number: uint64(task.NumberOf(task.Index(piece.Index), &attempt.input)), Args: attempt.input.Args, Slot: int(piece.Slot),
-		First: first, Stderr: piece.Stderr, Data: piece.Data[*offset-piece.Offset:],
+		First: first, Stderr: piece.Stderr, Data: piece.Data[*offset-piece.Offset:], Backlog: backlogFrom(piece, *offset),
 	})
 	*offset = end
 }

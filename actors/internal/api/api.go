@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// The calls. Submit, Results, Live, PutBlob, GetBlob and Export are streams, and Run takes rpc.StreamPool.
+// The calls. Submit, Results, Live, PutBlob, GetBlob, Export and Rows are streams, and Run takes rpc.StreamPool.
 const (
 	Hello     rpc.Method[messages.HelloRequest, messages.HelloReply]     = "Hello"
 	Submit    rpc.Method[messages.SubmitRequest, messages.SubmitReply]   = "Submit"
@@ -36,6 +36,9 @@ const (
 	Spec      rpc.Method[messages.JobRef, messages.JobSpec]              = "Spec"
 	Remove    rpc.Method[messages.ChangeRequest, messages.Empty]         = "Remove"
 	Drain     rpc.Method[messages.DrainRequest, messages.ExecutorsReply] = "Drain"
+	Inspect   rpc.Method[messages.InspectRequest, messages.InspectReply] = "Inspect"
+	Table     rpc.Method[messages.JobRef, messages.TableReply]           = "Table"
+	Rows      rpc.Method[messages.RowsRequest, messages.RowsReply]       = "Rows"
 )
 
 // Dial returns the way to the driver at address. It connects on first use.

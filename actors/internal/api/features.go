@@ -9,6 +9,7 @@ var DriverFeatures = []string{
 	FeatureChange,
 	FeatureSpec,
 	FeatureJobFilter,
+	FeatureInspect,
 }
 
 // FeatureChange is the call Change and SubmitRequest.Append, with the members of a JobSpec that came
@@ -20,6 +21,9 @@ const FeatureSpec = "spec"
 
 // FeatureJobFilter is JobsRequest.User and JobsRequest.Name.
 const FeatureJobFilter = "job-filter"
+
+// FeatureInspect is the calls Inspect, Table and Rows.
+const FeatureInspect = "inspect"
 
 // ExecutorFeatures are those of this build's executor. Each is worded to follow "a task wants".
 var ExecutorFeatures = []string{FeatureGrace}

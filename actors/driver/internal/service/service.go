@@ -64,6 +64,9 @@ func New(cfg Config) *Service {
 	rpc.HandleUnary(&s.mux, api.Change, s.change)
 	rpc.HandleUnary(&s.mux, api.Remove, s.remove)
 	rpc.HandleUnary(&s.mux, api.Drain, s.drain)
+	rpc.HandleUnary(&s.mux, api.Inspect, s.inspect)
+	rpc.HandleUnary(&s.mux, api.Table, s.table)
+	handleJob(s, api.Rows, func(r *messages.RowsRequest) *messages.JobRef { return &r.Job }, s.rows)
 	return s
 }
 

@@ -34,6 +34,8 @@ type liveAttempt struct {
 	// sent is how far each stream has been sent since the job's watches last changed.
 	sent    [2]int64
 	watches uint64
+	// backlog is the length that each stream had at that change.
+	backlog [2]int64
 }
 
 func (f *liveFeed) add(j *Job, a *Attempt, process *runner.Process) {
@@ -41,7 +43,7 @@ func (f *liveFeed) add(j *Job, a *Attempt, process *runner.Process) {
 	if f.running == nil {
 		f.running = map[*Attempt]*liveAttempt{}
 	}
-	f.running[a] = &liveAttempt{job: j, attempt: a, streams: [2]*runner.Output{process.Stdout(), process.Stderr()}}
+	f.running[a] = &liveAttempt{job: j, attempt: a, streams: [2]*runner.Output{process.Stdout(), process.Stderr()}, watches: j.watches.Load()}
 	f.mu.Unlock()
 	if j.watches.Load()%2 == 1 {
 		f.wake(j.env)
@@ -107,6 +109,7 @@ func (f *liveFeed) stream(conn rpc.Conn) error {
 func (a *liveAttempt) sendNew(send func(*messages.LiveOutput) error) error {
 	if watches := a.job.watches.Load(); watches != a.watches {
 		a.watches, a.sent = watches, [2]int64{}
+		a.backlog = [2]int64{a.streams[0].Size(), a.streams[1].Size()}
 	}
 	for i, output := range a.streams {
 		for size := output.Size(); a.sent[i] < size; {
@@ -117,7 +120,7 @@ func (a *liveAttempt) sendNew(send func(*messages.LiveOutput) error) error {
 			ref := &a.attempt.Ref
 			piece := &messages.LiveOutput{
 				Job: a.job.Job, Run: ref.Run, Index: ref.Index, Attempt: ref.ID,
-				Stderr: i == 1, Offset: uint64(a.sent[i]), Data: data, Slot: int32(a.attempt.Slot),
+				Stderr: i == 1, Offset: uint64(a.sent[i]), Data: data, Slot: int32(a.attempt.Slot), BacklogEnd: uint64(a.backlog[i]) + 1,
 			}
 			if piece.Offset == 0 {
 				piece.Input = a.attempt.Input

@@ -1,0 +1,108 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"time"
+
+	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/messages"
+)
+
+// Table has a row for each task that a job had when Job.Table was called.
+type Table struct {
+	// Columns has a name for each argument of the task that has the most. It is empty where the input had no header.
+	Columns []string
+	// Function says that the job calls a Go function, so that the rows' Input and Output are for Output.JSON.
+	Function bool
+
+	job   *Job
+	tasks uint64
+}
+
+// Row is one task, in any state.
+type Row struct {
+	// Task is its position, from 1.
+	Task  uint64
+	State string
+	Args  []string
+	// Input is a function's argument.
+	Input Output
+
+	// The rest is set only with HasResult.
+	HasResult bool
+	// Failure is why the task failed, as in TaskError.Reason, or empty.
+	Failure  string
+	ExitCode int
+	Duration time.Duration
+	// PeakMemory is in bytes.
+	PeakMemory uint64
+	// Output is a command's stdout, or what a function that succeeded has returned.
+	Output Output
+}
+
+// Table lists the tasks of a job on a cluster. A local job forgets its tasks, so it has no table.
+func (j *Job) Table(ctx context.Context) (*Table, error) {
+	if j.client.IsLocal() {
+		return nil, errors.New("a local job does not keep its tasks, so it has no table; use Results")
+	}
+	if err := j.client.require(api.FeatureInspect, "`muster results`"); err != nil {
+		return nil, err
+	}
+	reply, err := ask(ctx, j.client, api.Table, &j.ref)
+	if err != nil {
+		return nil, err
+	}
+	return &Table{Columns: reply.Columns, Function: reply.Function, job: j, tasks: reply.Tasks}, nil
+}
+
+// Rows reads the rows in order, without waiting for any task. It outlasts a restart of the driver. An error comes last.
+func (t *Table) Rows(ctx context.Context) iter.Seq2[Row, error] {
+	return func(yield func(Row, error) bool) {
+		var after uint64
+		err := t.job.persist(ctx, func(ctx context.Context, reached func()) error {
+			stream, err := rpc.Open(ctx, t.job.client.conn, api.Rows)
+			if err != nil {
+				return err
+			}
+			defer stream.Close()
+			_ = stream.Send(&messages.RowsRequest{Job: t.job.ref, After: after, Last: t.tasks}) // Recv explains a failure
+			for {
+				reply, err := stream.Recv()
+				if errors.Is(err, io.EOF) {
+					return nil
+				} else if err != nil {
+					return err
+				}
+				reached()
+				for i := range reply.Rows {
+					if after = reply.Rows[i].Info.Task; !yield(t.row(&reply.Rows[i]), nil) {
+						return nil
+					}
+				}
+			}
+		})
+		if err != nil {
+			yield(Row{}, err)
+		}
+	}
+}
+
+func (t *Table) row(m *messages.TaskRow) Row {
+	row := Row{Task: m.Info.Task, State: m.Info.State, Args: m.Info.Args, Input: Output{job: t.job, data: m.Argument}}
+	o := m.Outcome
+	if o == nil {
+		return row
+	}
+	row.HasResult, row.ExitCode, row.Duration, row.PeakMemory = true, int(o.ExitCode), o.Duration, o.PeakMemory
+	if o.Cause != messages.Succeeded {
+		row.Failure = o.Describe()
+	}
+	if !t.Function || o.Cause == messages.Succeeded {
+		row.Output = Output{job: t.job, data: o.Stdout}
+	}
+	return row
+}
