@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +16,18 @@ import (
 	"github.com/muster/muster/cmd/muster/internal/shell"
 )
 
+// logs is the flags of `muster logs`, and what it prints with.
+type logs struct {
+	env                              *shell.Env
+	task                             uint64
+	failed, follow, tag, asJSON, raw bool
+	lines                            int
+
+	printer *output.Printer
+	// tail is nil without --tail.
+	tail *output.Tail
+}
+
 func newLogsCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "logs JOB",
@@ -22,56 +35,159 @@ func newLogsCommand(env *shell.Env) *cobra.Command {
 		Long: `Print what the job's finished tasks wrote, in task order: their stdout to
 stdout and their stderr to stderr. With --follow, go on until the job ends, and
 print the lines of running tasks as they come. With --task, a task that was
-stopped when its job was cancelled or halted shows what it had printed.`,
-		Example: "  muster logs frames --failed\n  muster logs frames --task 17 --follow",
+stopped when its job was cancelled or halted shows what it had printed, and with
+--tail as well so does a running task. A Go function's results are shown as JSON.`,
+		Example: "  muster logs frames --failed --tail 5\n  muster logs frames --task 17 --follow",
 		Args:    argument(aJob, 1, 1),
 	}
-	var o client.ResultOptions
-	var follow, tag bool
-	cmd.Flags().Uint64Var(&o.Task, "task", 0, "only the task numbered `N`")
-	cmd.Flags().BoolVar(&o.FailedOnly, "failed", false, "only the tasks that failed")
-	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the job ends, with the output of running tasks")
-	cmd.Flags().BoolVar(&tag, "tag", false, "begin each line with its task's arguments")
-	asJSON := cmd.Flags().Bool("json", false, "print one JSON record for each task")
+	l := &logs{env: env}
+	cmd.Flags().Uint64Var(&l.task, "task", 0, "only the task numbered `N`")
+	cmd.Flags().BoolVar(&l.failed, "failed", false, "only the tasks that failed")
+	cmd.Flags().BoolVarP(&l.follow, "follow", "f", false, "go on until the job ends, with the output of running tasks")
+	cmd.Flags().IntVar(&l.lines, "tail", 0, "only the last `N` lines that each task has printed so far")
+	cmd.Flags().BoolVar(&l.tag, "tag", false, "begin each line with its task's arguments")
+	cmd.Flags().BoolVar(&l.asJSON, "json", false, "print one JSON record for each task")
+	cmd.Flags().BoolVar(&l.raw, "raw", false, "print a Go function's results as CBOR")
 	return readJob(env, cmd, func(ctx context.Context, job *client.Job) error {
 		status, err := job.Status(ctx)
 		switch {
 		case err != nil:
 			return err
-		case o.Task == 0 && cmd.Flags().Changed("task"):
+		case l.task == 0 && cmd.Flags().Changed("task"):
 			return errors.New("tasks are numbered from 1")
-		case (status.Sealed || status.Ended != nil) && o.Task > status.Tasks:
-			return fmt.Errorf("job %d has no task %d: it has %s", status.ID, o.Task, output.Count(status.Tasks, "task"))
+		case (status.Sealed || status.Ended != nil) && l.task > status.Tasks:
+			return fmt.Errorf("job %d has no task %d: it has %s", status.ID, l.task, output.Count(status.Tasks, "task"))
+		case l.lines < 0:
+			return errors.New("--tail takes a number of lines, which cannot be negative")
 		}
-		follow := follow && status.Ended == nil
-		printing := output.Options{JSON: *asJSON}
-		if tag {
+		printing := output.Options{JSON: l.asJSON}
+		if l.tag {
 			printing.Tag = func(args []string, _ uint64, _ int) string { return strings.Join(args, " ") }
 		}
-		printer := output.NewPrinter(os.Stdout, os.Stderr, printing)
-		o.Ordered, o.NoWait, o.Stopped = !follow, !follow, true
-		o.Idle = func() { _ = printer.Flush() } // the next Result or Flush reports a failure
-		if follow && !o.FailedOnly && !*asJSON {
-			o.Live = printer.Live
+		l.printer, l.follow = output.NewPrinter(os.Stdout, os.Stderr, printing), l.follow && status.Ended == nil
+		if cmd.Flags().Changed("tail") {
+			l.tail = output.NewTail(l.printer, l.lines)
 		}
-		printed := false
-		for result, err := range job.Results(ctx, o) {
-			if err == nil {
-				printed, err = true, printer.Result(ctx, &result)
-			}
-			if err != nil {
-				return cmp.Or(printer.Flush(), err)
-			}
-		}
-		switch {
-		case printed || follow || o.FailedOnly:
-		case o.Task != 0 && status.Ended != nil:
-			env.Say("task %d has no result: it was cancelled", o.Task)
-		case o.Task != 0:
-			env.Say("task %d has no result yet; --follow shows the output of a running task", o.Task)
-		case status.Ended == nil:
-			env.Say("no task has ended yet; --follow shows the output of running tasks")
-		}
-		return printer.Flush()
+		err = l.run(ctx, job, &status)
+		return cmp.Or(l.printer.Flush(), err)
 	})
+}
+
+func (l *logs) run(ctx context.Context, job *client.Job, status *client.JobStatus) error {
+	o := client.ResultOptions{Task: l.task, FailedOnly: l.failed, Ordered: !l.follow, NoWait: !l.follow, Stopped: true}
+	o.Idle = func() { _ = l.printer.Flush() } // the next Result or Flush reports a failure
+	isFunction := status.Needs.Function != ""
+	showsLive := !l.failed && !l.asJSON && !isFunction
+	// A follower gets the results that the job has already before the others, which --tail does not cut.
+	oldResults := status.Succeeded + status.Failed
+	if l.tail != nil && l.task != 0 && showsLive {
+		tasks, err := job.Tasks(ctx, "", l.task-1, 1)
+		if err != nil {
+			return err
+		}
+		if oldResults = 0; len(tasks) > 0 && (tasks[0].State == client.Succeeded || tasks[0].State == client.Failed) {
+			oldResults = 1
+		} else if len(tasks) > 0 && tasks[0].State == client.Running && !l.follow {
+			return l.glance(ctx, job)
+		}
+	}
+	if l.follow && showsLive {
+		if o.Live = l.printer.Live; l.tail != nil {
+			o.Live = l.tail.Live
+		}
+	}
+	var printed uint64
+	for result, err := range job.Results(ctx, o) {
+		if err == nil {
+			err = l.print(ctx, &result, isFunction, o.Live == nil || printed < oldResults)
+		}
+		if printed++; err != nil {
+			return err
+		}
+	}
+	switch {
+	case printed > 0 || l.follow || l.failed:
+	case l.task != 0 && status.Ended != nil:
+		l.env.Say("task %d has no result: it was cancelled", l.task)
+	case l.task != 0:
+		l.env.Say("task %d has no result yet; --follow shows the output of a running task", l.task)
+	case status.Ended == nil:
+		l.env.Say("no task has ended yet; --follow shows the output of running tasks")
+	}
+	return nil
+}
+
+func (l *logs) print(ctx context.Context, r *client.Result, isFunction, old bool) error {
+	if l.tail != nil {
+		whole := r.Stdout
+		if err := l.tail.Cut(ctx, r, old); err != nil {
+			return fmt.Errorf("cannot fetch the output of task %d: %w", r.Number, err)
+		}
+		if isFunction { // its value is one line, whatever bytes encode it
+			if r.Stdout = whole; l.lines == 0 && !l.asJSON {
+				return nil
+			}
+		}
+	}
+	if isFunction && !l.raw {
+		return l.printer.Value(ctx, r)
+	}
+	return l.printer.Result(ctx, r)
+}
+
+// An executor sends nothing for a stream that is empty, so only silence tells that there is no more.
+const (
+	// firstPieceWait is for any output at all, and otherStreamWait for stderr once stdout has arrived.
+	firstPieceWait, otherStreamWait = 2 * time.Second, 250 * time.Millisecond
+	// backlogWait is for the next piece when more is known to come.
+	backlogWait = 10 * time.Second
+)
+
+// glance prints the last lines of a running task, by following it until they have arrived.
+func (l *logs) glance(ctx context.Context, job *client.Job) error {
+	following, stop := context.WithCancel(ctx)
+	defer stop()
+	timer := time.AfterFunc(firstPieceWait, stop)
+	defer timer.Stop()
+	// The task's own number differs from its position in a run that was resumed.
+	var number uint64
+	var caughtUp [2]bool
+	o := client.ResultOptions{Task: l.task, Stopped: true, Live: func(piece client.LiveOutput) {
+		stream := 0
+		if piece.Stderr {
+			stream = 1
+		}
+		if caughtUp[stream] { // it was printed after the glance began
+			return
+		}
+		timer.Stop() // printing may take any time
+		piece.Data = piece.Data[:min(int64(len(piece.Data)), piece.Backlog)]
+		number, caughtUp[stream] = piece.Number, int64(len(piece.Data)) == piece.Backlog
+		if l.tail.Live(piece); l.tail.Behind(number) {
+			timer.Reset(backlogWait)
+		} else {
+			timer.Reset(otherStreamWait)
+		}
+	}}
+	for result, err := range job.Results(following, o) {
+		if err == nil { // it has ended meanwhile, and its result has the streams that have not arrived
+			for i, stream := range [2]*client.Output{&result.Stdout, &result.Stderr} {
+				if caughtUp[i] {
+					*stream = client.Output{}
+				}
+			}
+			l.tail.Finish(number)
+			return l.print(ctx, &result, false, true)
+		} else if following.Err() == nil {
+			return err
+		}
+	}
+	switch {
+	case number == 0:
+		l.env.Say("task %d is running, and has printed nothing so far", l.task)
+	case l.tail.Behind(number):
+		return fmt.Errorf("the output of task %d stopped arriving from its executor; try again", l.task)
+	}
+	l.tail.Finish(number)
+	return nil
 }

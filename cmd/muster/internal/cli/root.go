@@ -61,7 +61,7 @@ func newRootCommand(env *shell.Env) *cobra.Command {
 	addGroup(root, "Run work:", run.NewRunCommand(env), run.NewSubmitCommand(env))
 	addGroup(root, "Follow jobs:",
 		newStatusCommand(env), newWhyCommand(env), newLogsCommand(env), newWaitCommand(env), newFetchCommand(env),
-		newExportCommand(env))
+		newShowCommand(env), newResultsCommand(env), newExportCommand(env))
 	addGroup(root, "Change jobs:",
 		newPauseCommand(env), newResumeCommand(env), newUpdateCommand(env), newRequeueCommand(env), newCancelCommand(env), newRetryCommand(env), newRemoveCommand(env))
 	addGroup(root, "Run a cluster:",

@@ -34,7 +34,8 @@ type record struct {
 	PeakMemory uint64    `json:"peak_memory"`
 }
 
-func writeRecord(ctx context.Context, w io.Writer, r *client.Result) error {
+// writeRecord writes one line. value is a function's result as JSON, or nil.
+func writeRecord(ctx context.Context, w io.Writer, r *client.Result, value []byte) error {
 	head := record{
 		Task: r.Number, Args: append([]string{}, r.Args...), Succeeded: r.Failure == nil, Exit: r.ExitCode, Signal: r.Signal,
 		Host: r.Host, Executor: r.Executor, Attempt: r.Attempt, Locality: r.Locality, PeakMemory: r.PeakMemory,
@@ -43,13 +44,12 @@ func writeRecord(ctx context.Context, w io.Writer, r *client.Result) error {
 	if r.Failure != nil {
 		head.Error = r.Failure.Reason
 	}
-	if slices.ContainsFunc(r.Args, func(arg string) bool { return !utf8.ValidString(arg) }) {
-		for _, arg := range r.Args {
-			head.ArgsBase64 = append(head.ArgsBase64, []byte(arg))
-		}
-	}
+	head.ArgsBase64 = bytesIfInvalid(r.Args)
 	if err := writeInside(w, "{", head); err != nil {
 		return err
+	}
+	if value != nil {
+		_, _ = fmt.Fprintf(w, `,"value":%s`, value) // w repeats an error
 	}
 	if err := writeField(ctx, w, "stdout", r.Stdout); err != nil {
 		return err
@@ -59,6 +59,16 @@ func writeRecord(ctx context.Context, w io.Writer, r *client.Result) error {
 	}
 	_, err := io.WriteString(w, "}\n")
 	return err
+}
+
+// bytesIfInvalid is nil if all the arguments are UTF-8.
+func bytesIfInvalid(args []string) (all [][]byte) {
+	if slices.ContainsFunc(args, func(arg string) bool { return !utf8.ValidString(arg) }) {
+		for _, arg := range args {
+			all = append(all, []byte(arg))
+		}
+	}
+	return all
 }
 
 // writeInside writes a prefix, then the JSON of a value without the braces or quotes around it.
@@ -73,8 +83,13 @@ func writeInside[T record | string](w io.Writer, prefix string, value T) error {
 	return err
 }
 
+// source is text that can be read more than once, such as a client.Output.
+type source interface {
+	CopyTo(context.Context, io.Writer) error
+}
+
 // writeField relies on w to repeat an error that it has returned once.
-func writeField(ctx context.Context, w io.Writer, name string, output client.Output) error {
+func writeField(ctx context.Context, w io.Writer, name string, output source) error {
 	_, _ = fmt.Fprintf(w, `,%q:"`, name)
 	text := &stringWriter{to: w}
 	if err := output.CopyTo(ctx, text); err != nil {

@@ -48,7 +48,7 @@ func NewPrinter(stdout, stderr io.Writer, o Options) *Printer {
 // Result prints a task's output, whole, less what Live has printed.
 func (p *Printer) Result(ctx context.Context, r *client.Result) error {
 	if p.o.JSON {
-		return p.fail(writeRecord(ctx, p.stream(false, ""), r))
+		return p.fail(writeRecord(ctx, p.stream(false, ""), r, nil))
 	}
 	task := p.live[r.Number]
 	p.forget(r.Number)
