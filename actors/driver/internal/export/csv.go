@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/actors/cell"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/web/digest"
-	"github.com/muster/muster/internal/cell"
 	"github.com/muster/muster/messages"
 )
 

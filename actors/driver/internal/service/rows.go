@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -99,8 +100,9 @@ func rowOf(now *activity, stored store.Task, isFunction bool) messages.TaskRow {
 		row.Argument = input.Data
 	}
 	if stored.Result != nil {
-		outcome := stored.Result.Outcome
-		outcome.Stderr, outcome.Files = nil, nil
+		// A task whose redo has failed keeps the output of its earlier success.
+		outcome := cmp.Or(stored.Failure, stored.Result).Outcome
+		outcome.Stdout, outcome.Stderr, outcome.Files = stored.Result.Outcome.Stdout, nil, nil
 		row.Outcome = &outcome
 	}
 	return row

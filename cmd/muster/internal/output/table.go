@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/actors/cell"
 	"github.com/muster/muster/actors/client"
-	"github.com/muster/muster/internal/cell"
 )
 
 // A table has the column task, then the input's columns, and then these.
