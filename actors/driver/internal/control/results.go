@@ -48,6 +48,7 @@ func (c *Control) recordAttempt(a *attempt, outcome *messages.Outcome, started t
 	if final {
 		if end.Cause != scheduler.CauseSucceeded && end.Cause != scheduler.CauseFailed {
 			result.Outcome = c.outcomeOf(end.Cause)
+			result.Outcome.Duration = outcome.Duration // it has held its room all the same
 		}
 		c.taskEnded(j, a.position, &result, outcome)
 		return
