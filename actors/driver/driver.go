@@ -26,6 +26,7 @@ import (
 	"github.com/muster/muster/actors/driver/internal/roster"
 	"github.com/muster/muster/actors/driver/internal/service"
 	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/actors/driver/internal/usage"
 	"github.com/muster/muster/actors/driver/internal/web"
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/locate"
@@ -158,12 +159,13 @@ func (c *Config) forControl() (control.Config, error) {
 
 func assemble(cfg Config, state *store.Store) *Driver {
 	w := newRealWorld()
+	ledger := usage.Open(state, cfg.Log) // before the journal can remove a job
 	w.journal = journal.Start(state, w.post)
 	reach := func(ctx context.Context, address string) error {
 		<-w.ready
 		return w.node.Reach(ctx, address)
 	}
-	d := &Driver{config: cfg, world: w, store: state, service: service.New(service.Config{Store: state, Tell: w.post, Reach: reach, Log: cfg.Log})}
+	d := &Driver{config: cfg, world: w, store: state, service: service.New(service.Config{Store: state, Usage: ledger, Tell: w.post, Reach: reach, Log: cfg.Log})}
 	d.close = sync.OnceValue(func() error {
 		if d.web != nil {
 			d.web.Close()
@@ -174,6 +176,7 @@ func assemble(cfg Config, state *store.Store) *Driver {
 		}
 		w.stopTimers()
 		w.journal.Close()
+		ledger.Close()
 		w.roster.Close()
 		return state.Close()
 	})

@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// The calls. Submit, Results, Live, PutBlob, GetBlob, Export and Rows are streams, and Run takes rpc.StreamPool.
+// The calls. Submit, Results, Live, PutBlob, GetBlob, Export, Rows and Usage are streams, and Run takes rpc.StreamPool.
 const (
 	Hello     rpc.Method[messages.HelloRequest, messages.HelloReply]     = "Hello"
 	Submit    rpc.Method[messages.SubmitRequest, messages.SubmitReply]   = "Submit"
@@ -30,6 +30,7 @@ const (
 	Tasks     rpc.Method[messages.TasksRequest, messages.TasksReply]     = "Tasks"
 	Executors rpc.Method[messages.Empty, messages.ExecutorsReply]        = "Executors"
 	Pools     rpc.Method[messages.Empty, messages.PoolsReply]            = "Pools"
+	Usage     rpc.Method[messages.UsageRequest, messages.UsageReport]    = "Usage"
 	Cancel    rpc.Method[messages.ChangeRequest, messages.JobStatus]     = "Cancel"
 	Retry     rpc.Method[messages.ChangeRequest, messages.JobStatus]     = "Retry"
 	Change    rpc.Method[messages.ChangeRequest, messages.ChangeReply]   = "Change"

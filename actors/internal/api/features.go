@@ -10,6 +10,7 @@ var DriverFeatures = []string{
 	FeatureSpec,
 	FeatureJobFilter,
 	FeatureInspect,
+	FeatureUsage,
 }
 
 // FeatureChange is the call Change and SubmitRequest.Append, with the members of a JobSpec that came
@@ -24,6 +25,9 @@ const FeatureJobFilter = "job-filter"
 
 // FeatureInspect is the calls Inspect, Table and Rows.
 const FeatureInspect = "inspect"
+
+// FeatureUsage is the call Usage.
+const FeatureUsage = "usage"
 
 // ExecutorFeatures are those of this build's executor. Each is worded to follow "a task wants".
 var ExecutorFeatures = []string{FeatureGrace}

@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/actors/driver/internal/usage"
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/retry"
 	"github.com/muster/muster/actors/internal/rpc"
@@ -21,6 +22,7 @@ import (
 // Config is what a Service needs.
 type Config struct {
 	Store *store.Store
+	Usage *usage.Ledger
 	// Tell sends the DriverActor an event of package control, or a Question. It keeps the order of calls.
 	Tell func(event any)
 	// Reach dials an executor back.
@@ -59,6 +61,7 @@ func New(cfg Config) *Service {
 	rpc.HandleUnary(&s.mux, api.Tasks, s.Tasks)
 	rpc.HandleUnary(&s.mux, api.Executors, s.executors)
 	rpc.HandleUnary(&s.mux, api.Pools, s.pools)
+	rpc.HandleStream(&s.mux, api.Usage, s.usage)
 	rpc.HandleUnary(&s.mux, api.Cancel, s.cancel)
 	rpc.HandleUnary(&s.mux, api.Retry, s.retry)
 	rpc.HandleUnary(&s.mux, api.Change, s.change)

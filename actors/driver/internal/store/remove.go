@@ -57,7 +57,7 @@ func (j *Job) condemn() error {
 }
 
 func (s *Store) remove(jobs []*Job) error {
-	if err := s.medium.remove(jobs); err != nil {
+	if err := s.removeAccounted(jobs); err != nil {
 		for _, job := range jobs {
 			job.writing.Lock()
 			job.setGone(nil)

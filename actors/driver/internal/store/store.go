@@ -60,6 +60,8 @@ type medium interface {
 type Store struct {
 	options Options
 	medium  medium
+	// accountant is nil unless SetAccountant was called.
+	accountant Accountant
 
 	// creating orders Create and Close, so that mu is never held over I/O.
 	creating sync.Mutex
