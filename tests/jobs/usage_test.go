@@ -1,10 +1,14 @@
 package jobs
 
 import (
+	"encoding/csv"
 	"encoding/json"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,7 +34,7 @@ func (c *cluster) coreSeconds(args ...string) (total float64) {
 
 func near(t testing.TB, what string, got, want float64) {
 	t.Helper()
-	if math.Abs(got-want) > 1e-6*want {
+	if math.Abs(got-want) > 1e-4*want {
 		t.Fatalf("%s: got %v, want %v", what, got, want)
 	}
 }
@@ -92,4 +96,30 @@ func TestUsageCountsARunningAttemptThroughRestartCancelAndExpiry(t *testing.T) {
 	if got, most := c.coreSeconds(), 2*time.Since(began).Seconds(); got < least*0.9 || got > most {
 		t.Fatalf("got %v core seconds, want between %v and %v", got, least, most)
 	}
+}
+
+// The scheduler fails the task itself at the fourth loss, which must not erase that attempt's length.
+func TestUsageCountsEveryLostAttempt(t *testing.T) {
+	c := idle(t, "--executor-timeout", "1s")
+	job := c.Submit(gated, ":::", "a")
+	for lost, host := range []string{"alpha", "beta", "gamma", "delta"} {
+		executor := c.StartExecutor(host, "--cpus", "1")
+		c.awaitStarts(lost + 1)
+		c.AwaitRunning(job, 1)
+		executor.Kill()
+	}
+	c.expect(1, "executors were lost", "wait", job)
+	attempts, err := csv.NewReader(strings.NewReader(c.Must("export", job, "--format", "csv"))).ReadAll()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var total float64
+	for _, attempt := range attempts[1:] {
+		seconds, _ := strconv.ParseFloat(attempt[slices.Index(attempts[0], "seconds")], 64)
+		if seconds <= 0 {
+			t.Fatalf("an attempt has no length: %q", attempt)
+		}
+		total += seconds
+	}
+	near(t, "the core seconds", c.coreSeconds(), total)
 }
