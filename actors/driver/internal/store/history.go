@@ -85,6 +85,10 @@ func (s *Store) Walk(job, from, to uint64, visit func(*Step)) error {
 			var r specRecord
 			r, err = decodeSpec(rec.payload)
 			step.Spec = &SpecStep{JobSpec: r.spec, Submitted: r.submitted.UnixNano(), From: math.MinInt64}
+		case kindChange:
+			var r changeRecord
+			r, err = decodeChange(rec.payload)
+			step.Spec = &SpecStep{JobSpec: r.spec, Submitted: r.submitted.UnixNano(), From: r.at.UnixNano()}
 		case kindResult:
 			step.Attempt, err = &attempt, attempt.decode(rec.payload)
 		}

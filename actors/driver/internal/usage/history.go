@@ -75,11 +75,15 @@ func (h *history) follow(step *store.Step) {
 			h.key.submitted, h.name = spec.Submitted, spec.Name
 		}
 		s := &spec.Scheduling
-		h.specs = append(h.specs, &terms{
+		next := &terms{
 			Account: store.Account{User: spec.User, Pool: cmp.Or(s.Pool, scheduler.DefaultPool)},
 			held:    store.Held{Cores: float64(max(s.CPUs, 1)), GPUs: s.GPUs, Memory: float64(s.Memory) / gib},
 			offset:  step.Offset, from: spec.From,
-		})
+		}
+		// Most changes, such as appends, leave the terms as they were.
+		if last := len(h.specs) - 1; last < 0 || h.specs[last].Account != next.Account || h.specs[last].held != next.held {
+			h.specs = append(h.specs, next)
+		}
 	case attempt != nil && mayRecur(attempt):
 		if h.givenUp == nil {
 			h.givenUp = map[messages.AttemptID][]givenUp{}
