@@ -17,9 +17,11 @@ type audit struct {
 	// failures has the attempts whose failure is recorded, and ends the runs whose end has been checked.
 	failures map[messages.AttemptID]bool
 	ends     map[uint64]bool
+	// results has the last attempt that gave each task a result.
+	results map[*simTask]messages.TaskResult
 	// succeeded and failed count the results that this driver has recorded.
 	succeeded, failed uint64
-	// overtaken is set once a cancellation has dropped results.
+	// overtaken is set once a cancellation has dropped results, or a retry may have taken some back unseen.
 	overtaken bool
 }
 
@@ -35,7 +37,7 @@ func (s *simulation) stored(yield func(*simJob, *store.Job) bool) {
 // checkRecovery checks a store that has just been opened against what users were told.
 func (s *simulation) checkRecovery() {
 	a := &s.driver.audit
-	*a = audit{cursors: map[control.JobID]uint64{}, failures: map[messages.AttemptID]bool{}, ends: map[uint64]bool{}}
+	*a = audit{cursors: map[control.JobID]uint64{}, failures: map[messages.AttemptID]bool{}, ends: map[uint64]bool{}, results: map[*simTask]messages.TaskResult{}}
 	s.checkRecords()
 	a.succeeded, a.failed = 0, 0
 	s.noteDurable()
@@ -46,8 +48,8 @@ func (s *simulation) checkRecovery() {
 			s.failf("job %d is lost", job.id)
 		case job.promisedEnd && stored.Summary().End == nil:
 			s.failf("the cancellation of job %d is lost", job.id)
-		case job.promisedRun != 0 && stored.Run() != job.promisedRun:
-			s.failf("the retry of job %d is lost", job.id)
+		default:
+			s.checkChangesKept(job)
 		}
 	}
 }
@@ -57,13 +59,16 @@ func (s *simulation) noteDurable() {
 	for job, stored := range s.stored {
 		end := stored.Summary().End
 		job.succeeded = job.succeeded || end != nil && end.State == messages.JobSucceeded
+		job.ended = job.ended || end != nil
 	}
 }
 
 // checkStart is called as a task starts.
 func (s *simulation) checkStart(job *simJob) {
 	if id := job.spec.After; id != 0 {
-		if before := s.jobs[id-1]; !before.succeeded && (!job.retried || !before.removed) {
+		if before := s.jobs[id-1]; job.spec.AfterAny && !before.ended && !before.removed {
+			s.failf("a task of job %d started before the end of job %d was on disk", job.id, id)
+		} else if !job.spec.AfterAny && !before.succeeded && (!job.retried || !before.removed) {
 			s.failf("a task of job %d started before the success of job %d was on disk", job.id, id)
 		}
 	}
@@ -89,6 +94,7 @@ func (s *simulation) checkRecords() {
 		}
 		if summary.End != nil && !a.ends[stored.Run()] {
 			a.ends[stored.Run()] = true
+			summary.Cancelled = uint64(len(s.tasksOf(stored, store.Cancelled)))
 			s.checkFinalState(job, stored.Spec().Halt, summary)
 		}
 	}
@@ -107,6 +113,7 @@ func (s *simulation) checkAttempt(job *simJob, r *messages.TaskResult) {
 	if cause != messages.Succeeded && !cause.Counts() {
 		return
 	}
+	s.checkAgainstChanges(job, r)
 	overCap := cause == messages.OutputTooLong && s.outputCap < math.MaxUint64
 	if real.job != job || real.ref.Index != r.Index || real.cause != cause && !overCap {
 		s.failf("recorded %v for job %d, but what happened is %v", r, job.id, real)
@@ -122,11 +129,11 @@ func (s *simulation) checkAttempt(job *simJob, r *messages.TaskResult) {
 
 // checkFinalState checks a job's end against the results that the store has counted by itself.
 func (s *simulation) checkFinalState(job *simJob, rule *messages.Halt, got store.Summary) {
-	end, whole := got.End, got.Sealed && got.Succeeded+got.Failed == got.Tasks
+	end, whole := got.End, got.Sealed && got.Succeeded+got.Failed+got.Cancelled == got.Tasks
 	var justified bool
 	switch {
 	case end.State == messages.JobCancelled:
-		justified = job.disturbed
+		justified = job.disturbed && (end.Reason != "" || got.Failed == 0 && got.Succeeded < got.Tasks)
 	case end.Halted:
 		var counted, reason uint64
 		if rule.OnSuccess {
@@ -137,11 +144,11 @@ func (s *simulation) checkFinalState(job *simJob, rule *messages.Halt, got store
 		}
 		_, _ = fmt.Sscanf(end.Reason, "halted after %d", &reason)
 		enough := rule.Count != 0 && reason >= rule.Count || rule.Count == 0 && got.Sealed && float64(reason) >= rule.Percent/100*float64(got.Tasks)
-		justified = enough && (counted == reason || counted > reason && !rule.Now) && (end.State == messages.JobFailed || got.Succeeded > 0)
+		justified = enough && (counted == reason || counted > reason && (!rule.Now || job.retried) || job.changes.retried) && (end.State == messages.JobFailed || got.Succeeded > 0)
 	case end.Broken:
-		justified = got.Broken != "" && job.sendsOnly <= len(job.tasks) || job.spec.After != 0 && s.jobs[job.spec.After-1].removed
+		justified = got.Broken != "" && (job.sendsOnly <= len(job.tasks) || job.changes.appending) || job.spec.After != 0 && s.jobs[job.spec.After-1].removed
 	default:
-		justified = whole && got.Broken == "" && (end.State == messages.JobSucceeded) == (got.Failed == 0)
+		justified = whole && got.Broken == "" && (end.State == messages.JobSucceeded) == (got.Succeeded == got.Tasks)
 	}
 	if !justified {
 		s.failf("job %d has ended with %+v", job.id, got)
@@ -150,7 +157,7 @@ func (s *simulation) checkFinalState(job *simJob, rule *messages.Halt, got store
 
 func (s *simulation) quiet() bool {
 	d := s.driver
-	if d.dead || d.paused || d.busy > 0 || len(s.jobs) < s.wanted || len(d.store.Unfinished()) > 0 {
+	if d.dead || d.paused || d.busy > 0 || slices.ContainsFunc(s.jobs, func(job *simJob) bool { return job.changes.open > 0 }) || len(s.jobs) < s.wanted || len(d.store.Unfinished()) > 0 {
 		return false
 	}
 	for _, call := range s.callers {
@@ -181,6 +188,8 @@ func (s *simulation) checkEnd() {
 		s.failf("the control counted %d successes and %d failures, but the store has %d and %d", pulse.Succeeded, pulse.Failed, a.succeeded, a.failed)
 	}
 	for job, stored := range s.stored {
+		s.checkChangesKept(job)
+		s.checkInputs(job, stored)
 		if !job.disturbed && !job.spec.Scheduling.Gang && stored.Summary().End.Reason == "" {
 			s.checkRuns(job, stored)
 		}
@@ -202,6 +211,7 @@ func (s *simulation) checkRuns(job *simJob, stored *store.Job) {
 		case s.givenUp:
 		case job.publishes && result.Outcome.Cause == messages.Succeeded && task.publisher != result.ID:
 			s.failf("task %d of job %d has the result of %v and the file of %v", index, job.id, result.ID, task.publisher)
+		case job.interrupted:
 		case !scheduling.Speculate && task.starts != min(task.flakiness+1, int(scheduling.MaxAttempts)):
 			s.failf("task %d of job %d, which fails %d times and has %d attempts, ran %d times", index, job.id, task.flakiness, scheduling.MaxAttempts, task.starts)
 		default:

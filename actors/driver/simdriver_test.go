@@ -196,6 +196,12 @@ func (d *simDriver) send(address string, m messages.Message) {
 	if *trace {
 		fmt.Printf("%v driver %d sends %s %T %[4]v\n", d.sim.now, d.epoch, address, m)
 	}
+	switch m := m.(type) {
+	case *messages.LaunchTask:
+		d.sim.checkLaunches(m)
+	case *messages.KillTask:
+		d.sim.noteKill(m)
+	}
 	host := d.sim.hostAt[address]
 	m = d.sim.overWire(m)
 	host.down.carry(d.clock, d.sim.mischief, func() {
@@ -233,7 +239,9 @@ func (d *simDriver) changeMember(change control.MemberChange) {
 func (d *simDriver) write(batch *control.Batch) {
 	d.busy++
 	d.inTurn(&d.writes, d.sim.upTo(d.sim.diskLag), func() {
-		d.audit.overtaken = d.audit.overtaken || slices.ContainsFunc(batch.Writes, func(w control.Write) bool { return w.Overtake })
+		d.audit.overtaken = d.audit.overtaken || slices.ContainsFunc(batch.Writes, func(w control.Write) bool {
+			return w.Overtake || w.Change != nil && w.Change.Kind == messages.ChangeRetry
+		})
 		d.queues.Write(batch)
 		d.wrote()
 		d.busy--

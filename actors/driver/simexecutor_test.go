@@ -38,11 +38,13 @@ type simAttempt struct {
 	cores   int32
 	state   messages.TaskState
 	started time.Duration
+	// requeued makes whatever ends it count as a kill.
+	requeued bool
 }
 
 func (s *simulation) startExecutor(host *simHost) {
 	e := &simExecutor{simProcess: simProcess{clock: &s.simClock}, sim: s, free: host.cores, jobs: map[uint64]*messages.JobTemplate{}}
-	e.released = s.chance(0.3)
+	e.released = s.mixed && s.chance(0.5)
 	spec := messages.ExecutorSpec{ID: fmt.Sprint(host.name, "-", len(s.executors)), Address: host.name, Host: host.name, CPUs: host.cores}
 	hello := func() *messages.RegisterExecutor { return &messages.RegisterExecutor{Executor: spec} }
 	e.session = session.NewExecutor(e, hello, func(m messages.Message) {
@@ -141,7 +143,7 @@ func (e *simExecutor) start(a *simAttempt) {
 		case task.failures < task.flakiness:
 			task.failures++
 			e.end(a, messages.Exited)
-		case job.publishes:
+		case job.publishes && !a.requeued:
 			a.state = messages.TaskCommitting
 			e.report(a, messages.Outcome{})
 		default:
@@ -153,6 +155,9 @@ func (e *simExecutor) start(a *simAttempt) {
 func (e *simExecutor) end(a *simAttempt, cause messages.Cause) {
 	if a.state != messages.TaskQueued {
 		e.free += a.cores
+	}
+	if a.requeued {
+		cause = messages.Killed
 	}
 	a.state = messages.TaskEnded
 	e.attempts = slices.DeleteFunc(slices.Clone(e.attempts), func(other *simAttempt) bool { return other == a })
@@ -181,6 +186,7 @@ func (e *simExecutor) Kill(m *messages.KillTask) {
 		case a.state == messages.TaskCommitting:
 			e.end(a, messages.Killed)
 		default: // it may yet end by itself within its grace period
+			a.requeued = a.requeued || m.Requeued && !e.released
 			e.after(e.sim.upTo(100*time.Millisecond), func() {
 				if a.state != messages.TaskEnded {
 					e.end(a, messages.Killed)

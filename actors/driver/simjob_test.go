@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -12,8 +13,12 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// simTaskBytes is the limit on a task's size.
-const simTaskBytes = 200
+const (
+	// simTaskBytes is the limit on a task's size.
+	simTaskBytes = 200
+	// simMaxTasks lets a job grow without moving its tasks.
+	simMaxTasks = 256
+)
 
 type simTask struct {
 	input  messages.TaskInput
@@ -37,16 +42,18 @@ type simJob struct {
 
 	// disturbed is set once something has happened that may stop or repeat its tasks.
 	disturbed, retried, removed bool
-	// succeeded is set once its success is on disk.
-	succeeded bool
-	// promisedEnd and promisedRun are what the driver has told a user who cancelled or retried it.
+	// interrupted is set once one of its attempts has been requeued or preempted.
+	interrupted bool
+	// succeeded and ended are set once its success, or any end, is on disk.
+	succeeded, ended bool
+	// promisedEnd is what the driver has told a user who cancelled it.
 	promisedEnd bool
-	promisedRun uint64
+	changes     simChanges
 }
 
 func (s *simulation) newJob() *simJob {
-	job := &simJob{id: control.JobID(len(s.jobs) + 1), publishes: s.chance(0.3), tasks: make([]simTask, s.IntN(pick(s, 10, 60)))}
-	job.spec.Work.Command = &messages.Command{}
+	job := &simJob{id: control.JobID(len(s.jobs) + 1), publishes: s.chance(0.3), tasks: make([]simTask, s.IntN(pick(s, 10, 60)), simMaxTasks)}
+	job.spec.Work.Command, job.spec.User = &messages.Command{}, pick(s, "one", "two")
 	scheduling := &job.spec.Scheduling
 	*scheduling = messages.Scheduling{
 		CPUs: pick[int32](s, 1, 1, 2), MaxAttempts: 1 + s.Int32N(3), MaxRunning: pick[int32](s, 0, 0, 3),
@@ -56,16 +63,25 @@ func (s *simulation) newJob() *simJob {
 	if s.chance(0.1) {
 		*scheduling, job.tasks = messages.Scheduling{Gang: true, MaxAttempts: 2}, make([]simTask, 2)
 	}
+	scheduling.Preemptible, scheduling.Priority = s.chance(0.3), s.Int32N(2)
 	if s.chance(0.25) {
 		onSuccess := s.chance(0.5)
 		job.spec.Halt = &messages.Halt{Now: s.chance(0.5), OnSuccess: onSuccess, OnFailure: !onSuccess || s.chance(0.3), Count: pick[uint64](s, 0, 1, 3), Percent: 20}
 	}
 	if len(s.jobs) > 0 && s.chance(0.3) {
 		if before := pick(s, s.jobs...); !before.removed {
-			job.spec.After = uint64(before.id)
+			job.spec.After, job.spec.AfterAny = uint64(before.id), s.chance(0.3)
 		}
 	}
-	for i := range job.tasks {
+	job.fillTasks(s, 0, usual, prefers)
+	if job.sendsOnly = math.MaxInt; s.chance(0.05) {
+		job.sendsOnly = s.IntN(len(job.tasks) + 1)
+	}
+	return job
+}
+
+func (job *simJob) fillTasks(s *simulation, from int, usual time.Duration, prefers bool) {
+	for i := from; i < len(job.tasks); i++ {
 		task := &job.tasks[i]
 		*task = simTask{length: s.upTo(2 * usual), flakiness: pick(s, 0, 0, 0, 0, 0, 0, 0, 0, 1, 3), printed: s.IntN(20)}
 		task.input.Args = []string{fmt.Sprint(i), strings.Repeat("x", s.IntN(pick(s, 1, 1, 150)))}
@@ -76,10 +92,6 @@ func (s *simulation) newJob() *simJob {
 			task.length = s.upTo(8 * time.Second)
 		}
 	}
-	if job.sendsOnly = len(job.tasks) + 1; s.chance(0.05) {
-		job.sendsOnly = s.IntN(len(job.tasks) + 1)
-	}
-	return job
 }
 
 func (s *simulation) submit() {
@@ -111,6 +123,10 @@ func (job *simJob) rejoin(d *simDriver) {
 
 func (job *simJob) send(d *simDriver, stored *store.Job) {
 	d.after(d.sim.upTo(pick(d.sim, time.Millisecond, 500*time.Millisecond)), func() {
+		if stored.Summary().Appends != job.changes.appends { // a later append has the job
+			d.tell(control.SubmitterLeft{Job: job.id})
+			return
+		}
 		err := job.addInput(d.sim, stored)
 		d.tell(journal.InputOf(stored))
 		summary := stored.Summary()
@@ -132,7 +148,7 @@ func (job *simJob) addInput(s *simulation, stored *store.Job) error {
 	}
 	err := stored.AppendTasks(context.Background(), chunk)
 	if err == nil && int(chunk.Next()) == len(job.tasks) && job.sendsOnly > len(job.tasks) {
-		err = stored.Seal("")
+		err = stored.SealAfter(job.changes.appends, "")
 	}
 	return err
 }
@@ -146,13 +162,17 @@ func (s *simulation) ask(request func(*simJob, control.Caller) any, granted func
 
 func (s *simulation) askAbout(job *simJob, request func(*simJob, control.Caller) any, granted func(*simJob, *store.Job)) {
 	d, caller := s.driver, make(chan control.Reply)
-	s.callers[caller] = simCall{d, func() { granted(job, d.store.Job(uint64(job.id))) }}
+	s.callers[caller] = simCall{d, func(reply control.Reply) {
+		if reply.Err == nil {
+			granted(job, d.store.Job(uint64(job.id)))
+		}
+	}}
 	d.tell(request(job, caller))
 }
 
 type simCall struct {
-	driver  *simDriver
-	granted func()
+	driver   *simDriver
+	answered func(control.Reply)
 }
 
 func (s *simulation) answered(answer control.Answer) {
@@ -160,9 +180,7 @@ func (s *simulation) answered(answer control.Answer) {
 	if delete(s.callers, answer.To); !waits {
 		s.failf("a request was answered twice")
 	}
-	if answer.Err == nil {
-		call.granted()
-	}
+	call.answered(answer.Reply)
 }
 
 func (s *simulation) cancellation(job *simJob, caller control.Caller) any {
@@ -171,24 +189,15 @@ func (s *simulation) cancellation(job *simJob, caller control.Caller) any {
 }
 
 func (s *simulation) cancelled(job *simJob, stored *store.Job) {
-	if job.promisedEnd = true; stored.Summary().End == nil {
+	if job.promisedEnd = job.changes.open == 0; job.promisedEnd && stored.Summary().End == nil {
 		s.failf("job %d was cancelled, and has not ended", job.id)
 	}
 }
 
 func (s *simulation) cancelJob() { s.ask(s.cancellation, s.cancelled) }
 
-func (s *simulation) retryJob() {
-	s.ask(func(job *simJob, caller control.Caller) any { return control.Retry{Job: job.id, Caller: caller} },
-		func(job *simJob, stored *store.Job) {
-			if stored != nil {
-				job.promisedRun = stored.Run()
-			}
-		})
-}
-
 func (job *simJob) reopened() {
-	job.disturbed, job.retried, job.promisedEnd, job.promisedRun = true, true, false, 0
+	job.disturbed, job.retried, job.promisedEnd = true, true, false
 }
 
 func (s *simulation) removeJob() {
@@ -207,7 +216,7 @@ func (s *simulation) cancelHopeless() {
 			break
 		}
 		stored, before := s.driver.store.Job(uint64(job.id)), s.driver.store.Job(job.spec.After)
-		if stored == nil || stored.Summary().End != nil || before == nil {
+		if stored == nil || stored.Summary().End != nil || before == nil || job.spec.AfterAny {
 			continue
 		}
 		if end := before.Summary().End; end != nil && end.State != messages.JobSucceeded {

@@ -25,7 +25,7 @@ var (
 // TestSimulatedFaults runs the real DriverActor, control, store and executors' sessions on virtual
 // time, through lost, repeated and reordered messages, crashes, pauses, failing disks and power losses.
 func TestSimulatedFaults(t *testing.T) {
-	var faults, records, exact int
+	var faults, records, exact, changes int
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		scope := &seedScope{TB: t}
 		s := newSimulation(scope, seed)
@@ -33,9 +33,9 @@ func TestSimulatedFaults(t *testing.T) {
 		if scope.close(); err != nil {
 			t.Fatalf("seed %d, at %v: %v\nrepeat it with -seeds 1 -first-seed %[1]d", seed, s.now, err)
 		}
-		faults, records, exact = faults+s.faults, records+s.records, exact+s.exact
+		faults, records, exact, changes = faults+s.faults, records+s.records, exact+s.exact, changes+s.changes
 	}
-	t.Logf("%d seeds, %d faults, %d records checked; %d tasks ran exactly as often as they had to", *seeds, faults, records, exact)
+	t.Logf("%d seeds, %d faults, %d changes, %d records checked; %d tasks ran exactly as often as they had to", *seeds, faults, changes, records, exact)
 }
 
 // seedScope gives up each seed's folders and files at once, not at the end of the test.
@@ -78,6 +78,8 @@ type simulation struct {
 	// The driver's caps, which some seeds make tight.
 	outputCap   uint64
 	windowBytes int
+	// mixed lets some executors be of the first release.
+	mixed bool
 
 	hosts     []*simHost
 	hostAt    map[string]*simHost
@@ -88,10 +90,12 @@ type simulation struct {
 
 	// What really happened, whatever the driver believes.
 	launched map[messages.AttemptID]bool
-	ended    map[messages.AttemptID]simEnd
+	// requeuedBy has the epoch of the driver that told an executor to requeue an attempt.
+	requeuedBy map[messages.AttemptID]uint32
+	ended      map[messages.AttemptID]simEnd
 	// givenUp is set once an executor has crashed or been given up, after which tasks may run twice.
-	givenUp                bool
-	faults, records, exact int
+	givenUp                         bool
+	faults, records, exact, changes int
 }
 
 type violation struct{ error }
@@ -108,11 +112,12 @@ func newSimulation(t testing.TB, seed uint64) *simulation {
 	s := &simulation{
 		simClock: simClock{Rand: rand.New(rand.NewPCG(seed, 0))}, t: t, disk: simDisk{roster: map[string]bool{}},
 		hostAt: map[string]*simHost{}, executors: map[string]*simExecutor{}, callers: map[control.Caller]simCall{},
-		launched: map[messages.AttemptID]bool{}, ended: map[messages.AttemptID]simEnd{},
+		launched: map[messages.AttemptID]bool{}, requeuedBy: map[messages.AttemptID]uint32{}, ended: map[messages.AttemptID]simEnd{},
 	}
 	s.diskLag = pick(s, time.Millisecond, 20*time.Millisecond, 300*time.Millisecond)
 	s.mischief = mischief{pick(s, 0, 0.02, 0.2), pick(s, 0, 0.02, 0.2), pick(s, 0, 0.02, 0.2)}
 	s.outputCap, s.windowBytes = pick[uint64](s, math.MaxUint64, math.MaxUint64, 100), pick(s, control.DefaultWindowBytes, 8000, 1200)
+	s.mixed = s.chance(0.5)
 	for i := range 1 + s.IntN(4) {
 		host := &simHost{name: fmt.Sprint("h", i), cores: 2 + s.Int32N(3)}
 		s.hosts, s.hostAt[host.name] = append(s.hosts, host), host
@@ -160,6 +165,9 @@ func (s *simulation) run() (err error) {
 	}
 	if s.chance(0.6) {
 		faults = append(faults, s.cancelJob, s.cancelJob, s.retryJob, s.retryJob, s.retryJob, s.removeJob)
+	}
+	if s.chance(0.6) {
+		s.steer()
 	}
 	for range s.IntN(16) {
 		fault := pick(s, faults...)
@@ -220,7 +228,7 @@ func (s *simulation) drainExecutor() {
 		e.do(func() { e.session.Drain(); e.exitIfDone() })
 	} else {
 		caller := make(chan control.Reply)
-		s.callers[caller] = simCall{s.driver, func() {}}
+		s.callers[caller] = simCall{s.driver, func(control.Reply) {}}
 		s.driver.tell(control.Drain{IDOrHost: host.name, Caller: caller})
 	}
 }
@@ -242,7 +250,7 @@ func (s *simulation) partition() {
 	}
 }
 
-// operate keeps an executor on every host and cancels the jobs that can never start, as people would.
+// operate keeps an executor on every host, cancels the jobs that can never start, and resumes paused ones, as people would.
 func (s *simulation) operate() {
 	for _, host := range s.hosts {
 		if host.executor.dead {
@@ -250,5 +258,6 @@ func (s *simulation) operate() {
 		}
 	}
 	s.cancelHopeless()
+	s.resumePaused()
 	s.after(5*time.Second, s.operate)
 }
