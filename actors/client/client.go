@@ -5,6 +5,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,7 +52,8 @@ type Config struct {
 	Machine executor.Machine
 	// HTTP serves a web page for work that runs in this process, if its Listen is set. See Client.Link.
 	HTTP driver.HTTP
-	// Log gets warnings, such as a lost connection. The zero value is silent.
+	// Log gets warnings, such as a lost connection. With the zero value, only those that a function's job
+	// has no executor, or has executors of another build, are printed, by the standard log package.
 	Log zerolog.Logger
 }
 
@@ -68,11 +70,12 @@ type Client struct {
 	closing   context.Context
 	close     func() error
 	attached  attachments
+	builds    buildChecks
 }
 
-// Open connects to the driver that cfg or MUSTER_DRIVER names; with none, work runs in this process.
+// Open connects to the driver that cfg or MUSTER_DRIVER names; with none, or "off", work runs in this process.
 func Open(ctx context.Context, cfg Config) (*Client, error) {
-	if cfg.Driver != "" || os.Getenv(locate.DriverVariable) != "" {
+	if address := cmp.Or(cfg.Driver, os.Getenv(locate.DriverVariable)); address != "" && !locate.IsOff(address) {
 		return Connect(ctx, cfg)
 	}
 	return Local(cfg)

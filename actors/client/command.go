@@ -89,6 +89,9 @@ func (c *Client) Submit(ctx context.Context, command Command, tasks iter.Seq2[Ta
 	if err != nil {
 		return nil, err
 	}
+	if !c.IsLocal() {
+		work.Programs = command.findPrograms()
+	}
 	spec, err := o.spec(ctx, c, messages.Work{Command: work})
 	if err != nil {
 		return nil, err

@@ -135,6 +135,9 @@ func runAttached[In, Out any](ctx context.Context, c *Client, f Func[In, Out], i
 	if err != nil {
 		return err
 	}
+	if plan.watch != nil && job.whole == nil {
+		defer plan.watch.follow(ctx, job)()
+	}
 	for value, err := range Values(ctx, job, f, o) {
 		if errors.Is(err, ErrIncomplete) && f.options.Key != "" && !c.IsLocal() {
 			return fmt.Errorf("%w; the key %q stays with job %d, so retry or remove that job, or choose another key", err, f.options.Key, job.ID())

@@ -34,6 +34,8 @@ type plan[In, Out any] struct {
 	spec   jobSpec
 	// contents are the encoded values of the spec's broadcasts.
 	contents [][]byte
+	// watch is nil for a local job.
+	watch *executorWatch
 }
 
 func (f Func[In, Out]) plan(ctx context.Context, c *Client) (*plan[In, Out], error) {
@@ -55,13 +57,18 @@ func (f Func[In, Out]) plan(ctx context.Context, c *Client) (*plan[In, Out], err
 		function.Version = rand.Text() // closures that share a name must not stand in for each other
 	}
 	spec, err := f.options.spec(ctx, c, messages.Work{Function: &function})
-	return &plan[In, Out]{client: c, f: f, spec: spec, contents: contents}, err
+	p := &plan[In, Out]{client: c, f: f, spec: spec, contents: contents}
+	if err == nil && !c.IsLocal() {
+		p.watch = &executorWatch{client: c, function: function.Label()}
+		c.checkBuilds(ctx, p.watch.function)
+	}
+	return p, err
 }
 
 func (p *plan[In, Out]) start(ctx context.Context, inputs iter.Seq[In], attached bool) (*Job, error) {
 	c, function := p.client, p.spec.Work.Function
 	_, handler := p.f.definition()
-	o := submitOptions{attached: attached && !c.IsLocal(), keyed: p.f.options.Key != ""}
+	o := submitOptions{attached: attached && !c.IsLocal(), keyed: p.f.options.Key != "", watch: p.watch}
 	withdraw := c.serveHere(*function, handler)
 	job, err := c.submit(ctx, p.spec, o, func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
 		for i := range p.contents {

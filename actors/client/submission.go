@@ -52,6 +52,8 @@ type submitOptions struct {
 	keyed bool
 	// appending, if not nil, adds the tasks to a job that exists.
 	appending *messages.ChangeRequest
+	// watch is set for a function's job on a cluster.
+	watch *executorWatch
 }
 
 // submit returns once the job exists; its input goes on flowing until caller ends.
@@ -139,7 +141,11 @@ func (s *submission) converse(ctx context.Context, reached func()) error {
 func (s *submission) note(reply *messages.SubmitReply) {
 	if reply.Misfit != "" && reply.Misfit != s.misfit {
 		s.misfit = reply.Misfit
-		s.client.log.Warn().Msgf("job %d waits: %s", reply.Job, reply.Misfit)
+		if s.watch != nil {
+			s.watch.waits(reply.Job, reply.Misfit)
+		} else {
+			s.client.log.Warn().Msgf("job %d waits: %s", reply.Job, reply.Misfit)
+		}
 	}
 	if reply.Durable {
 		s.durable.Store(true)

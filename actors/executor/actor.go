@@ -74,6 +74,9 @@ func (a *ExecutorActor) markBusy() {
 
 func (a *ExecutorActor) beat() {
 	e := a.executor
+	if done, _ := a.session.Done(); done {
+		return // until its program closes it, it must not register again
+	}
 	if !e.slots.Idle() {
 		a.markBusy()
 	} else if limit := e.config.IdleTimeout; limit > 0 && time.Since(a.busyAt) >= limit {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/muster/muster/actors/executor/internal/machine"
 	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/build"
 	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/actors/internal/locate"
 	"github.com/muster/muster/actors/node"
@@ -159,6 +160,9 @@ func (c *Config) spec() (messages.ExecutorSpec, error) {
 	spec := messages.ExecutorSpec{
 		ID: m.Host + "-" + hex.EncodeToString(suffix[:]), Host: m.Host, Rack: m.Rack, CPUs: int32(min(m.CPUs, math.MaxInt32)),
 		Memory: m.Memory, Functions: c.Functions.List(), Label: c.Label, Features: api.ExecutorFeatures,
+	}
+	if len(spec.Functions) > 0 {
+		spec.Build = build.ID()
 	}
 	if m.CPUs < 1 || c.IdleTimeout < 0 || c.Lifetime < 0 {
 		return spec, errors.New("an executor's cores, idle timeout and lifetime cannot be negative")

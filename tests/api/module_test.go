@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/muster/muster/actors/client"
 	"github.com/muster/muster/tests/harness"
 )
 
@@ -35,9 +37,19 @@ func TestAProgramInItsOwnModuleIsClientAndExecutor(t *testing.T) {
 	}
 
 	c := s.StartCluster(t.TempDir())
+	caller := c.Spawn(c.Program(c.Path("squares")))
+	harness.Eventually(t, "a program with no logger says that it waits", func() bool { return strings.Contains(caller.Stderr(), "square waits") })
 	executor := c.Spawn(c.Program(c.Path("squares"), "executor", "--cpus", "2"))
-	if got := c.Spawn(c.Program(c.Path("squares"))).Wait(); got.Stdout != "[1 4 9] in this process: false\n" {
+	if got := caller.Wait(); got.Stdout != "[1 4 9] in this process: false\n" || strings.Contains(got.Stderr, "other code") {
 		t.Fatalf("on a cluster: %+v", got)
+	}
+	other, logged := loggingClient(t, c)
+	for range 2 {
+		_, err := client.Map(t.Context(), other, client.Define("square", func(context.Context, int) (any, error) { return 0, nil }), []int{1})
+		check(t, err)
+	}
+	if strings.Count(logged(), "built from other code") != 1 {
+		t.Errorf("a caller of another build logged %q", logged())
 	}
 	echoed := c.Must("run", "echo", ":::", "commands too")
 	executor.Signal(syscall.SIGTERM)

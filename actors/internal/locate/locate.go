@@ -42,6 +42,9 @@ func RecordedAddress(stateDir string) string {
 // Driver fills in an empty address from the environment, then from the default state folder.
 func Driver(address string) (string, error) {
 	address = cmp.Or(address, os.Getenv(DriverVariable), RecordedAddress(DefaultStateDir()), DefaultAddress)
+	if IsOff(address) {
+		return "", errors.New("this needs a driver, but --driver or " + DriverVariable + " is off; name one with --driver HOST:PORT")
+	}
 	if !strings.Contains(address, ":") {
 		address = net.JoinHostPort(address, DefaultPort)
 	}
@@ -50,6 +53,9 @@ func Driver(address string) (string, error) {
 	}
 	return address, nil
 }
+
+// IsOff reports whether an address is the word that asks for no driver.
+func IsOff(address string) bool { return strings.EqualFold(address, "off") }
 
 func validPort(port string) bool {
 	number, err := net.LookupPort("tcp", port)

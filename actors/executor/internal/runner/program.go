@@ -101,9 +101,7 @@ func (p *Program) directPath(name string, taskEnv []string) string {
 		path, _ := known.(string)
 		return path
 	}
-	// An exported function is BASH_FUNC_name%%, or BASH_FUNC_name() on Red Hat; BASH_ENV may define others.
-	if slices.Contains(shellWords, name) || p.env.get("BASH_ENV") != "" ||
-		p.env.get("BASH_FUNC_"+name+"%%") != "" || p.env.get("BASH_FUNC_"+name+"()") != "" {
+	if p.shellMayDefine(name) {
 		p.paths.Store(name, "")
 		return ""
 	}
@@ -112,6 +110,25 @@ func (p *Program) directPath(name string, taskEnv []string) string {
 		p.paths.Store(name, path)
 	}
 	return path
+}
+
+// shellMayDefine reports whether a command word may be a builtin or a function. An exported function is
+// BASH_FUNC_name%%, or BASH_FUNC_name() on Red Hat; BASH_ENV may define others.
+func (p *Program) shellMayDefine(name string) bool {
+	return slices.Contains(shellWords, name) || p.env.get("BASH_ENV") != "" ||
+		p.env.get("BASH_FUNC_"+name+"%%") != "" || p.env.get("BASH_FUNC_"+name+"()") != ""
+}
+
+// Find returns the file that the tasks' PATH gives for a command word, or nothing if it has none.
+// known is false if only the shell of a task can tell.
+func (p *Program) Find(name string) (path string, known bool) {
+	if p.shellMayDefine(name) {
+		return "", false
+	}
+	folders := filepath.SplitList(p.env.get("PATH"))
+	path, err := lookUp(name, folders)
+	relative := slices.ContainsFunc(folders, func(folder string) bool { return !filepath.IsAbs(folder) })
+	return path, path != "" || err == nil && !relative && len(folders) > 0
 }
 
 // lookUp returns the first executable file of a name in the folders, or nothing. It gives up at a relative

@@ -27,6 +27,7 @@ type command struct {
 	program                 *runner.Program
 	workdir, stdout, stderr *template.Text
 	returns                 []*template.Text
+	hints                   hints
 }
 
 func prepareCommand(j *Job) (*command, error) {
@@ -52,7 +53,9 @@ func prepareCommand(j *Job) (*command, error) {
 	env := slices.Concat(os.Environ(), c.Env, []string{
 		"MUSTER_JOB=" + strconv.FormatUint(j.Job, 10), "MUSTER_HOST=" + j.env.Host, "MUSTER_EXECUTOR=" + j.env.Executor, "PWD=" + c.Dir,
 	})
-	c.program, err = j.env.Runner.Prepare(c.template, env, c.Dir)
+	if c.program, err = j.env.Runner.Prepare(c.template, env, c.Dir); err == nil && j.env.Deployment != Local {
+		c.hints.prepare(c)
+	}
 	return c, err
 }
 
@@ -99,6 +102,9 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 
 	if err = j.describeExit(c, exit, outcome); err == nil {
 		err = j.deliverResult(ctx, a, process, &files, outcome)
+	}
+	if err == nil {
+		c.hints.addTo(outcome)
 	}
 	if (err != nil || outcome.Cause != messages.Succeeded) && a.keepsOutput() {
 		j.deliverStoppedOutput(a, process, &files, outcome)
