@@ -80,7 +80,7 @@ func TestGoInstallGivesABinaryThatKnowsItsVersion(t *testing.T) {
 	t.Parallel()
 	harness.Need(t, "git")
 	// The version is new for each commit, since Go keeps what it has fetched.
-	s := &harness.Shell{T: t, Dir: t.TempDir(), Env: append(os.Environ(), "ROOT="+harness.Root(), "MODULE="+module)}
+	s := &harness.Shell{T: t, Dir: t.TempDir(), Env: append(os.Environ(), "ROOT="+harness.Root(), "MODULE="+module, "MUSTER_CONFIG=off")}
 	install := s.Program("bash", "-euc", `
 git init --quiet --bare origin && git -C origin fetch --quiet --update-shallow "$ROOT" HEAD
 version=v0.0.1-g$(git -C origin rev-parse --short=12 FETCH_HEAD)

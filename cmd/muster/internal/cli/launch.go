@@ -71,7 +71,7 @@ func awaitDriver(ctx context.Context, env *shell.Env) (*client.Client, error) {
 	const patience, pause = 5 * time.Second, 100 * time.Millisecond
 	for end := time.Now().Add(patience); ; time.Sleep(pause) {
 		c, err := env.Connect(ctx)
-		if err == nil || errors.Is(err, client.ErrWrongSecret) || time.Now().After(end) {
+		if err == nil || errors.Is(err, client.ErrWrongSecret) || env.DriverOff() || time.Now().After(end) {
 			return c, err
 		}
 	}

@@ -97,12 +97,17 @@ func (l *logs) run(ctx context.Context, job *client.Job, status *client.JobStatu
 		}
 	}
 	var printed uint64
+	hinted := false
 	for result, err := range job.Results(ctx, o) {
 		if err == nil {
 			err = l.print(ctx, &result, isFunction, o.Live == nil || printed < oldResults)
 		}
 		if printed++; err != nil {
 			return err
+		}
+		if !hinted && result.Hint != "" {
+			hinted, _ = true, l.printer.Flush() // the last flush repeats an error
+			l.env.Say("muster: task %d on %s: %s", result.Number, shell.Printable(result.Host), shell.Printable(result.Hint))
 		}
 	}
 	switch {

@@ -16,7 +16,7 @@ import (
 // Main runs the command that the program's arguments name, and returns the exit code.
 func Main() int {
 	env := shell.NewEnv()
-	err := newRootCommand(env).Execute()
+	err := executeWithDefaults(newRootCommand(env), env)
 	var exit shell.Exit
 	switch {
 	case err == nil:

@@ -26,6 +26,8 @@ const (
 // History is what earlier runs did, by arguments.
 type History struct {
 	tallies map[digest]tally
+	// Other is the first task that ran another command, or nil.
+	Other *OtherCommand
 }
 
 type digest [16]byte
@@ -38,7 +40,8 @@ func digestOf(key string) digest {
 }
 
 // ReadHistory reads a job log, which may be absent. A task succeeded if its exit code is among okExits.
-func ReadHistory(path string, okExits []int) (*History, error) {
+// command gives what a task would run now.
+func ReadHistory(path string, okExits []int, command TaskText) (*History, error) {
 	h := &History{tallies: map[digest]tally{}}
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -55,6 +58,9 @@ func ReadHistory(path string, okExits []int) (*History, error) {
 	}
 	failing := map[task]bool{}
 	_, err = scanJoblog(file, func(e joblogEntry) {
+		if h.Other == nil {
+			h.Other = e.otherCommand(command)
+		}
 		this := task{digestOf(e.key), e.number}
 		t := h.tallies[this.key]
 		if failing[this] {
@@ -94,7 +100,7 @@ func (h *History) Take(key string) Past {
 type joblogEntry struct {
 	number       uint64
 	exit, signal int
-	key          string
+	command, key string
 }
 
 // scanJoblog visits the entries of a log. It returns the length of its whole lines: a run that was
@@ -132,5 +138,5 @@ func parseEntry(line string) (joblogEntry, bool) {
 	number, badNumber := strconv.ParseUint(cells[0], 10, 64)
 	exit, badExit := strconv.Atoi(cells[6])
 	signal, badSignal := strconv.Atoi(cells[7])
-	return joblogEntry{number, exit, signal, cells[9]}, errors.Join(badNumber, badExit, badSignal) == nil
+	return joblogEntry{number, exit, signal, cells[8], cells[9]}, errors.Join(badNumber, badExit, badSignal) == nil
 }

@@ -34,7 +34,7 @@ func extendLog(t rapid.TB, path string, results ...*client.Result) *History {
 	if err := log.Flush(); err != nil {
 		t.Fatal(err)
 	}
-	history, err := ReadHistory(path, []int{0})
+	history, err := ReadHistory(path, []int{0}, echo)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -104,7 +104,7 @@ func TestADamagedLineIsNamed(t *testing.T) {
 	if err := os.WriteFile(path, []byte(joblogHeader+"\x00\x00\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := ReadHistory(path, []int{0}); err == nil || !strings.Contains(err.Error(), "line 2") {
+	if _, err := ReadHistory(path, []int{0}, echo); err == nil || !strings.Contains(err.Error(), "line 2") {
 		t.Errorf("got %v", err)
 	}
 }

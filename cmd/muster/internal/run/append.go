@@ -31,7 +31,7 @@ func (o *options) refuseForAppend(command string) error {
 	}
 	for _, f := range o.typed {
 		hiddenInput := slices.Contains([]string{"xargs-eof", "xargs-lines", "arg-sep", "arg-file-sep", "pipe-part"}, f.name)
-		if f.section != inputSection && f.section != pipeSection && !hiddenInput {
+		if f.section != inputSection && f.section != pipeSection && !hiddenInput || f.name == "once" {
 			return fmt.Errorf("--append adds only inputs, so --%s cannot apply; `muster update` changes a job's options", f.name)
 		}
 	}

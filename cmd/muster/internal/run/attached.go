@@ -24,10 +24,14 @@ type attached struct {
 	cluster bool
 	tally   tally
 	raised  []string // the options that raise the limits which tasks have met
+	hinted  bool
 }
 
 func (p *plan) run(ctx context.Context) error {
-	a := &attached{plan: p, screen: output.NewScreen(os.Stdout, os.Stderr), cluster: p.namesDriver() || p.remote.wanted()}
+	if p.env.DriverOff() && !p.wasTyped("sshlogin", "sshloginfile") {
+		p.remote = remote{} // hosts from the file of defaults do not make the run any less local
+	}
+	a := &attached{plan: p, screen: output.NewScreen(os.Stdout, os.Stderr), cluster: p.env.NamesDriver() || p.remote.wanted()}
 	if err := a.preparePrinter(); err != nil {
 		return err
 	}
@@ -43,6 +47,8 @@ func (p *plan) run(ctx context.Context) error {
 	if a.log != nil {
 		defer a.log.Close()
 	}
+
+	defer a.past.saySkipped() // for a run that ends before its input does
 
 	signals, release := watchSignals()
 	defer release()
@@ -92,15 +98,18 @@ func (a *attached) connect(ctx context.Context) (*client.Client, error) {
 	cfg := a.env.ClientConfig()
 	cfg.Log = cfg.Log.Hook(zerolog.HookFunc(func(*zerolog.Event, zerolog.Level, string) { a.screen.Erase() }))
 	if a.remote.wanted() {
-		return a.remote.open(ctx, a.plan, cfg, func(format string, args ...any) {
-			a.screen.Erase()
-			a.say(format, args...)
-		})
+		return a.remote.open(ctx, a.plan, cfg, a.interject)
 	}
 	if a.cluster {
 		return a.openCluster(ctx, cfg)
 	}
 	return a.openLocal(cfg)
+}
+
+// interject says something while a progress bar may be showing.
+func (a *attached) interject(format string, args ...any) {
+	a.screen.Erase()
+	a.say(format, args...)
 }
 
 // openJoblog reads the past only once the log is this run's alone.
@@ -112,7 +121,7 @@ func (a *attached) openJoblog() (err error) {
 			return err
 		}
 	}
-	a.past, err = a.readHistory()
+	a.past, err = a.readHistory(a.interject)
 	return err
 }
 
@@ -163,6 +172,11 @@ func (a *attached) print(ctx context.Context, r *client.Result) error {
 	}
 	if err := a.printer.Result(ctx, r); err != nil {
 		return err
+	}
+	if r.Hint != "" && r.Failure == nil && !a.hinted { // a failure's hint is in the summary
+		a.hinted = true
+		_ = a.printer.Flush() // the printer keeps its error
+		a.interject("task %d on %s: %s", r.Number, r.Host, r.Hint)
 	}
 	a.tally.add(r)
 	if a.log == nil {

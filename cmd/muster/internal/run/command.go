@@ -5,6 +5,7 @@ package run
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"syscall"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/muster/muster/cmd/muster/internal/defaults"
 	"github.com/muster/muster/cmd/muster/internal/shell"
 )
 
@@ -22,8 +24,9 @@ func NewRunCommand(env *shell.Env) *cobra.Command {
 		Short: "Run a command for each input, here or on a cluster",
 		Long: `Run a command for each line of standard input, or for each combination of the
 values after ::: and the lines of the files after ::::. With no command, each
-value is one. Tasks run on this machine unless a driver is named. Options come
-before the command, and are spelled as in GNU parallel.
+value is one; with --once, the command runs once and has no input. Tasks run on
+this machine unless a driver is named. Options come before the command, and are
+spelled as in GNU parallel.
 
   {}  the value    {.} without its extension    {/} its base name
   {//} its folder  {/.} base name, no extension {2} the second value or column
@@ -60,6 +63,7 @@ as for "muster run". Follow the job with status, logs and wait.`,
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
 		f.Hidden = f.Hidden || attachedOnly[f.Name] != "" || slices.Contains(displayOnly, f.Name) || f.Name == "have" || f.Name == "gpu-ids"
 	})
+	defaults.Exclude(cmd, slices.Concat(slices.Collect(maps.Keys(attachedOnly)), displayOnly, []string{"have", "gpu-ids"})...)
 	return cmd
 }
 
@@ -67,6 +71,7 @@ func newCommand(env *shell.Env, start func(*plan, context.Context) error, cmd *c
 	o := new(options)
 	env.AddDriverFlags(cmd.Flags())
 	known := o.define(cmd.Flags())
+	defaults.Exclude(cmd, appendFlags...)
 	cmd.DisableFlagsInUseLine = true
 	cmd.SetUsageFunc(printUsage)
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -78,7 +83,9 @@ func newCommand(env *shell.Env, start func(*plan, context.Context) error, cmd *c
 		return err
 	})
 	addCompletions(cmd)
+	markRivals(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		o.typed = slices.DeleteFunc(o.typed, func(f typedFlag) bool { return !cmd.Flags().Changed(f.name) }) // drops the defaults
 		if o.wantsAppend() {
 			return appendInput(cmd, env, o, args)
 		}

@@ -14,9 +14,6 @@ import (
 	"github.com/muster/muster/actors/executor"
 )
 
-// namesDriver reports whether the user has asked for a cluster.
-func (p *plan) namesDriver() bool { return p.env.Driver != "" || os.Getenv("MUSTER_DRIVER") != "" }
-
 func (p *plan) openLocal(cfg client.Config) (*client.Client, error) {
 	if p.job.After != "" {
 		return nil, errors.New("--after waits for another job of a driver; name one with --driver, or use `muster submit`")
@@ -43,10 +40,10 @@ func (p *plan) localMachine() executor.Machine {
 }
 
 func (p *plan) openCluster(ctx context.Context, cfg client.Config) (*client.Client, error) {
-	if p.machine.have != nil || p.machine.gpuIDs != nil {
+	if p.wasTyped("have", "gpu-ids") {
 		return nil, errors.New("--have and --gpu-ids describe this machine in a local run; on a cluster, give --resource and --gpu-ids to `muster executor`")
 	}
-	if p.machine.http.Listen != "" {
+	if p.machine.http.Listen != "" && p.wasTyped("http") {
 		return nil, errors.New("--http serves the page of a local run; on a cluster, open the link that `muster driver` printed")
 	}
 	c, err := client.Connect(ctx, cfg)

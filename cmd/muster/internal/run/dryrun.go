@@ -28,7 +28,7 @@ func (p *plan) printLines(stdin *watchedReader) error {
 	if err != nil {
 		return err
 	}
-	past, err := p.readHistory()
+	past, err := p.readHistory(p.say)
 	if err != nil {
 		return err
 	}

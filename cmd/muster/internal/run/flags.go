@@ -2,6 +2,7 @@ package run
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,10 +35,16 @@ type flag struct {
 	usage string
 }
 
+func (f *flag) name() string {
+	name, _, _ := strings.Cut(f.names, " ")
+	return name
+}
+
 func (o *options) flags() map[section][]flag {
 	in, out, command, job := &o.input, &o.output, &o.command, &o.job
 	return map[section][]flag{
 		inputSection: {
+			{"once", on(&o.once), "run the command once, with no input"},
 			{"arg-file a", texts(&in.files, "FILE"), "read values from a file (- is standard input)"},
 			{"null 0", on(&in.null), "values end with NUL, as from find -print0"},
 			{"delimiter d", text(&in.delimiter, "TEXT"), "values end with this text"},
@@ -196,6 +203,11 @@ type typedFlag struct {
 	name    string
 	section section
 	words   []string
+}
+
+// wasTyped tells an option on the command line from one that is absent or comes from the file of defaults.
+func (o *options) wasTyped(names ...string) bool {
+	return slices.ContainsFunc(o.typed, func(f typedFlag) bool { return slices.Contains(names, f.name) })
 }
 
 // define adds the options to a flag set, and returns their spellings.

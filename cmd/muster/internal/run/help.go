@@ -28,8 +28,7 @@ func printUsage(cmd *cobra.Command) error {
 	for _, section := range sections {
 		var shown []*pflag.Flag
 		for _, f := range all[section] {
-			name, _, _ := strings.Cut(f.names, " ")
-			shown = append(shown, cmd.Flags().Lookup(name))
+			shown = append(shown, cmd.Flags().Lookup(f.name()))
 		}
 		if slices.ContainsFunc(shown, func(f *pflag.Flag) bool { return !f.Hidden }) {
 			fmt.Fprintf(&text, "\n%s:\n", section)
@@ -60,7 +59,7 @@ func addCompletions(cmd *cobra.Command) {
 	}
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
 		value, own := f.Value.(flagValue)
-		takesFile := slices.Contains([]string{"FILE", "PATH", "TEMPLATE"}, value.kind) && usual[f.Name] == nil
+		takesFile := slices.Contains([]string{"FILE", "PATH", "TEMPLATE"}, value.Type()) && usual[f.Name] == nil
 		askDriver := value.kind == "JOB" || f.Name == "pool" // package cli completes these
 		if own && value.kind != "bool" && !takesFile && !askDriver {
 			// This fails only for a flag that is unknown or has been registered.

@@ -23,7 +23,7 @@ type options struct {
 
 	joblog               string
 	resume, resumeFailed bool
-	dryRun               bool
+	dryRun, once         bool
 
 	appendTo string
 	force    bool

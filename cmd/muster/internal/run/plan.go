@@ -47,10 +47,15 @@ func newPlan(env *shell.Env, o *options, args []string, stdin io.Reader) (*plan,
 	if err := p.openInput(stdin); err != nil {
 		return nil, err
 	}
+	p.tasks.onEmpty = p.warnOfNoTasks
 	return p, p.parseCommand()
 }
 
 func (p *plan) openInput(stdin io.Reader) (err error) {
+	if p.once {
+		p.tasks, err = p.openOnce(p.sources)
+		return err
+	}
 	if len(p.sources) == 0 && term.IsTerminal(int(os.Stdin.Fd())) {
 		p.typing = true
 		p.say("reading values from the terminal until Ctrl-D; see --help")
@@ -166,7 +171,7 @@ func (o *options) conflict() error {
 		{pipe && (in.csv || in.colsep != ""), "--pipe hands tasks their input uncut, so --csv and --colsep cannot apply; leave them out"},
 		{pipe && in.shuffle, "--pipe reads blocks in order, so --shuf cannot apply; run the input through shuf first"},
 		{pipe && in.perTask().set && in.perTask().n == 0, "with --pipe, -N is the number of records in a block; give 1 or more"},
-		{!pipe && (o.pipe.block > 0 || o.pipe.start != "" || o.pipe.endSet), "--block, --recstart and --recend cut up standard input; add --pipe"},
+		{!pipe && !o.once && o.wasTyped("block", "recstart", "recend"), "--block, --recstart and --recend cut up standard input; add --pipe"},
 	} {
 		if rule.broken {
 			return errors.New(rule.message)

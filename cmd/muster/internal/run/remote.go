@@ -86,11 +86,11 @@ func (r *remote) open(ctx context.Context, p *plan, cfg client.Config, say func(
 
 func (r *remote) logins(p *plan) ([]ssh.Login, error) {
 	switch hostsOnStdin := slices.Contains(r.lists, "-") || slices.Contains(r.files, "-"); {
-	case p.env.Driver != "":
+	case p.env.Driver != "" && p.env.NamesDriver():
 		return nil, errors.New("-S starts a driver of its own, so --driver cannot apply; to add hosts to that driver, use `muster launch ssh`")
 	case p.job.After != "":
 		return nil, errors.New("-S starts a driver of its own, which has no job for --after to wait for")
-	case p.machine.have != nil || p.machine.gpuIDs != nil:
+	case p.wasTyped("have", "gpu-ids"):
 		return nil, errors.New("--have and --gpu-ids describe this machine, not the hosts of -S; use `muster launch ssh HOST... -- --resource NAME=N` with a driver")
 	case hostsOnStdin && len(p.sources) == 0:
 		return nil, errors.New("standard input cannot hold both the hosts and the values; put the values after ::: instead")

@@ -23,7 +23,7 @@ func (p *plan) resumeLine(resume string) string {
 	switch {
 	case len(line) > maxRerunBytes:
 		return "run the same command with " + resume
-	case len(p.sources) == 0 || slices.ContainsFunc(p.sources, func(s input.Source) bool { return s.File == "-" }):
+	case len(p.sources) == 0 && !p.once || slices.ContainsFunc(p.sources, func(s input.Source) bool { return s.File == "-" }):
 		return "give the same input to: " + line
 	default:
 		return "run: " + line
@@ -36,6 +36,11 @@ func (p *plan) rerunAdvice(failed [][]string, job uint64, watched bool) string {
 	const lead = "To repeat what failed, "
 	if p.resumable() {
 		return lead + p.resumeLine("--resume-failed")
+	}
+	if p.once {
+		if line := shellLine(slices.Concat(p.flagWords(func(typedFlag) bool { return true }), p.args)); len(line) <= maxRerunBytes {
+			return lead + "run: " + line
+		}
 	}
 	flags, sources := p.rerunOf(failed)
 	if line := p.lineWithValues(flags, sources); line != "" {

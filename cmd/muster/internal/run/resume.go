@@ -13,6 +13,8 @@ import (
 type resumption struct {
 	history     *output.History // nil if the run does not resume
 	retryFailed bool
+	// saySkipped says how many tasks were skipped. Only its first call does anything.
+	saySkipped func()
 
 	mu      sync.Mutex
 	skipped uint64
@@ -26,13 +28,25 @@ func (o *options) joblogPath() (path string, extend bool) {
 
 func (o *options) resumable() bool { return o.joblog != "" && o.joblog != "-" }
 
-func (o *options) readHistory() (r *resumption, err error) {
-	r = &resumption{retryFailed: o.resumeFailed}
-	if o.resume || o.resumeFailed {
-		path, _ := o.joblogPath()
-		r.history, err = output.ReadHistory(path, succeedsWith(&o.command))
+func (p *plan) readHistory(say func(format string, args ...any)) (r *resumption, err error) {
+	r = &resumption{retryFailed: p.resumeFailed, saySkipped: func() {}}
+	if !p.resume && !p.resumeFailed {
+		return r, nil
 	}
-	return r, err
+	path, _ := p.joblogPath()
+	if r.history, err = output.ReadHistory(path, succeedsWith(&p.command), p.line); err != nil {
+		return nil, err
+	}
+	if other := r.history.Other; other != nil {
+		say("the command is not the one in the job log %s, which ran `%.200s` where this runs `%.200s`; "+
+			"tasks are skipped by their values alone, so name a new log to run them all", path, other.Logged, other.Now)
+	}
+	r.saySkipped = sync.OnceFunc(func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		say("skipped %s found in the job log %s", output.Count(r.skipped, "task"), path)
+	})
+	return r, nil
 }
 
 // remaining filters tasks, and tells the log, if there is one, of the blocks that it passes on.
@@ -62,6 +76,7 @@ func (r *resumption) remaining(tasks iter.Seq2[client.Task, error], log *output.
 				return
 			}
 		}
+		r.saySkipped()
 	}
 }
 

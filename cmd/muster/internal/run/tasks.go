@@ -23,6 +23,8 @@ type taskSource struct {
 	size    int // 0 if it is not known
 	headers []input.Header
 	close   func()
+	// onEmpty, if it is set, is called when the input ends before its first task.
+	onEmpty func()
 }
 
 // all numbers the tasks from 1.
@@ -31,6 +33,9 @@ func (s *taskSource) all() iter.Seq2[client.Task, error] {
 		for number := uint64(1); ; number++ {
 			task, err := s.next()
 			task.Number = number
+			if number == 1 && errors.Is(err, io.EOF) && s.onEmpty != nil {
+				s.onEmpty()
+			}
 			if errors.Is(err, io.EOF) || !yield(task, err) || err != nil {
 				return
 			}

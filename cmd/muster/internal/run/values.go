@@ -180,8 +180,14 @@ type flagValue struct {
 }
 
 func (v flagValue) Set(text string) error { return v.set(text) }
-func (v flagValue) Type() string          { return v.kind }
+func (v flagValue) Type() string          { return strings.TrimSuffix(v.kind, repeatable) }
 func (flagValue) String() string          { return "" }
+
+// repeatable ends the kind of a flag whose uses add up.
+const repeatable = "..."
+
+// Repeatable lets the file of defaults give the flag a list.
+func (v flagValue) Repeatable() bool { return strings.HasSuffix(v.kind, repeatable) }
 
 // into is a flag that stores what parse makes of its text.
 func into[T any](target *T, kind string, parse func(string) (T, error)) flagValue {
@@ -197,7 +203,7 @@ func text(target *string, kind string) flagValue {
 
 // texts is a flag that may be repeated.
 func texts(target *[]string, kind string) flagValue {
-	return into(target, kind, func(text string) ([]string, error) { return append(*target, text), nil })
+	return into(target, kind+repeatable, func(text string) ([]string, error) { return append(*target, text), nil })
 }
 
 // choice is a flag without a value that stores its own setting, so the last of several such flags wins.
@@ -216,7 +222,7 @@ func duration(target *time.Duration) flagValue {
 }
 func size(target *uint64) flagValue { return flagValue{"SIZE", (*shell.Size)(target).Set} }
 func resources(target *map[string]int64) flagValue {
-	return flagValue{"NAME=N", (*shell.Amounts)(target).Set}
+	return flagValue{"NAME=N" + repeatable, (*shell.Amounts)(target).Set}
 }
 
 func on(target *bool) flagValue { return into(target, "bool", strconv.ParseBool) }

@@ -2,6 +2,7 @@
 package shell
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,12 @@ import (
 	"golang.org/x/term"
 
 	"github.com/muster/muster/actors/client"
+)
+
+// The variables that stand in for --driver and --secret-file.
+const (
+	DriverVariable = "MUSTER_DRIVER"
+	SecretVariable = "MUSTER_SECRET_FILE"
 )
 
 // Env is the surroundings of a command.
@@ -49,7 +56,7 @@ func (e *Env) AddLogFlags(flags *pflag.FlagSet) {
 
 // AddDriverFlags adds --driver and --secret-file.
 func (e *Env) AddDriverFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&e.Driver, "driver", "", "the driver's `HOST:PORT` (default $MUSTER_DRIVER)")
+	flags.StringVar(&e.Driver, "driver", "", "the driver's `HOST:PORT`, or off (default $MUSTER_DRIVER)")
 	flags.StringVar(&e.SecretFile, "secret-file", "", "`FILE` with the cluster's secret (default $MUSTER_SECRET_FILE)")
 }
 
@@ -74,6 +81,16 @@ func (e *Env) Say(format string, args ...any) {
 // ClientConfig names the driver as the flags do.
 func (e *Env) ClientConfig() client.Config {
 	return client.Config{Driver: e.Driver, SecretFile: e.SecretFile, Log: e.Log()}
+}
+
+// NamesDriver reports whether the user has asked for a cluster.
+func (e *Env) NamesDriver() bool {
+	return !e.DriverOff() && (e.Driver != "" || os.Getenv(DriverVariable) != "")
+}
+
+// DriverOff reports whether the user has asked for no driver at all.
+func (e *Env) DriverOff() bool {
+	return strings.EqualFold(cmp.Or(e.Driver, os.Getenv(DriverVariable)), "off")
 }
 
 // Connect connects to the driver that is named, or else to this user's on this machine.

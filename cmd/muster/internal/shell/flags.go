@@ -87,6 +87,9 @@ func (a *Amounts) Set(text string) error {
 	return nil
 }
 
+// Repeatable lets the file of defaults give the flag a list.
+func (*Amounts) Repeatable() bool { return true }
+
 func (*Amounts) String() string { return "" }
 
 // Type names the value in help.

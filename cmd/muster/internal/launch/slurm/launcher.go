@@ -53,9 +53,10 @@ func (c *Config) outwardDriver(ctx context.Context) (string, error) {
 	return "", fmt.Errorf("the driver at %s listens only on loopback, where no other node can reach it; start it with --listen :7077", c.Cluster.Driver)
 }
 
-// executorOptions are those that `muster executor` and `muster launch slurm` spell alike.
+// executorOptions are those that `muster executor` and `muster launch slurm` spell alike. The user's defaults
+// are left out, since an executor is to offer what Slurm has granted.
 func (c *Config) executorOptions(driver string) []string {
-	options := []string{"--driver", driver, "--idle-timeout", c.IdleTimeout.String()}
+	options := []string{"--config", "off", "--driver", driver, "--idle-timeout", c.IdleTimeout.String()}
 	for _, name := range slices.Sorted(maps.Keys(c.Resources)) {
 		options = append(options, "--resource", name+"="+strconv.FormatInt(c.Resources[name], 10))
 	}
