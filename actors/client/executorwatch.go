@@ -45,7 +45,7 @@ func (w *executorWatch) waits(job uint64, why string) {
 	defer w.mu.Unlock()
 	if !w.said {
 		w.said = true
-		w.client.advise("job %d of the function %s waits: %s", job, w.function, why)
+		w.client.advise("job %d waits: %s (the function is %s)", job, why, w.function)
 	}
 }
 

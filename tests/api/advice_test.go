@@ -44,7 +44,7 @@ func TestAMapSaysWhenItsLastExecutorLeaves(t *testing.T) {
 		_, err := client.Map(t.Context(), connected, double, []int{1})
 		done <- err
 	}()
-	harness.Eventually(t, "the job is said to wait", func() bool { return strings.Contains(logged(), "double waits") })
+	harness.Eventually(t, "the job is said to wait", func() bool { return strings.Contains(logged(), "job 1 waits") })
 	serve(t, c, executor.Machine{}, double)
 	check(t, <-done)
 	if strings.Count(logged(), "\n") != 1 {

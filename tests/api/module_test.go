@@ -38,7 +38,7 @@ func TestAProgramInItsOwnModuleIsClientAndExecutor(t *testing.T) {
 
 	c := s.StartCluster(t.TempDir())
 	caller := c.Spawn(c.Program(c.Path("squares")))
-	harness.Eventually(t, "a program with no logger says that it waits", func() bool { return strings.Contains(caller.Stderr(), "square waits") })
+	harness.Eventually(t, "a program with no logger says that it waits", func() bool { return strings.Contains(caller.Stderr(), "job 1 waits") })
 	executor := c.Spawn(c.Program(c.Path("squares"), "executor", "--cpus", "2"))
 	if got := caller.Wait(); got.Stdout != "[1 4 9] in this process: false\n" || strings.Contains(got.Stderr, "other code") {
 		t.Fatalf("on a cluster: %+v", got)
