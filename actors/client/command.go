@@ -27,6 +27,8 @@ type Command struct {
 	Repeat bool
 	// Pipe appends no argument to a template without placeholders: tasks read their Stdin.
 	Pipe bool
+	// NoInput appends no argument either, for tasks that have neither Args nor Stdin.
+	NoInput bool
 	// Shell defaults to bash, or sh where there is none.
 	Shell    string
 	Pipefail bool
@@ -115,7 +117,7 @@ func (c *Command) message() (*messages.Command, error) {
 		return nil, fmt.Errorf("the current folder: %w", err)
 	}
 	m := &messages.Command{
-		Words: c.Words, Replace: c.Replace, Plus: c.Plus, Quote: c.Quote, Columns: c.Columns, Pipe: c.Pipe,
+		Words: c.Words, Replace: c.Replace, Plus: c.Plus, Quote: c.Quote, Columns: c.Columns, Pipe: c.Pipe || c.NoInput, NoInput: c.NoInput,
 		Repeat: c.Repeat, Shell: c.Shell, Pipefail: c.Pipefail, Env: c.Env, Dir: dir, Workdir: c.Workdir,
 		StdoutFile: c.Stdout, StderrFile: c.Stderr, Returns: c.Returns, Prefer: c.Prefer, TransferFiles: c.TransferFiles,
 		Scratch: len(c.BaseFiles)+len(c.TransferFiles)+len(c.Returns) > 0,
@@ -138,7 +140,7 @@ func (c *Command) message() (*messages.Command, error) {
 func commandOf(spec *messages.JobSpec) Command {
 	m := spec.Work.Command
 	c := Command{
-		Words: m.Words, Replace: m.Replace, Plus: m.Plus, Quote: m.Quote, Columns: m.Columns, Pipe: m.Pipe,
+		Words: m.Words, Replace: m.Replace, Plus: m.Plus, Quote: m.Quote, Columns: m.Columns, Pipe: m.Pipe && !m.NoInput, NoInput: m.NoInput,
 		Repeat: m.Repeat, Shell: m.Shell, Pipefail: m.Pipefail, Env: m.Env, Workdir: m.Workdir,
 		Stdout: m.StdoutFile, Stderr: m.StderrFile, Returns: m.Returns, Prefer: m.Prefer, TransferFiles: m.TransferFiles, OnDone: spec.OnDone,
 	}

@@ -12,7 +12,12 @@ import (
 // pacedBytes is how many bytes of blocks may wait, at the least, for a submitter that is in no hurry.
 const pacedBytes = 32 << 20
 
-func (j *job) readsBlocks() bool { return j.Spec.Work.Command != nil && j.Spec.Work.Command.Pipe }
+// ReadsBlocks reports whether a job is one of --pipe.
+func ReadsBlocks(spec *messages.JobSpec) bool {
+	return spec.Work.Command != nil && spec.Work.Command.Pipe && !spec.Work.Command.NoInput
+}
+
+func (j *job) readsBlocks() bool { return ReadsBlocks(j.Spec) }
 
 // blockBytes estimates the size of the blocks whose tasks have not ended from that of a new one.
 // Those of failed tasks are kept for a retry, but must not hold the others back.

@@ -51,8 +51,14 @@ func (r *changeRequest) serve(c *Control, j *job) bool {
 	case r.step == written && r.reply.Err == nil:
 		c.commits.answerWhenSynced(Answer{r.Caller, r.reply})
 		return true
+	case r.step == written && r.released && j.phase == blocked: // nobody else would ask again
+		r.step = unchecked
+		c.setDeadline(j, &j.readAgainAt, readPause)
+		return false
 	case r.step == written:
 		err = r.reply.Err
+	case r.released && j.readAgainAt != 0:
+		return false
 	case j.change != nil || j.phase == lookingUp || j.phase == removing:
 		return false
 	case j.phase == missing:
@@ -60,8 +66,10 @@ func (r *changeRequest) serve(c *Control, j *job) bool {
 	case r.Recorded != nil:
 		c.commits.answerWhenSynced(Answer{r.Caller, Reply{Outcome: *r.Recorded}})
 		return true
-	case j.phase == recovering && (r.Request.Waiting || r.kind() == messages.ChangeRequeue):
+	case j.phase == recovering && (r.Request.Waiting || r.kind() == messages.ChangeRequeue || j.End != nil):
 		return false // which tasks run is not known yet
+	case j.phase < halting && j.source.sealed && j.unfinishedTasks() == 0:
+		return false // the scheduler has completed its set for good, so the job must end first
 	case j.phase >= halting && !r.reopens():
 		err = refuseEnded(j)
 	case j.phase >= halting && j.phase != ended && j.willNotEndSoon():

@@ -35,6 +35,9 @@ func (c *Control) serveRequests(j *job) {
 	if j.phase == ending && len(j.requests) > 0 {
 		c.commits.urgent = true
 	}
+	if c.commits.urgent {
+		c.reviveOffers() // which hands the batch to the journal
+	}
 	c.forgetIfUnneeded(j)
 }
 

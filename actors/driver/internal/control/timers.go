@@ -66,6 +66,7 @@ func (c *Control) deadlinesPassed(j *job) {
 	case j.phase == lookingUp:
 		c.ready.Lookups = append(c.ready.Lookups, j.ID)
 	default:
+		c.serveRequests(j)
 		c.feed(j)
 	}
 }

@@ -19,7 +19,7 @@ type putStream = rpc.ServerStream[messages.BlobChunk, messages.BlobReply]
 func (s *Service) putBlob(ctx context.Context, stream putStream, header *messages.BlobChunk, job *store.Job) error {
 	// Executors name a job by its id and send output; submitters name it by its key and send input.
 	upload := control.Upload{Output: header.Job.ID != 0, Bytes: header.Length, Paced: header.Paced}
-	if !upload.Output && readsBlocks(job.Spec()) && !store.IsShared(header.Name) {
+	if !upload.Output && control.ReadsBlocks(job.Spec()) && !store.IsShared(header.Name) {
 		upload.Blocks = 1
 	}
 	err := s.receiveBlob(ctx, job, header.Name, upload, stream)

@@ -23,10 +23,6 @@ const (
 	parallelSpills = 16
 )
 
-func readsBlocks(spec *messages.JobSpec) bool {
-	return spec.Work.Command != nil && spec.Work.Command.Pipe
-}
-
 // spillBlocks returns the tasks of a chunk that the job lacks, after storing their blocks as blobs
 // if it is time to. It may be repeated.
 func (s *Service) spillBlocks(ctx context.Context, job *store.Job, chunk *messages.TaskChunk) (*messages.TaskChunk, error) {

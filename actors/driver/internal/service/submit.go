@@ -100,7 +100,7 @@ func (s *Service) create(ctx context.Context, request *messages.SubmitRequest, a
 		return nil, err
 	}
 	// The control takes a job and its first tasks in one step. Blocks need its leave, so they come later.
-	if !readsBlocks(spec) {
+	if !control.ReadsBlocks(spec) {
 		_ = s.addInput(ctx, inputStream{job: job}, request) // if this fails, it is done again and the error shows then
 	}
 	s.open(job, attended)
@@ -164,7 +164,7 @@ func (s *Service) addInput(ctx context.Context, in inputStream, request *message
 		return nil // a repeat; the acknowledgement says whether the job is whole
 	}
 	if chunk != nil {
-		if readsBlocks(job.Spec()) {
+		if control.ReadsBlocks(job.Spec()) {
 			if chunk, err = s.spillBlocks(ctx, job, chunk); err != nil {
 				return err
 			}

@@ -96,6 +96,8 @@ func (p *plan) openAppendix(ctx context.Context, job *client.Job) (columns []str
 	switch {
 	case err != nil:
 		return nil, err
+	case command.NoInput:
+		return nil, fmt.Errorf("job %d runs its command once and takes no input; `muster retry %[1]d --tasks 1` runs it again", job.ID())
 	case len(words) > 0 && !slices.Equal(words, command.Words):
 		return nil, fmt.Errorf("job %d has its command, so give only the inputs, as in `muster submit --append %[1]d ::: VALUES`", job.ID())
 	case p.command.Pipe && !command.Pipe:

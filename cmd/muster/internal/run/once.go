@@ -35,7 +35,7 @@ func (o *options) openOnce(sources []input.Source) (*taskSource, error) {
 	if len(o.command.Words) == 0 {
 		return nil, errors.New("--once needs a command")
 	}
-	o.command.Pipe = true // nothing is appended to such a command, and a task with no block reads nothing
+	o.command.NoInput = true
 	if usesValues(&o.command) {
 		return nil, errors.New("--once gives the command no value for a placeholder such as {}; if the braces are the command's own, as in find -exec, add -I @@")
 	}
