@@ -26,6 +26,8 @@ type attempt struct {
 	vacated bool
 	// spared says that it is never chosen as a victim.
 	spared bool
+	// preempted says that it is being killed to make room.
+	preempted bool
 }
 
 func (a *attempt) kill(out *Decisions) {
@@ -140,7 +142,7 @@ func (m *TaskSetManager) begin(now time.Duration, p *placement, held *need) (id 
 	a.since, a.set, a.on, a.index, a.sibling = now, m, p.on, p.index, t.first
 	a.setPos, a.onPos = int32(len(m.attempts)), int32(len(p.on.attempts))
 	a.locality, a.queued, a.pipelined = p.locality, p.queued, p.queued
-	a.need, a.vacated, a.spared = held, false, false
+	a.need, a.vacated, a.spared, a.preempted = held, false, false, false
 	if len(m.attempts) == cap(m.attempts) {
 		m.attempts = slices.Grow(m.attempts, len(m.attempts))
 	}
@@ -164,7 +166,7 @@ func (m *TaskSetManager) begin(now time.Duration, p *placement, held *need) (id 
 	t.running++
 	t.attempts = uint16(min(earlier+1, math.MaxUint16))
 	m.cores += held.cpus
-	m.addLoad(m.weightOf(held))
+	m.addLoad(m.s.weightOf(held))
 	m.idleSince, m.misses = now, 0
 	m.watch()
 	return a.id, earlier
@@ -186,8 +188,14 @@ func (m *TaskSetManager) launch(now time.Duration, p *placement, out *Decisions)
 	if m.spec.LaunchGap > 0 {
 		m.sleep(after(now, m.spec.LaunchGap))
 	}
+	if m.claiming.promised > 0 {
+		m.usePromise(p.on)
+	}
 	if m.starving.held > 0 {
 		m.s.useHold(m, p.on)
+	}
+	if m.pool.limit.holder == m {
+		m.useLimitHold()
 	}
 }
 
@@ -243,7 +251,10 @@ func (m *TaskSetManager) giveBackRoom(slot int32, a *attempt) {
 		a.on.queued--
 	}
 	m.cores -= a.need.cpus
-	m.addLoad(-m.weightOf(a.need))
+	m.addLoad(-m.s.weightOf(a.need))
+	if m.pool.config.MaxShare > 0 {
+		s.wake.noteRelieved(m.pool)
+	}
 }
 
 // Vacate gives back the room of an attempt whose work is over but whose end

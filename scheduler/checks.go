@@ -23,6 +23,7 @@ func (s *TaskScheduler) check(now time.Duration, out *Decisions) {
 	if s.policy.reserve {
 		s.reserve(now)
 	}
+	s.preemption.ask()
 }
 
 // watch has the checks look at a set in which time alone may make something

@@ -24,11 +24,14 @@ func (p Policy) String() string {
 type switches struct {
 	rerank         bool // rank again after each placement, within a work budget
 	shareByCores   bool // a share counts cores, not attempts; sets that hold none take turns
+	shareByUser    bool // users share a FAIR pool before their sets do
 	lowestFirst    bool // a task that waits again lines up by index, not on top
 	weighLocality  bool // wait for a place only as long as running elsewhere would cost
 	avoidSlowHosts bool // learn executors' speeds, and keep the ends of sets off slow ones
 	softExclusion  bool // failures steer tasks elsewhere but never leave them nowhere to run
 	reserve        bool // hold room for a starved wide task or gang
+	preempt        bool // kill preemptible attempts for a set with a better claim
+	backOff        bool // endless retries wait longer and longer
 	headroom       bool // keep a few cores for small jobs while they keep arriving
 	pipeline       bool // queue short tasks behind running ones
 	recentMedian   bool // speculate on a bounded sample of durations
@@ -42,6 +45,7 @@ func (p Policy) switches() switches {
 	return switches{
 		rerank: true, shareByCores: true, lowestFirst: true, weighLocality: true, avoidSlowHosts: true,
 		softExclusion: true, reserve: true, headroom: true, pipeline: true, recentMedian: true, fairByDefault: true,
+		shareByUser: true, preempt: true, backOff: true,
 	}
 }
 

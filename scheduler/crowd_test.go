@@ -41,6 +41,13 @@ func inOwnPools(set TaskSet) func(int) TaskSet {
 	}
 }
 
+func ofUsers(set TaskSet) func(int) TaskSet {
+	return func(i int) TaskSet {
+		set.User = fmt.Sprint("u", i%1000)
+		return set
+	}
+}
+
 var crowdKinds = []crowdKind{
 	{name: "too-wide", set: same(TaskSet{Tasks: 2, Request: Request{CPUs: 999}})},
 	{name: "too-much-memory", set: needing(func(i int) Request { return Request{Memory: crowdMemory + 1 + int64(i)} })},
@@ -49,6 +56,8 @@ var crowdKinds = []crowdKind{
 	{name: "too-wide-in-pools", set: inOwnPools(TaskSet{Tasks: 2, Request: Request{CPUs: 999}})},
 	{name: "busy-gpus", set: same(TaskSet{Tasks: 2, Request: gpus(1)})},
 	{name: "busy-gpus-in-pools", set: inOwnPools(TaskSet{Tasks: 2, Request: gpus(1)})},
+	{name: "busy-gpus-of-users", set: ofUsers(TaskSet{Tasks: 2, Request: gpus(1)})},
+	{name: "lower-priority-of-users", set: ofUsers(TaskSet{Tasks: 2, Priority: -1})},
 	{name: "busy-gpus-own-needs", set: needing(func(i int) Request { return Request{Memory: 1 + int64(i), Devices: gpus(1).Devices} })},
 	{name: "busy-cores", set: needing(func(i int) Request { return Request{CPUs: largeCores/2 + i%4} })},
 	{name: "busy-memory", set: needing(func(i int) Request { return Request{Memory: crowdMemory - int64(i)} })},

@@ -45,6 +45,7 @@ type executor struct {
 	offer    WorkerOffer
 	attempts []int32 // slots in the attempt table
 	hold     reservation
+	promises []reservation
 
 	draining, lost bool
 	ends           bool // EndsAt is set
@@ -195,6 +196,9 @@ func (s *TaskScheduler) ExecutorLost(now time.Duration, id ExecutorID, loss Loss
 		loss = LossClean
 	}
 	s.cluster.remove(e)
+	for len(e.promises) > 0 {
+		e.promises[0].set.dropPromises()
+	}
 	s.clusterChanged()
 	for _, slot := range s.attempts.inLaunchOrder(e.attempts) {
 		a := s.attempts.at(slot)

@@ -7,26 +7,36 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // Fits returns nil if some known executor could run the set's tasks when idle
 // (for a gang: all set.Tasks of them at once, on all executors together).
-// Otherwise the error is a sentence that names the largest offer.
+// Otherwise the error is a sentence that names the largest offer, or the MaxShare
+// of the set's pool if that is too small.
 func (s *TaskScheduler) Fits(set TaskSet) error {
 	n, err := newNeed(set.Request)
 	if err != nil {
 		return err
 	}
-	if _, text := s.whyUnfit(n, set.Tasks, set.Gang); text != "" {
+	if _, text, _ := s.whyUnfit(n, set.Tasks, set.Gang); text != "" {
 		return errors.New(text)
+	}
+	together := 1
+	if set.Gang {
+		together = set.Tasks
+	}
+	if pool := s.pools.builder.poolFor(set.Pool); pool.MaxShare > 0 && together*s.weightOf(n) > pool.MaxShare {
+		return errors.New(exceedsText(&pool, n, set.Tasks, set.Gang))
 	}
 	return nil
 }
 
 // whyUnfit says why idle executors could not run tasks with a need, or returns "".
-func (s *TaskScheduler) whyUnfit(n *need, tasks int, gang bool) (Rule, string) {
+// change is the option of `muster update` that would lift that obstacle, if one does.
+func (s *TaskScheduler) whyUnfit(n *need, tasks int, gang bool) (rule Rule, text, change string) {
 	if len(s.cluster.offers) == 0 {
-		return RuleNoExecutors, "no executor has joined; start one with `muster executor`"
+		return RuleNoExecutors, "no executor has joined; start one with `muster executor`", ""
 	}
 	want := tasksWant(tasks)
 	var capable []*WorkerOffer
@@ -39,21 +49,21 @@ func (s *TaskScheduler) whyUnfit(n *need, tasks int, gang bool) (Rule, string) {
 	}
 	switch {
 	case len(capable) == 0:
-		return RuleCapability, fmt.Sprintf("%s %s, which no executor has; start an executor that has it", want, n.capability)
+		return RuleCapability, fmt.Sprintf("%s %s, which no executor has; start an executor that has it", want, n.capability), ""
 	case slots == 0:
 		demands := n.demands()
 		for _, d := range demands {
 			if most := d.most(capable); most == 0 {
-				return RuleTooLarge, fmt.Sprintf("%s %s; no executor has any", want, d.text)
+				return RuleTooLarge, fmt.Sprintf("%s %s; no executor has any", want, d.text), d.change(0)
 			} else if most < d.amount {
-				return RuleTooLarge, fmt.Sprintf("%s %s; the largest executor has %s", want, d.text, d.format(most))
+				return RuleTooLarge, fmt.Sprintf("%s %s; the largest executor has %s", want, d.text, d.format(most)), d.change(most)
 			}
 		}
-		return RuleTooLarge, fmt.Sprintf("%s %s; no executor has all of that", want, n)
+		return RuleTooLarge, fmt.Sprintf("%s %s; no executor has all of that", want, n), ""
 	case gang && slots < tasks:
-		return RuleTooLarge, fmt.Sprintf("a gang of %s wants %s each, all at once; the executors together have room for %d", plural(tasks, "task"), n, slots)
+		return RuleTooLarge, fmt.Sprintf("a gang of %s wants %s each, all at once; the executors together have room for %d", plural(tasks, "task"), n, slots), ""
 	}
-	return "", ""
+	return "", "", ""
 }
 
 // demand is one resource of a need, in the terms that users see.
@@ -62,6 +72,27 @@ type demand struct {
 	amount int64
 	of     func(*WorkerOffer) int64
 	format func(int64) string
+	option string // as --unset names it; "" if there is none
+}
+
+// change returns the option of `muster update` that lowers the demand to an amount.
+func (d demand) change(amount int64) string {
+	name, isCounted := strings.CutPrefix(d.option, "resource:")
+	switch {
+	case d.option == "" || d.option == "cpus" && amount == 0 || isCounted && strings.ContainsFunc(name, needsQuoting):
+		return ""
+	case amount == 0:
+		return "--unset " + d.option
+	case isCounted:
+		return fmt.Sprintf("--resource %s=%d", name, amount)
+	case d.option == "mem" && amount >= 1<<20:
+		return fmt.Sprintf("--mem %dM", amount>>20)
+	}
+	return fmt.Sprintf("--%s %d", d.option, amount)
+}
+
+func needsQuoting(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-./", r)
 }
 
 func (d demand) most(offers []*WorkerOffer) (most int64) {
@@ -73,20 +104,24 @@ func (d demand) most(offers []*WorkerOffer) (most int64) {
 
 func (n *need) demands() []demand {
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
-	demands := []demand{{plural(n.cpus, "cpu"), int64(n.cpus), func(o *WorkerOffer) int64 { return int64(o.Cores) }, number}}
+	demands := []demand{{plural(n.cpus, "cpu"), int64(n.cpus), func(o *WorkerOffer) int64 { return int64(o.Cores) }, number, "cpus"}}
 	if n.memory > 0 {
-		demands = append(demands, demand{bytesText(n.memory) + " of memory", n.memory, func(o *WorkerOffer) int64 { return o.Memory }, bytesText})
+		demands = append(demands, demand{bytesText(n.memory) + " of memory", n.memory, func(o *WorkerOffer) int64 { return o.Memory }, bytesText, "mem"})
 	}
 	for _, d := range n.devices {
 		text := plural(d.count, d.kind)
 		if d.share < wholeDevice {
 			text = fmt.Sprintf("%.3g of a %s", float64(d.share)/float64(wholeDevice), d.kind)
 		}
-		one := deviceNeed{d.kind, 1, d.share}
-		demands = append(demands, demand{text, int64(d.count), func(o *WorkerOffer) int64 { return o.deviceSlots(one) }, number})
+		one, option := deviceNeed{d.kind, 1, d.share}, ""
+		if d.kind == "gpu" {
+			option = "gpus"
+		}
+		demands = append(demands, demand{text, int64(d.count), func(o *WorkerOffer) int64 { return o.deviceSlots(one) }, number, option})
 	}
 	for _, c := range n.counted {
-		demands = append(demands, demand{number(c.amount) + " " + c.name, c.amount, func(o *WorkerOffer) int64 { return o.counted[c.name] }, number})
+		of := func(o *WorkerOffer) int64 { return o.counted[c.name] }
+		demands = append(demands, demand{number(c.amount) + " " + c.name, c.amount, of, number, "resource:" + c.name})
 	}
 	return demands
 }

@@ -11,8 +11,9 @@ type gangState struct {
 	// broken says that a member has gone and the others are being killed.
 	broken bool
 	// counted says that this break was a counted failure.
-	counted  bool
-	failures int
+	counted     bool
+	failures    int
+	preemptions int
 }
 
 // placeGang takes a whole turn with tentative placements, and launches them
@@ -99,8 +100,8 @@ func (m *TaskSetManager) restartGang(now time.Duration) {
 	if m.succeeded+m.failed < m.tasks.count() {
 		m.reopenMembers()
 	}
-	if m.gang.counted && m.spec.RetryDelay > 0 {
-		m.sleep(after(now, m.spec.RetryDelay))
+	if wait := m.s.retryWait(&m.spec, m.gang.failures); m.gang.counted && wait > 0 {
+		m.sleep(after(now, wait))
 	}
 	m.gang.broken, m.gang.counted, m.allHeld = false, false, false
 	m.idleSince, m.s.wake.roundDue = now, true

@@ -55,9 +55,3 @@ func (m *TaskSetManager) couldUse(now time.Duration, e *executor) bool {
 func (m *TaskSetManager) lacksRoomOn(now time.Duration, e *executor) bool {
 	return m.couldUse(now, e) && (m.spec.Gang || !e.offer.fits(m.need))
 }
-
-// atMaxShare says whether the set's next launch would take its pool past its MaxShare.
-func (m *TaskSetManager) atMaxShare() bool {
-	limit := m.pool.config.MaxShare
-	return limit > 0 && m.pool.load+m.launchesTogether()*m.weightOf(m.need) > limit
-}

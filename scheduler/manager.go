@@ -10,6 +10,7 @@ type TaskSetManager struct {
 	s    *TaskScheduler
 	need *need
 	pool *Pool
+	user *user
 	node rankNode[*TaskSetManager]
 
 	live, sealed bool
@@ -45,6 +46,7 @@ type TaskSetManager struct {
 	spec       TaskSet
 	gang       gangState
 	starving   starvation
+	claiming   claimState
 	stragglers stragglers
 	exclusions setExclusions
 	pending    pendingTasks
@@ -75,6 +77,7 @@ func newTaskSetManager(s *TaskScheduler, now time.Duration, set TaskSet, n *need
 	m.node = newRankNode(m)
 	m.exclusions.deadline, m.starving.since = never, never
 	m.lengths.avoidingSince = never
+	m.claiming.arrivedAt = s.attempts.next
 	return m
 }
 
@@ -115,6 +118,7 @@ func (m *TaskSetManager) gainedWork(now time.Duration) {
 	idle := m.allHeld || m.waiting == 0
 	if idle {
 		m.idleSince = now
+		m.s.preemption.ask()
 	}
 	if idle || m.s.cluster.freeCores > 0 {
 		m.s.wake.roundDue = true
@@ -123,15 +127,11 @@ func (m *TaskSetManager) gainedWork(now time.Duration) {
 }
 
 // weightOf is what an attempt with a need adds to the load.
-func (m *TaskSetManager) weightOf(n *need) int {
-	if m.s.policy.shareByCores {
+func (s *TaskScheduler) weightOf(n *need) int {
+	if s.policy.shareByCores {
 		return n.cpus
 	}
 	return 1
-}
-
-func (m *TaskSetManager) preemptible() bool {
-	return (m.spec.Preemptible || m.pool.config.Preemptible) && !m.spec.Unstoppable
 }
 
 func (m *TaskSetManager) killAll(out *Decisions) {
@@ -157,6 +157,7 @@ func (m *TaskSetManager) retire() {
 	}
 	s.watched.remove(watchedList, m)
 	s.releaseHolds(m)
+	m.notePreemptible()
 }
 
 // afterEvent follows each event of a set: it completes it, removes it or ranks it anew.

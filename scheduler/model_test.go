@@ -22,6 +22,7 @@ type model struct {
 	sets      map[SetID]*modelSet
 	attempts  map[AttemptID]*modelAttempt
 	names     int
+	pool      PoolConfig // the one named "a"
 	// seen counts the kinds of launch and of reason, to show that runs reach them.
 	seen map[string]int
 }
@@ -39,6 +40,7 @@ type modelSet struct {
 	ended        map[int]bool // withdrawn ones too
 	withdrawn    int
 	failures     map[int]int
+	preemptions  map[int]int
 	notBefore    map[int]time.Duration
 	lastLaunch   time.Duration
 	over, sealed bool
@@ -46,7 +48,8 @@ type modelSet struct {
 
 type modelAttempt struct {
 	TaskDescription
-	killed, vacated bool
+	killed, vacated, spared bool
+	held                    Request
 }
 
 const modelHosts = 4
@@ -110,16 +113,20 @@ func (m *model) preferences(set *modelSet, tasks int) [][]Location {
 	return prefer
 }
 
+func (m *model) randomRequest() Request {
+	return pick(m, Request{}, Request{}, Request{}, Request{}, Request{CPUs: 3}, Request{Memory: 3}, Request{Capability: "f"},
+		Request{Devices: map[string]float64{"gpu": pick(m, 0.1, 1.0/3, 1, 2)}}, Request{Counted: map[string]int64{"licence": 2}})
+}
+
 func (m *model) submit() {
 	m.names++
 	set := &modelSet{
 		horizon: MaxTasks, lastLaunch: -time.Hour, length: pick(m, 10*time.Microsecond, time.Second), prefers: m.oneIn(3),
-		ended: map[int]bool{}, failures: map[int]int{}, notBefore: map[int]time.Duration{},
+		ended: map[int]bool{}, failures: map[int]int{}, preemptions: map[int]int{}, notBefore: map[int]time.Duration{},
 		TaskSet: TaskSet{
 			ID: SetID(m.names), Pool: pick(m, "", "a", "b"), Priority: pick(m, 0, 0, 0, 1), Tasks: pick(m, 0, 1, 3, 10, 60),
 			Open: m.oneIn(3), MaxAttempts: pick(m, 1, 3), Speculate: m.oneIn(3), AbortOnFailure: m.oneIn(10),
-			Request: pick(m, Request{}, Request{}, Request{}, Request{}, Request{CPUs: 3}, Request{Memory: 3}, Request{Capability: "f"},
-				Request{Devices: map[string]float64{"gpu": pick(m, 0.1, 1.0/3, 1, 2)}}, Request{Counted: map[string]int64{"licence": 2}}),
+			Request: m.randomRequest(), User: pick(m, "", "x", "y"), Preemptible: m.oneIn(3), Unstoppable: m.oneIn(10),
 		},
 	}
 	switch m.random.IntN(12) {
@@ -166,6 +173,8 @@ func (m *model) touchSet(set *modelSet) {
 		for index := m.random.IntN(set.Tasks + 1); index <= set.Tasks; index++ {
 			m.withdraw(set, index)
 		}
+	case !set.over:
+		m.update(set)
 	}
 }
 
@@ -243,7 +252,7 @@ func (m *model) randomEvent() {
 		m.executors[executor].draining = m.oneIn(2)
 		m.s.SetDraining(executor, m.executors[executor].draining)
 	case n == 6:
-		m.must(m.s.SetPools([]PoolConfig{{"a", pick(m, FIFO, FAIR), pick(m, 1, 3), pick(m, 0, 4)}}))
+		m.changePool()
 	case n < 14 && len(m.sets) < 6:
 		m.submit()
 	case n < 24 && haveSet:
@@ -253,6 +262,9 @@ func (m *model) randomEvent() {
 	case n < 34 && haveAttempt:
 		m.attempts[attempt].vacated = true
 		m.s.Vacate(attempt)
+	case n == 34 && haveAttempt:
+		m.attempts[attempt].spared = true
+		m.s.Spare(attempt)
 	case haveAttempt:
 		m.end(attempt, true)
 	}
@@ -277,6 +289,9 @@ func (m *model) absorb() {
 	}
 	for _, k := range m.out.Kills {
 		m.require(m.attempts[k.ID] != nil, "attempt %d is killed but does not run", k.ID)
+		if k.Preempted {
+			m.checkPreemption(k)
+		}
 		m.attempts[k.ID].killed = true
 	}
 	for _, id := range m.out.Completed {
@@ -320,7 +335,8 @@ func (m *model) checkLaunch(l TaskDescription) {
 		m.require(holds, "%+v breaks the rule that %s", l, rule)
 	}
 	set.lastLaunch = m.now
-	m.attempts[l.ID] = &modelAttempt{TaskDescription: l}
+	m.attempts[l.ID] = &modelAttempt{TaskDescription: l, held: set.Request}
+	m.require(set.Pool != "a" || m.pool.MaxShare == 0 || m.coresOfPool("a") <= m.pool.MaxShare, "%+v takes its pool past its maximum share", l)
 	for kind, is := range map[string]bool{"queued": l.Queued, "copy": l.Speculative, "gang rerun": set.Gang && l.Attempt > 0} {
 		if is {
 			m.seen[kind]++
@@ -346,7 +362,7 @@ func (m *model) checkLaunch(l TaskDescription) {
 func (m *model) used(on ExecutorID) map[string]float64 {
 	used := map[string]float64{}
 	for _, a := range m.attempts {
-		if r := m.sets[a.Set].Request; a.Executor == on && !a.vacated {
+		if r := a.held; a.Executor == on && !a.vacated {
 			used["cores"] += float64(max(r.CPUs, 1))
 			used["memory"] += float64(r.Memory)
 			used["licence"] += float64(r.Counted["licence"])
@@ -384,6 +400,8 @@ func (m *model) advance(by time.Duration) {
 
 // checkAtRest holds between rounds: the accounts agree, and each wait has a reason.
 func (m *model) checkAtRest() {
+	m.checkRanking()
+	m.checkPromises()
 	for id, e := range m.executors {
 		status, _ := m.s.ExecutorStatus(id)
 		m.require(status.FreeCores == max(0, e.Capacity.Cores-int(m.used(id)["cores"])), "executor %d has %+v", id, status)
@@ -411,7 +429,7 @@ func (m *model) checkAtRest() {
 }
 
 func (m *model) checkWhereRoundsLook(set *TaskSetManager) {
-	in := []bool{set.node.pos >= 0 || set.pool.improved == set, set.waitlisted, set.isIn(unfitList), !set.ready()}
+	in := []bool{set.node.pos >= 0 || set.user.improved == set, set.waitlisted, set.isIn(unfitList), !set.ready()}
 	m.require(len(slices.DeleteFunc(slices.Clone(in), func(is bool) bool { return !is })) == 1,
 		"set %d is ranked, waitlisted, unfit, not ready: %v", set.spec.ID, in)
 	m.require(!set.isIn(unfitList) || !set.runnable(), "set %d could run, but counts as unfit", set.spec.ID)
@@ -427,6 +445,8 @@ func (m *model) reconsiders(set *modelSet) bool {
 
 // converge stops the faults, provides for every need, and expects all sets to end.
 func (m *model) converge() {
+	m.pool = PoolConfig{}
+	m.must(m.s.SetPools(nil))
 	for host := range modelHosts {
 		m.join(Executor{Host: fmt.Sprint("h", host), Capabilities: []string{"f"}, Capacity: Capacity{
 			Cores: 12, Memory: 12, Counted: map[string]int64{"licence": 8}, Devices: map[string][]string{"gpu": {"0", "1", "2", "3", "4", "5", "6", "7"}},
@@ -450,6 +470,7 @@ func (m *model) converge() {
 	s := m.s
 	left := len(s.sets) + len(s.live) + s.gangs + len(s.watched) + len(s.unfit) + len(s.contenders.sets) + s.contenders.wide + len(s.needs) +
 		len(s.waitlists.byKey) + len(s.waitlists.anywhere) + len(s.waitlists.byHost) + s.waitlists.reranked.Len() + len(s.pools.all) + len(s.pools.ready) + len(s.reserved) +
+		len(s.pools.users) + len(s.preemption.sets) + len(s.preemption.promised) + len(s.limitHeld) +
 		len(s.wake.timers) + len(s.wake.unblocked) + s.attempts.count + len(s.attempts.older) + len(s.attempts.devices)
 	m.require(left == 0 && s.cluster.freeCores == s.cluster.cores, "the core holds on to %d things and %d cores", left, s.cluster.cores-s.cluster.freeCores)
 }

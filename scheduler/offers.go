@@ -84,6 +84,9 @@ func (s *TaskScheduler) ResourceOffers(now time.Duration, offers []*WorkerOffer,
 	if len(s.wake.unblocked) > 0 {
 		s.wake.clearUnblocked(all)
 	}
+	if len(s.wake.relieved) > 0 {
+		s.clearRelieved(all)
+	}
 }
 
 func (s *TaskScheduler) beginRound(now time.Duration, offers []*WorkerOffer, all bool) {
@@ -97,7 +100,7 @@ func (s *TaskScheduler) beginRound(now time.Duration, offers []*WorkerOffer, all
 	switch {
 	case all && !r.unfinished:
 		s.wake.roundDue, s.wake.retryAt = false, never
-	case all && len(c.changed)+len(s.wake.unblocked) > 0:
+	case all && len(c.changed)+len(s.wake.unblocked)+len(s.wake.relieved) > 0:
 		s.wake.roundDue = true // the sets that this round skips have not seen these changes
 	}
 	for _, o := range offers {
@@ -147,7 +150,7 @@ func (s *TaskScheduler) nextSet(now time.Duration) *TaskSetManager {
 func (s *TaskScheduler) bestTakesAll() bool {
 	m := s.pools.best()
 	return m != nil && s.pools.readySets == 1 && len(s.waitlists.candidates) == 0 && m.waiting >= s.cluster.freeCores &&
-		m.horizon == MaxTasks && m.spec.MaxRunning == 0 && m.spec.LaunchGap == 0 && !m.spec.Gang
+		m.horizon == MaxTasks && m.spec.MaxRunning == 0 && m.spec.LaunchGap == 0 && !m.spec.Gang && m.pool.config.MaxShare == 0
 }
 
 // placeInTurns is Spark's round: the sets are sorted once, and each takes all it can.
@@ -160,13 +163,16 @@ func (s *TaskScheduler) placeInTurns(now time.Duration, out *Decisions) {
 		}
 	}
 	for _, m := range r.queue {
+		if m.atMaxShare() {
+			continue
+		}
 		m.beginTurn()
 		if m.spec.Gang {
 			m.placeGang(now, out)
 			continue
 		}
 		var p placement
-		for !m.capped() && !m.sleeping && m.placeOne(now, &p) {
+		for !m.capped() && !m.sleeping && !m.atMaxShare() && m.placeOne(now, &p) {
 			m.launch(now, &p, out)
 		}
 		m.endTurn(now, out)
@@ -191,6 +197,8 @@ func (s *TaskScheduler) placeByRank(now time.Duration, out *Decisions) {
 			m.beginTurn()
 		}
 		switch {
+		case m.atMaxShare():
+			s.refused(now, m)
 		case m.spec.Gang && m.placeGang(now, out):
 			m.refresh()
 		case !m.spec.Gang && m.placeOne(now, &p):

@@ -20,9 +20,10 @@ const (
 	failCrashed
 )
 
-// taskHistory is kept only for the tasks that have failed or straggled.
+// taskHistory is kept only for the tasks that have failed, straggled or been preempted.
 type taskHistory struct {
 	failures, losses int
+	preemptions      int
 	failedOn         []failureSite
 	ranOn            []string // the hosts of attempts that have ended, if the set speculates
 	retryAt          time.Duration
@@ -113,6 +114,10 @@ func (m *TaskSetManager) fail(now time.Duration, slot int32, failure Failure, ou
 // retry counts a failure, and then ends the task or lets it wait again.
 func (m *TaskSetManager) retry(now time.Duration, a *attempt, t *task, failure Failure, out *Decisions) {
 	cause, exhausted := m.count(now, a, t, failure)
+	var wait time.Duration
+	if failure == FailError {
+		wait = m.s.retryWait(&m.spec, m.history[a.index].failures)
+	}
 	switch {
 	case exhausted && m.spec.AbortOnFailure:
 		if t.running == 0 && !t.is(taskEnded) {
@@ -122,8 +127,8 @@ func (m *TaskSetManager) retry(now time.Duration, a *attempt, t *task, failure F
 	case t.is(taskEnded):
 	case exhausted && t.running == 0: // otherwise the attempt that still runs decides
 		m.endTask(a.index, t, a.id, cause, out)
-	case failure == FailError && m.spec.RetryDelay > 0 && t.running == 0:
-		m.delay(a.index, t, after(now, m.spec.RetryDelay))
+	case wait > 0 && t.running == 0:
+		m.delay(a.index, t, after(now, wait))
 	default:
 		m.gainedWork(now)
 		m.push(a.index, regular)

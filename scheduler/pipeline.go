@@ -40,12 +40,12 @@ func (m *TaskSetManager) queueDepth() float64 {
 func (s *TaskScheduler) queueShortTasks(now time.Duration, offers []*WorkerOffer, out *Decisions) {
 	r := &s.round
 	// A set that has not yet seen all the offers may find a free core among them.
-	if !s.policy.pipeline || !r.all && s.cluster.freeCores > 0 && (s.wake.roundDue || len(s.wake.unblocked) > 0) {
+	if !s.policy.pipeline || !r.all && s.cluster.freeCores > 0 && (s.wake.roundDue || len(s.wake.unblocked)+len(s.wake.relieved) > 0) {
 		return
 	}
 	r.beginPhase(true)
 	for _, o := range offers {
-		if e := o.owner; o.Cores <= 0 && -o.Cores < e.MaxQueue && !e.stalled && !e.draining && e.hold.set == nil {
+		if e := o.owner; o.Cores <= 0 && -o.Cores < e.MaxQueue && !e.stalled && !e.draining && e.hold.set == nil && len(e.promises) == 0 {
 			r.openExecutor(e)
 		}
 	}
@@ -74,7 +74,7 @@ func (m *TaskSetManager) nextToQueue() (index int32, ok bool) {
 
 func (m *TaskSetManager) queueOne(now time.Duration, out *Decisions) bool {
 	r, depth := &m.s.round, m.queueDepth()
-	if depth == 0 {
+	if depth == 0 || m.atMaxShare() {
 		return false
 	}
 	index, ok := m.nextToQueue()

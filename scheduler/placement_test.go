@@ -226,7 +226,7 @@ func TestLargeJobLeavesHeadroomOnlyWhileSmallJobsArrive(t *testing.T) {
 		h.run(10 * time.Second)
 	}
 	is(t, "running among small jobs", h.running(0), 98)
-	is(t, "why", h.why(0)[0], "2 cores are kept free for the small jobs that keep arriving; --priority 1 takes them")
+	is(t, "why", h.why(0)[0], "2 cores are kept free for the small jobs that keep arriving; `muster update JOB --priority 1` takes them")
 	is(t, "a small job's launches", len(h.submit(TaskSet{ID: 99, Tasks: 1}, time.Second)), 1)
 	h.run(30 * time.Minute)
 	is(t, "running once they have stopped", h.running(0), 100)

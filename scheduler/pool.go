@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"cmp"
-	"container/list"
 	"errors"
 	"fmt"
 	"math"
@@ -20,23 +19,15 @@ type Pool struct {
 	config PoolConfig
 	policy *switches
 	node   rankNode[*Pool]
-	ready  rankHeap[*TaskSetManager]
 	best   *TaskSetManager // of the ready sets
-	// When an attempt ends, its set's rank improves; usually the set wins the slot
-	// back at once, and has its old rank again. To save moving it up the heap and
-	// down again, the heap keeps the old rank, and the new one is noted here. That
-	// is safe because best takes it into account, and it is written to the heap
-	// before any other set of the pool moves. In the same way, a set at its
-	// MaxRunning that would enter at the top for one launch stays outside the heap.
-	improved     *TaskSetManager
-	improvedRank rank
+	usage
+	users int
+	// ready holds the users that have ready sets. It is not kept up while there is only one user.
+	ready rankHeap[*user]
 
-	load     int
-	servedAt int64 // the sequence number of its last launch, or of the end that left it with no load
-
-	waitlisted int           // sets
-	reranked   *list.Element // in waitlists.reranked, while it has such sets
-	rerankedAt int64         // a sequence number
+	rerankMark
+	rerankedUsers rerankLog[*user]
+	limit         limitState
 
 	members setList
 	pos     int // in poolTree.all
@@ -76,6 +67,7 @@ type poolTree struct {
 	builder    SchedulableBuilder
 	configured map[string]PoolConfig
 	byName     map[string]*Pool
+	users      map[userKey]*user
 	all        []*Pool // in no particular order
 	ready      rankHeap[*Pool]
 	sequence   int64 // numbers submissions, launches and ends in the order in which they happen
@@ -87,7 +79,7 @@ type poolTree struct {
 }
 
 func newPoolTree(mode SchedulingMode, policy switches) poolTree {
-	return poolTree{mode: mode, policy: policy, builder: fifoBuilder{}, byName: map[string]*Pool{}}
+	return poolTree{mode: mode, policy: policy, builder: fifoBuilder{}, byName: map[string]*Pool{}, users: map[userKey]*user{}}
 }
 
 // SetPools replaces the configured pools. On error nothing has changed.
@@ -104,6 +96,10 @@ func (s *TaskScheduler) SetPools(pools []PoolConfig) error {
 			return fmt.Errorf("pool %q has weight %d; give at least 1", p.Name, p.Weight)
 		case p.MinShare < 0:
 			return fmt.Errorf("pool %q has minimum share %d; give at least 0", p.Name, p.MinShare)
+		case p.MaxShare < 0:
+			return fmt.Errorf("pool %q has maximum share %d; give at least 1, or 0 for no limit", p.Name, p.MaxShare)
+		case p.MaxShare > 0 && p.MaxShare < p.MinShare:
+			return fmt.Errorf("pool %q has maximum share %d, which is below its minimum share of %d", p.Name, p.MaxShare, p.MinShare)
 		}
 		configured[p.Name] = p
 	}
@@ -117,9 +113,14 @@ func (s *TaskScheduler) SetPools(pools []PoolConfig) error {
 	}
 	tree.builder, tree.configured = builder, configured
 	for _, p := range tree.all {
-		p.config = builder.poolFor(p.config.Name)
+		config := builder.poolFor(p.config.Name)
+		if config.MaxShare != p.config.MaxShare {
+			s.wake.roundDue = true
+		}
+		p.config = config
 		tree.nextSequence() // so that waitlists take the change of rank as new
 		for _, m := range p.members {
+			m.notePreemptible()
 			m.refresh()
 		}
 	}
@@ -130,16 +131,18 @@ func (tree *poolTree) add(m *TaskSetManager) {
 	config := tree.builder.poolFor(m.spec.Pool)
 	p := tree.byName[config.Name]
 	if p == nil {
-		p = &Pool{config: config, policy: &tree.policy, servedAt: m.servedAt, pos: len(tree.all)}
+		p = &Pool{config: config, policy: &tree.policy, usage: usage{servedAt: m.servedAt}, pos: len(tree.all)}
 		p.node = newRankNode(p)
 		tree.byName[config.Name], tree.all = p, append(tree.all, p)
 	}
 	m.pool = p
+	tree.joinUser(m)
 	p.members.add(poolList, m)
 }
 
 func (tree *poolTree) remove(m *TaskSetManager) {
 	p := m.pool
+	tree.leaveUser(m)
 	if p.members.remove(poolList, m); len(p.members) > 0 {
 		return
 	}
@@ -216,11 +219,10 @@ func (tree *poolTree) nextSequence() int64 {
 }
 
 func (m *TaskSetManager) addLoad(load int) {
-	p, turn := m.pool, m.s.pools.nextSequence()
+	turn := m.s.pools.nextSequence()
 	m.load, m.servedAt = m.load+load, turn
-	if p.load += load; load > 0 || p.load == 0 {
-		p.servedAt = turn
-	}
+	m.user.add(load, turn)
+	m.pool.add(load, turn)
 }
 
 // refresh follows every change of a set, and puts it where rounds will look for
@@ -232,7 +234,7 @@ func (m *TaskSetManager) refresh() {
 		return
 	}
 	if m.pool.waitlisted > 0 {
-		s.noteReranked(m.pool)
+		m.noteReranked()
 	}
 	ready := m.ready()
 	if ready && !m.skipped && m.node.pos >= 0 && tree.readySets == 1 {
@@ -261,48 +263,17 @@ func (tree *poolTree) update(m *TaskSetManager, ranked bool) {
 			tree.update(stale, true)
 		}
 	}
-	p := m.pool
-	tree.readySets -= p.readySets()
-	p.update(m, ranked)
-	tree.readySets += p.readySets()
-	if len(p.ready) > 0 {
+	p, u := m.pool, m.user
+	tree.readySets -= u.readySets()
+	u.update(m, ranked)
+	tree.readySets += u.readySets()
+	if p.best = u.best; p.users > 1 {
+		p.rankUser(u)
+	}
+	if p.best != nil {
 		p.rankInto(&p.node.rank)
 		tree.ready.update(&p.node)
 	} else {
 		tree.ready.remove(&p.node)
-	}
-}
-
-func (p *Pool) readySets() int {
-	if p.improved != nil && p.improved.node.pos < 0 {
-		return len(p.ready) + 1
-	}
-	return len(p.ready)
-}
-
-func (p *Pool) update(m *TaskSetManager, ranked bool) {
-	if other := p.improved; other != nil && other != m {
-		other.node.rank = p.improvedRank
-		p.ready.update(&other.node)
-	}
-	p.improved, p.best = nil, nil
-	r := &p.improvedRank
-	m.rankInto(r)
-	switch {
-	case !ranked:
-		p.ready.remove(&m.node)
-	case m.node.pos < 0 && len(p.ready) > 0 && r.before(&p.ready[0].rank):
-		p.improved = m
-	case m.node.pos < 0 || m.node.rank.before(r):
-		m.node.rank = *r
-		p.ready.update(&m.node)
-	case r.before(&m.node.rank):
-		p.improved = m
-	}
-	switch {
-	case p.improved != nil && r.before(&p.ready[0].rank):
-		p.best = m
-	case len(p.ready) > 0:
-		p.best = p.ready[0].owner
 	}
 }

@@ -41,7 +41,8 @@ func TestRandomDriverKeepsEveryRule(t *testing.T) {
 	for _, kind := range []Rule{
 		"queued", "copy", "gang rerun", "withdrawn", RuleHorizon, RuleRetryDelay, RuleMaxRunning, RuleLaunchGap, RuleGang, RuleTooLarge,
 		RuleShare, RulePriority, RuleDraining, RuleCapability, RuleEndsSoon, RuleExcluded, RuleReserved, RuleSlow,
-		RuleBusy, RuleLocality, RuleRequire, RuleRetryElsewhere,
+		RuleBusy, RuleLocality, RuleRequire, RuleRetryElsewhere, RuleMaxShare, RulePreempting,
+		"updated", "preempted", "gang preempted",
 	} {
 		if seen[string(kind)] == 0 {
 			t.Errorf("no run reached %q", kind)

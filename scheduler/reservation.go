@@ -28,28 +28,40 @@ type starvation struct {
 // blocks says whether the reservation keeps a set off its executor. It yields
 // to a higher priority in the same pool.
 func (r reservation) blocks(m *TaskSetManager, o *WorkerOffer) bool {
-	holder := r.set
-	if holder == m || m.pool == holder.pool && m.spec.Priority > holder.spec.Priority {
-		return false
-	}
-	return r.isBrokenBy(m.need, o)
+	return r.set != m && !m.outranks(r.set) && r.isBrokenBy(m.need, o)
+}
+
+// outranks says whether the set has a higher priority than another in the same pool.
+func (m *TaskSetManager) outranks(other *TaskSetManager) bool {
+	return m.pool == other.pool && m.spec.Priority > other.spec.Priority
 }
 
 // isBrokenBy says whether a task would leave the offer with less than is held.
-func (r reservation) isBrokenBy(want *need, o *WorkerOffer) bool {
-	held := r.set.need
-	if o.Cores-want.cpus < r.tasks*held.cpus || want.memory > 0 && o.Memory-want.memory < int64(r.tasks)*held.memory {
-		return true
+func (r reservation) isBrokenBy(want *need, o *WorkerOffer) bool { return breaks(want, o, r) }
+
+// breaks says whether a task would leave the offer with less than some reservations hold together.
+func breaks(want *need, o *WorkerOffer, holds ...reservation) bool {
+	cores, memory := o.Cores-want.cpus, o.Memory-want.memory
+	for _, r := range holds {
+		cores, memory = cores-r.tasks*r.set.need.cpus, memory-int64(r.tasks)*r.set.need.memory
+		for _, d := range r.set.need.devices {
+			if slices.ContainsFunc(want.devices, func(w deviceNeed) bool { return w.kind == d.kind }) {
+				return true
+			}
+		}
 	}
-	for _, c := range held.counted {
-		i := slices.IndexFunc(want.counted, func(w countedNeed) bool { return w.name == c.name })
-		if i >= 0 && o.counted[c.name]-want.counted[i].amount < int64(r.tasks)*c.amount {
+	for _, w := range want.counted {
+		var held int64
+		for _, r := range holds {
+			if i := slices.IndexFunc(r.set.need.counted, func(c countedNeed) bool { return c.name == w.name }); i >= 0 {
+				held += int64(r.tasks) * r.set.need.counted[i].amount
+			}
+		}
+		if o.counted[w.name]-w.amount < held {
 			return true
 		}
 	}
-	return slices.ContainsFunc(held.devices, func(d deviceNeed) bool {
-		return slices.ContainsFunc(want.devices, func(w deviceNeed) bool { return w.kind == d.kind })
-	})
+	return cores < 0 || want.memory > 0 && memory < 0
 }
 
 func (m *TaskSetManager) wide() bool { return m.spec.Gang || m.need.cpus > 1 || !m.need.coresOnly }
@@ -73,7 +85,7 @@ func (s *TaskScheduler) reserve(now time.Duration) {
 	rv, sets := &s.reviews, len(s.contenders.sets)
 	rv.allowance = min(rv.allowance+setsPerCheck, savedReviews*max(len(s.live), sets))
 	switch {
-	case s.contenders.wide == 0 && !rv.contested && len(s.reserved) == 0:
+	case s.contenders.wide == 0 && !rv.contested && len(s.reserved)+len(s.limitHeld) == 0:
 	case rv.allowance >= sets:
 		rv.allowance -= sets
 		s.review(now)
@@ -100,7 +112,12 @@ func (s *TaskScheduler) review(now time.Duration) {
 	s.reserved = nil
 
 	budget := max(s.cfg.RoundBudget, len(s.cluster.offers))
-	for _, m := range s.starved(now) {
+	starved := s.starved(now)
+	s.holdLimits(starved)
+	for _, m := range starved {
+		if m.claiming.promised > 0 || m.atMaxShare() { // more room on executors would not help it
+			continue
+		}
 		// Sets that differ in nothing that holdRoom reads must not use up the budget.
 		ordinary := !m.spec.Gang && !m.spec.Require && m.spec.Estimate == 0 && len(m.attempts) == 0
 		if ordinary && m.shared.noRoomIn == s.reviews.number {
@@ -260,7 +277,7 @@ func (s *TaskScheduler) useHold(m *TaskSetManager, on *executor) {
 	}
 	st.since, st.load = never, m.load
 	if st.owed--; st.owed <= 0 || m.waiting == 0 || m.spec.Gang {
-		s.releaseHolds(m)
+		s.releaseReservations(m)
 		return
 	}
 	if on.hold.set != m {
@@ -278,7 +295,14 @@ func (s *TaskScheduler) useHold(m *TaskSetManager, on *executor) {
 	s.wake.roundDue = true
 }
 
+// releaseHolds gives up all the room that is kept for a set.
 func (s *TaskScheduler) releaseHolds(m *TaskSetManager) {
+	m.dropPromises()
+	m.releaseLimitHold()
+	s.releaseReservations(m)
+}
+
+func (s *TaskScheduler) releaseReservations(m *TaskSetManager) {
 	if m.starving.held == 0 {
 		return
 	}

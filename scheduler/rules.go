@@ -16,6 +16,9 @@ const (
 	RuleTooLarge    Rule = "too-large"
 	RuleShare       Rule = "share"
 	RulePriority    Rule = "priority"
+	RuleMaxShare    Rule = "max-share"
+	// RulePreempting says that room has been made, and frees as preempted attempts end.
+	RulePreempting Rule = "preempting"
 )
 
 // The rules that keep a set off an executor.
@@ -56,6 +59,9 @@ func (m *TaskSetManager) refusal(now time.Duration, e *executor) Rule {
 	switch rule := m.unsuitable(now, e); {
 	case rule != "":
 		return rule
+	case len(e.promises) > 0 && e.promiseTo(m) >= 0:
+	case len(e.promises) > 0 && e.breaksPromises(m.need, m.outranks):
+		return RuleReserved
 	case e.hold.set != nil && e.hold.blocks(m, &e.offer):
 		return RuleReserved
 	case e.speed.slow && m.avoidsSlow(now, e):

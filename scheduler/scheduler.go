@@ -51,6 +51,9 @@ type TaskScheduler struct {
 	headroom headroom
 	reserved []*executor
 	reviews  reviews
+	// limitHeld lists the pools in which part of the MaxShare is held for a set.
+	limitHeld  []*Pool
+	preemption preemption
 }
 
 // New returns a scheduler with no executors and no sets. It panics if cfg.Pools
@@ -100,6 +103,7 @@ func (s *TaskScheduler) SubmitTasks(now time.Duration, set TaskSet, out *Decisio
 	}
 	s.shareNeed(m)
 	s.pools.add(m)
+	m.notePreemptible()
 	m.addTasks(now, set.Tasks, set.Prefer)
 	m.startLocality(now)
 	s.wake.checkAt = min(s.wake.checkAt, after(now, s.cfg.CheckInterval))
@@ -157,6 +161,7 @@ func (s *TaskScheduler) Seal(now time.Duration, id SetID, out *Decisions) {
 	if m.spec.Gang {
 		m.idleSince = now
 		s.wake.roundDue = true
+		s.preemption.ask()
 	}
 	m.afterEvent(now, out)
 }
@@ -173,10 +178,15 @@ func (s *TaskScheduler) SetHorizon(now time.Duration, id SetID, index int) {
 		if m.allHeld || m.horizon == 0 || m.spec.Gang {
 			m.idleSince = now
 		}
+		if m.horizon == 0 {
+			m.arrive()
+		}
 		m.allHeld = false
 		s.wake.noteUnblocked(m)
 	}
-	m.horizon = horizon
+	if m.horizon = horizon; horizon == 0 {
+		s.releaseHolds(m)
+	}
 	m.refresh()
 }
 

@@ -10,6 +10,8 @@ const (
 	watchedList
 	contenderList
 	unfitList
+	preemptibleList
+	promisedList
 	listNames
 )
 

@@ -9,6 +9,8 @@ import (
 // entitlement is what a Schedulable brings to the sharing out of cores.
 type entitlement struct {
 	weight, minShare, demand float64
+	// had is the cores that a user has been given for sets of higher priority.
+	had float64
 }
 
 func (m *TaskSetManager) entitlement() entitlement {
@@ -33,6 +35,9 @@ func (p *Pool) entitlementFor(sets []*TaskSetManager) entitlement {
 	for _, m := range sets {
 		e.demand += m.entitlement().demand
 	}
+	if p.config.MaxShare > 0 {
+		e.demand = min(e.demand, float64(p.config.MaxShare))
+	}
 	return e
 }
 
@@ -47,7 +52,7 @@ func entitlements[T Schedulable](members []T) []entitlement {
 // shareAt returns the share at a level of supply. Up to level 1 the minimum
 // shares fill, and above it the weights count.
 func (e entitlement) shareAt(level float64) float64 {
-	return min(e.demand, max(e.minShare*min(level, 1), e.weight*(level-1)))
+	return min(e.demand, max(e.minShare*min(level, 1), e.weight*(level-1)-e.had))
 }
 
 // shareOut divides cores as the fair order does in the long run: minimum shares
@@ -67,7 +72,7 @@ func shareOut(cores float64, claims []entitlement) []float64 {
 	var highest float64
 	for i, c := range claims {
 		if i == 0 || c != claims[i-1] {
-			runs, highest = append(runs, run{entitlement: c}), max(highest, c.demand)
+			runs, highest = append(runs, run{entitlement: c}), max(highest, c.demand+c.had)
 		}
 		runs[len(runs)-1].length++
 	}
@@ -130,7 +135,10 @@ func (s *TaskScheduler) computeShares() {
 		case a.pool.config.Mode == FIFO:
 			return byRank(a, b)
 		}
-		return cmp.Compare(b.spec.Priority, a.spec.Priority)
+		if a.spec.Priority != b.spec.Priority || a.user == b.user {
+			return cmp.Compare(b.spec.Priority, a.spec.Priority)
+		}
+		return cmp.Compare(a.user.name, b.user.name)
 	})
 	var byPool [][]*TaskSetManager
 	var claims []entitlement
@@ -146,17 +154,41 @@ func (s *TaskScheduler) computeShares() {
 
 // shareWithinPool serves sets in order. In a FAIR pool those of equal priority share.
 func shareWithinPool(cores float64, sets []*TaskSetManager) {
+	for _, m := range sets {
+		m.user.due = 0
+	}
 	for len(sets) > 0 {
 		first := sets[0]
 		peers := leading(sets, func(m *TaskSetManager) bool {
 			return m.pool.config.Mode == FAIR && m.spec.Priority == first.spec.Priority
 		})
-		for i, share := range shareOut(max(cores, 0), entitlements(sets[:peers])) {
-			sets[i].starving.due = share
-			cores -= share
-		}
+		cores -= shareAmongUsers(max(cores, 0), sets[:peers])
 		sets = sets[peers:]
 	}
+}
+
+// shareAmongUsers divides cores among the users of sets that are in order of user,
+// and then each user's among its sets. It returns the cores that it gave out.
+func shareAmongUsers(cores float64, sets []*TaskSetManager) (given float64) {
+	claims := entitlements(sets)
+	var users []entitlement
+	for i, m := range sets {
+		if i == 0 || m.user != sets[i-1].user {
+			users = append(users, entitlement{weight: 1, had: m.user.due})
+		}
+		users[len(users)-1].demand += claims[i].demand
+	}
+	for _, ofUser := range shareOut(cores, users) {
+		u := sets[0].user
+		n := leading(sets, func(m *TaskSetManager) bool { return m.user == u })
+		for i, share := range shareOut(ofUser, claims[:n]) {
+			sets[i].starving.due = share
+		}
+		u.due += ofUser
+		given += ofUser
+		sets, claims = sets[n:], claims[n:]
+	}
+	return given
 }
 
 // leading counts the first set, and those straight after it that are like it.

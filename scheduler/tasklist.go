@@ -105,6 +105,27 @@ func (l *taskList) findWaiting(tasks *taskTable) (index int32, ok bool) {
 	return 0, false
 }
 
+// waiting returns the first waiting tasks below the horizon, up to a number of them.
+func (l *taskList) waiting(tasks *taskTable, horizon int32, most int) (indexes []int32) {
+	l.firstWaiting(tasks, horizon)
+	slices.Sort(l.pushed) // a sorted slice is a heap
+	l.pushed = slices.Compact(l.pushed)
+	for _, e := range l.pushed {
+		if len(indexes) < most && e.index() < horizon && tasks.waits(e.index()) {
+			indexes = append(indexes, e.index())
+		}
+	}
+	for _, index := range l.fresh {
+		if len(indexes) >= most || index >= horizon {
+			break
+		}
+		if _, pushed := slices.BinarySearch(l.pushed, inOrder(index)); !pushed && tasks.waits(index) {
+			indexes = append(indexes, index)
+		}
+	}
+	return indexes
+}
+
 // trim drops stale and repeated entries if the list has doubled since it last
 // did. Otherwise a list that nothing takes from, such as that of an absent host,
 // would grow with every task that ever passed through the set.

@@ -59,7 +59,8 @@ type TaskSet struct {
 	Request Request
 
 	// MaxAttempts is the number of counted failures at which a task fails for
-	// good; 0 means 1.
+	// good; 0 means 1. math.MaxInt32 means no limit: under PolicyMuster, a task
+	// with no RetryDelay then waits longer and longer if it keeps failing.
 	MaxAttempts int
 	// AbortOnFailure aborts the set when a task fails for good, and a gang when
 	// any member fails, as Spark does.

@@ -20,9 +20,9 @@ type threshold struct {
 // conditions is the part of a threshold that is not about one task's resources.
 type conditions struct {
 	slots    int // that must be free at once: more than one for a gang
+	load     int // that the launch adds to its pool
 	estimate time.Duration
-	// priority may let the set into reserved room. It is the highest possible if
-	// the set holds a reservation itself.
+	// priority may let the set into reserved room; see TaskSetManager.standing.
 	priority int
 	// avoidsExcludedIn is the cluster's epoch in which the set is known to have
 	// no use for excluded executors, or 0.
@@ -30,17 +30,28 @@ type conditions struct {
 }
 
 func (m *TaskSetManager) threshold() threshold {
-	c := conditions{slots: 1, estimate: m.spec.Estimate, priority: m.spec.Priority}
+	c := conditions{slots: 1, load: m.nextLoad(), estimate: m.spec.Estimate, priority: m.standing()}
 	if !m.spec.Require { // a gang with required hosts waits for one of them at a time
 		c.slots = m.launchesTogether()
-	}
-	if m.starving.held > 0 {
-		c.priority = math.MaxInt
 	}
 	if m.s.health.nextExpiry != never && m.hasChoice(notExcludedOnes) && m.usable().until == never {
 		c.avoidsExcludedIn = m.s.cluster.epoch
 	}
 	return threshold{*m.need, c}
+}
+
+// The standings of a set for which room has been made, and of one for which it is held.
+const promisedStanding, heldStanding = math.MaxInt, math.MaxInt - 1
+
+// standing is the set's priority, or more than any if room is kept for it.
+func (m *TaskSetManager) standing() int {
+	switch {
+	case m.claiming.promised > 0:
+		return promisedStanding
+	case m.starving.held > 0 || m.pool.limit.holder == m:
+		return heldStanding
+	}
+	return m.spec.Priority
 }
 
 // copyFrom makes t equal to other without sharing its slices, which merge changes.
@@ -62,6 +73,7 @@ func (t *threshold) merge(other *threshold) {
 		t.need.counted[i].amount = min(t.need.counted[i].amount, c.amount)
 	}
 	t.need.coresOnly = t.need.coresOnly || other.need.coresOnly
+	t.load = min(t.load, other.load)
 	t.slots, t.estimate = min(t.slots, other.slots), min(t.estimate, other.estimate)
 	t.priority, t.avoidsExcludedIn = max(t.priority, other.priority), min(t.avoidsExcludedIn, other.avoidsExcludedIn)
 }
@@ -76,6 +88,14 @@ func (t *threshold) suits(now time.Duration, e *executor) bool {
 func (t *threshold) hasRoomOn(now time.Duration, e *executor) bool {
 	if !e.offer.fits(&t.need) || !t.suits(now, e) {
 		return false
+	}
+	if len(e.promises) > 0 {
+		if t.priority == promisedStanding {
+			return true
+		}
+		if e.breaksPromises(&t.need, func(to *TaskSetManager) bool { return t.priority > to.spec.Priority }) {
+			return false
+		}
 	}
 	return e.hold.set == nil || t.priority > e.hold.set.spec.Priority || !e.hold.isBrokenBy(&t.need, &e.offer)
 }

@@ -67,6 +67,9 @@ func (m *TaskSetManager) placeOne(now time.Duration, p *placement) bool {
 // try looks for a task for one executor, no farther away than limit.
 func (m *TaskSetManager) try(now time.Duration, on *executor, limit TaskLocality, p *placement) bool {
 	reach := m.reach(now, limit)
+	if len(on.promises) > 0 && !m.spec.Require && on.promiseTo(m) >= 0 {
+		reach = limit // attempts were killed for this slot
+	}
 	kind := regular
 	index, locality, found := m.take(now, kind, on, reach)
 	if !found && m.stragglers.marked > 0 {

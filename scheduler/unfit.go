@@ -1,9 +1,13 @@
 package scheduler
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // A set is unfit when the cluster could not run it even if it were idle: its
-// tasks are too large, its gang has too many members, its required hosts are
+// tasks are too large for the executors or for its pool's MaxShare,
+// its gang has too many members, its required hosts are
 // absent, or no executor will stay for its Estimate. Rounds and checks never
 // look at an unfit set. It returns to the ranking when it changes itself, or
 // when executors that join or stop draining have brought the slots it lacked.
@@ -11,6 +15,9 @@ import "slices"
 // markIfUnfit takes a ready set out of scheduling if it is unfit, and says whether it did.
 func (m *TaskSetManager) markIfUnfit() bool {
 	m.slotsLacking = m.launchesTogether() - m.usable().slots
+	if m.exceedsMaxShare() {
+		m.slotsLacking = math.MaxInt // no executor helps
+	}
 	if m.slotsLacking <= 0 {
 		return false
 	}

@@ -37,8 +37,7 @@ func (s *TaskScheduler) Update(now time.Duration, set TaskSet) error {
 		m.need = n
 		s.shareNeed(m)
 	}
-	m.retime(now, set.RetryDelay, set.LaunchGap)
-	spec := &m.spec
+	old, spec := m.spec, &m.spec
 	spec.Pool, spec.Priority, spec.Preemptible = set.Pool, set.Priority, set.Preemptible
 	spec.MaxAttempts, spec.RetryDelay = max(set.MaxAttempts, 1), set.RetryDelay
 	spec.MaxRunning, spec.LaunchGap, spec.NoPipelining = set.MaxRunning, set.LaunchGap, set.NoPipelining
@@ -46,6 +45,9 @@ func (s *TaskScheduler) Update(now time.Duration, set TaskSet) error {
 	if s.pools.builder.poolFor(spec.Pool).Name != m.pool.config.Name {
 		m.changePool()
 	}
+	m.retime(now, &old)
+	m.notePreemptible()
+	m.arrive()
 	m.ownUsable.epoch, m.turn.refusedIn = 0, 0
 	s.wake.roundDue = true
 	m.refresh()
@@ -70,10 +72,10 @@ func (m *TaskSetManager) leaveScheduling() {
 
 // changePool moves the set, and its load, to the pool that its spec names.
 func (m *TaskSetManager) changePool() {
-	s, old, load := m.s, m.pool, m.load
+	s, load := m.s, m.load
 	m.addLoad(-load)
-	if old.waitlisted > 0 {
-		s.noteReranked(old)
+	if m.pool.waitlisted > 0 {
+		m.noteReranked()
 	}
 	if s.policy.rerank {
 		s.pools.update(m, false) // ranks the old pool anew
@@ -83,22 +85,24 @@ func (m *TaskSetManager) changePool() {
 	m.addLoad(load)
 }
 
-// retime makes the waits that have begun as long as the new settings say.
-func (m *TaskSetManager) retime(now, retryDelay, launchGap time.Duration) {
+// retime makes the waits that began under the old settings as long as the new ones say.
+func (m *TaskSetManager) retime(now time.Duration, old *TaskSet) {
 	moved := func(until, was, is time.Duration) time.Duration { return max(after(until-was, max(is, 0)), now) }
-	was, is := m.spec.LaunchGap, launchGap
+	was, is := old.LaunchGap, m.spec.LaunchGap
 	if m.spec.Gang {
-		was, is = m.spec.RetryDelay, retryDelay
+		was, is = m.s.retryWait(old, m.gang.failures), m.s.retryWait(&m.spec, m.gang.failures)
 	}
 	if m.sleeping && was != is {
 		m.sleep(moved(m.wakesAt, was, is))
 	}
-	if m.delayed == 0 || retryDelay == m.spec.RetryDelay {
+	if m.delayed == 0 {
 		return
 	}
 	for _, index := range slices.Sorted(maps.Keys(m.history)) {
-		if h, t := m.history[index], m.tasks.at(index); t != nil && t.is(taskDelayed) {
-			h.retryAt = moved(h.retryAt, m.spec.RetryDelay, retryDelay)
+		h, t := m.history[index], m.tasks.at(index)
+		was, is = m.s.retryWait(old, h.failures), m.s.retryWait(&m.spec, h.failures)
+		if t != nil && t.is(taskDelayed) && was != is {
+			h.retryAt = moved(h.retryAt, was, is)
 			m.setTimer(h.retryAt, index)
 		}
 	}

@@ -60,7 +60,9 @@ func (m *TaskSetManager) usable() *usableExecutors {
 }
 
 // runnable says whether the cluster could run the set if it were idle.
-func (m *TaskSetManager) runnable() bool { return m.usable().slots >= m.launchesTogether() }
+func (m *TaskSetManager) runnable() bool {
+	return m.usable().slots >= m.launchesTogether() && !m.exceedsMaxShare()
+}
 
 func (m *TaskSetManager) countUsable(now time.Duration, c *usableExecutors) {
 	*c = usableExecutors{epoch: m.s.cluster.epoch, until: never, hosts: c.hosts[:0]}

@@ -1,23 +1,37 @@
 package scheduler
 
-// waiter is a node of a waitlist: a pool, or a set within a pool.
+// waiter is a node of a waitlist: a pool, a user within a pool, or a set of a user.
 type waiter struct {
 	node rankNode[*waiter]
-	own  threshold // for a pool, that of its sets merged
+	own  threshold // for a pool or a user, those of its sets merged
 	// easiest is own merged with the thresholds of all nodes below it in the heap.
 	easiest threshold
 
 	list   *waitlist
-	pool   *Pool
-	sets   waitHeap        // of a pool
-	set    *TaskSetManager // nil for a pool
-	parent *waiter         // of a set: its pool
+	parent *waiter
+	below  waitHeap // a pool's users, or a user's sets
+	// One of these three is set.
+	pool *Pool
+	user *user
+	set  *TaskSetManager
 }
 
-func newWaiter(list *waitlist, pool *Pool) *waiter {
-	w := &waiter{list: list, pool: pool}
+func newWaiter(list *waitlist, parent *waiter) *waiter {
+	w := &waiter{list: list, parent: parent}
 	w.node = newRankNode(w)
 	return w
+}
+
+// rankBeside returns the rank that a set's waiter has among w and its peers. A
+// user's own rank is that for its best set, and another may have a lower priority.
+func (w *waiter) rankBeside(set *waiter) rank {
+	switch {
+	case w.pool != nil:
+		return set.parent.parent.node.rank
+	case w.user != nil:
+		return set.parent.user.rankFor(&set.node.rank)
+	}
+	return set.node.rank
 }
 
 // waitHeap orders waiters by rank, and keeps their merged thresholds, so that a
@@ -74,24 +88,36 @@ func (h *waitHeap) search(i int, best *waiter, met func(*threshold) bool) *waite
 		return best
 	}
 	w := h.nodes[i].owner
+	var toBeat rank
 	if best != nil {
-		rival := best
-		if w.set == nil {
-			rival = best.parent
-		}
-		if rival.node.rank.before(&w.node.rank) {
+		if toBeat = w.rankBeside(best); toBeat.before(&w.node.rank) {
 			return best
 		}
 	}
 	if !met(&w.easiest) {
 		return best
 	}
-	if w.set == nil {
-		if found := w.sets.bestSet(met); found != nil {
+	if found := w.bestSet(met); found != nil {
+		r := w.rankBeside(found)
+		if r == w.node.rank {
 			return found
 		}
-	} else if met(&w.own) {
-		return w
+		if best == nil || r.before(&toBeat) {
+			best = found
+		}
 	}
 	return h.search(2*i+2, h.search(2*i+1, best, met), met)
+}
+
+// bestSet returns the best of the waiter's own sets whose threshold is met, or nil.
+func (w *waiter) bestSet(met func(*threshold) bool) *waiter {
+	switch {
+	case w.pool != nil && w.pool.config.MaxShare > 0:
+		return w.below.bestSet(func(t *threshold) bool { return w.pool.admits(t.load, t.priority) && met(t) })
+	case w.set == nil:
+		return w.below.bestSet(met)
+	case met(&w.own):
+		return w
+	}
+	return nil
 }

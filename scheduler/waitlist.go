@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"container/list"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +31,7 @@ type waitlist struct {
 	key    waitlistKey
 	pools  waitHeap
 	byPool map[*Pool]*waiter
+	byUser map[*user]*waiter
 	// rankedAt is the sequence number up to which the ranks in pools are current.
 	rankedAt int64
 	// testedIn is the last phase of a round that tested it. In that phase, none of
@@ -44,18 +44,20 @@ type waitlists struct {
 	byKey    map[waitlistKey]*waitlist
 	anywhere []*waitlist
 	byHost   map[string][]*waitlist
-	// reranked has the pools with waitlisted sets, the one whose rank changed last at the front.
-	reranked list.List
+	reranked rerankLog[*Pool]
 	// candidates is the lists that may still have a set for the current phase of the round.
 	candidates []*waitlist
 }
 
 // claim orders sets across pools.
-type claim struct{ pool, set rank }
+type claim struct{ pool, user, set rank }
 
 func (c *claim) before(o *claim) bool {
 	if c.pool != o.pool {
 		return c.pool.before(&o.pool)
+	}
+	if c.user != o.user {
+		return c.user.before(&o.user)
 	}
 	return c.set.before(&o.set)
 }
@@ -63,6 +65,7 @@ func (c *claim) before(o *claim) bool {
 func (m *TaskSetManager) claim() (c claim) {
 	m.pool.rankInto(&c.pool)
 	m.rankInto(&c.set)
+	c.user = m.user.rankFor(&c.set)
 	return c
 }
 
@@ -86,39 +89,34 @@ func (m *TaskSetManager) joinWaitlists() {
 	own := m.threshold()
 	for _, key.host = range m.awaitedHosts() {
 		l := ws.listFor(key)
-		w := newWaiter(l, p)
-		if w.parent = l.byPool[p]; w.parent == nil {
-			w.parent = newWaiter(l, p)
-			l.byPool[p] = w.parent
-		}
+		w := newWaiter(l, l.waiterOf(m.user))
 		w.set, w.own = m, own
 		m.rankInto(&w.node.rank)
-		w.parent.sets.update(w)
-		l.updatePool(w.parent)
+		w.parent.below.update(w)
+		l.updateUser(w.parent)
+		l.updatePool(w.parent.parent)
 		m.waiters = append(m.waiters, w)
 	}
 	m.waitlisted = true
-	if p.waitlisted++; p.waitlisted == 1 {
-		p.reranked, p.rerankedAt = ws.reranked.PushFront(p), m.s.pools.sequence
-	}
+	ws.reranked.join(p, m.s.pools.sequence)
+	p.rerankedUsers.join(m.user, m.s.pools.sequence)
 }
 
 func (m *TaskSetManager) leaveWaitlists() {
 	if !m.waitlisted {
 		return
 	}
-	ws, p := &m.s.waitlists, m.pool
+	ws := &m.s.waitlists
 	for _, w := range m.waiters {
-		w.parent.sets.remove(w)
-		if w.list.updatePool(w.parent); w.list.pools.empty() {
+		w.parent.below.remove(w)
+		w.list.updateUser(w.parent)
+		if w.list.updatePool(w.parent.parent); w.list.pools.empty() {
 			ws.drop(w.list)
 		}
 	}
 	m.waiters, m.waitlisted, m.misses = nil, false, 0
-	if p.waitlisted--; p.waitlisted == 0 {
-		ws.reranked.Remove(p.reranked)
-		p.reranked = nil
-	}
+	ws.reranked.leave(m.pool)
+	m.pool.rerankedUsers.leave(m.user)
 }
 
 // awaitedHosts returns the hosts of which one must have room before the set can
@@ -152,7 +150,7 @@ func (ws *waitlists) listFor(key waitlistKey) *waitlist {
 	if ws.byKey == nil {
 		ws.byKey, ws.byHost = map[waitlistKey]*waitlist{}, map[string][]*waitlist{}
 	}
-	l := &waitlist{key: key, byPool: map[*Pool]*waiter{}}
+	l := &waitlist{key: key, byPool: map[*Pool]*waiter{}, byUser: map[*user]*waiter{}}
 	if ws.byKey[key] = l; key.host == "" {
 		ws.anywhere = append(ws.anywhere, l)
 	} else {
@@ -168,48 +166,6 @@ func (ws *waitlists) drop(l *waitlist) {
 		ws.anywhere = slices.DeleteFunc(ws.anywhere, same)
 	} else if ws.byHost[host] = slices.DeleteFunc(ws.byHost[host], same); len(ws.byHost[host]) == 0 {
 		delete(ws.byHost, host)
-	}
-}
-
-// updatePool follows a change of a pool's rank, or of its sets in the list.
-func (l *waitlist) updatePool(w *waiter) {
-	if w.sets.empty() {
-		l.pools.remove(w)
-		delete(l.byPool, w.pool)
-		return
-	}
-	w.own.copyFrom(&w.sets.top().easiest)
-	w.pool.rankInto(&w.node.rank)
-	l.pools.update(w)
-}
-
-// noteReranked records that a pool's rank may have changed. That happens with every
-// launch, and a pool may be in many lists, so each list catches up only when it is searched.
-func (s *TaskScheduler) noteReranked(p *Pool) {
-	p.rerankedAt = s.pools.sequence
-	s.waitlists.reranked.MoveToFront(p.reranked)
-}
-
-// catchUp re-ranks the list's pools that have changed since it last did. It goes
-// through the changed pools or through its own, whichever are fewer.
-func (s *TaskScheduler) catchUp(l *waitlist) {
-	since, steps := l.rankedAt, 0
-	l.rankedAt = s.pools.sequence
-	for at := s.waitlists.reranked.Front(); at != nil; at = at.Next() {
-		s.visits++
-		p, _ := at.Value.(*Pool)
-		if p.rerankedAt <= since {
-			return
-		}
-		if steps++; steps > len(l.byPool) {
-			for _, n := range slices.Clone(l.pools.nodes) {
-				l.updatePool(n.owner)
-			}
-			return
-		}
-		if w := l.byPool[p]; w != nil {
-			l.updatePool(w)
-		}
 	}
 }
 
@@ -239,7 +195,7 @@ func (s *TaskScheduler) testWaitlists(now time.Duration) {
 			if l.testedIn = r.phase; l.metIn(s, now, &l.pools.top().easiest) {
 				s.catchUp(l)
 				top := l.pools.top()
-				l.bound = claim{top.node.rank, top.sets.top().node.rank}
+				l.bound = claim{top.node.rank, top.below.top().node.rank, top.below.top().below.top().node.rank}
 				ws.candidates = append(ws.candidates, l)
 			}
 		}
@@ -279,8 +235,11 @@ func (s *TaskScheduler) bestWithWaitlisted(now time.Duration) *TaskSetManager {
 	return best
 }
 
-// missesThreshold says whether the round's open executors have nothing for the set.
+// missesThreshold says whether the round's open executors, or its pool's MaxShare, have nothing for the set.
 func (m *TaskSetManager) missesThreshold(now time.Duration) bool {
+	if m.atMaxShare() {
+		return true
+	}
 	r, t := &m.s.round, m.threshold()
 	if m.stragglers.marked > 0 { // wantsHost knows nothing of copies
 		return !r.meets(now, &t, r.open, nil)

@@ -14,6 +14,8 @@ type wakeState struct {
 	// go. Usually the next round launches those on the executor that reported a
 	// result. A full round follows only if such a set is still ready after it.
 	unblocked setList
+	// relieved is the same for the pools with a MaxShare whose load has just fallen.
+	relieved []*Pool
 	// retryAt is when a full round is due because a wait ends, such as one for a preferred host.
 	retryAt time.Duration
 	checkAt time.Duration
@@ -79,14 +81,17 @@ func (s *TaskScheduler) NextWake() (at time.Duration, ok bool) {
 		return 0, true
 	}
 	at = min(w.retryAt, w.checkAt, after(s.health.nextExpiry, 1))
+	if s.preemption.asked {
+		at = min(at, s.preemption.notBefore)
+	}
 	if len(w.timers) > 0 {
 		at = min(at, w.timers[0].at)
 	}
 	return at, at != never
 }
 
-// Tick does what is due: it ends delays and exclusions, marks stragglers and
-// reserves room. It is cheap when nothing is due.
+// Tick does what is due: it ends delays and exclusions, marks stragglers,
+// reserves room and preempts. It is cheap when nothing is due.
 func (s *TaskScheduler) Tick(now time.Duration, out *Decisions) {
 	w := &s.wake
 	w.latest = now
@@ -101,12 +106,14 @@ func (s *TaskScheduler) Tick(now time.Duration, out *Decisions) {
 		t.set.expire(now, t.index)
 	}
 	s.expireExclusions(now)
-	if now < w.checkAt {
-		return
+	if now >= w.checkAt {
+		s.check(now, out)
+		if w.checkAt = never; len(s.live) > 0 {
+			w.checkAt = s.nextCheck(now)
+		}
 	}
-	s.check(now, out)
-	if w.checkAt = never; len(s.live) > 0 {
-		w.checkAt = s.nextCheck(now)
+	if s.preemption.asked && now >= s.preemption.notBefore {
+		s.preempt(now, out)
 	}
 }
 

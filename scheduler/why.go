@@ -32,8 +32,15 @@ func (s *TaskScheduler) Why(now time.Duration, id SetID) []Reason {
 	if m.spec.Gang {
 		size = m.tasks.count()
 	}
-	if rule, text := s.whyUnfit(m.need, size, m.spec.Gang); rule != "" {
+	if rule, text, change := s.whyUnfit(m.need, size, m.spec.Gang); rule != "" {
+		if change != "" {
+			text += "; `muster update JOB " + change + "` asks for less"
+		}
 		return append(reasons, Reason{Rule: rule, Tasks: m.waiting, Executors: len(s.cluster.offers), Text: text})
+	}
+	if m.exceedsMaxShare() {
+		text := exceedsText(&m.pool.config, m.need, size, m.spec.Gang) + "; `muster update JOB --pool NAME` moves the job"
+		return append(reasons, Reason{Rule: RuleMaxShare, Tasks: m.waiting, Text: text})
 	}
 	if tasks == 0 {
 		return reasons
@@ -41,6 +48,14 @@ func (s *TaskScheduler) Why(now time.Duration, id SetID) []Reason {
 	if limit, ok := m.limit(now); ok {
 		limit.Tasks = tasks
 		return append(reasons, limit)
+	}
+	if n := m.victimsLeft(); n > 0 {
+		text := "waiting for " + plural(n, "preempted attempt") + " to end"
+		reasons = append(reasons, Reason{Rule: RulePreempting, Tasks: min(m.claiming.promised, tasks), Text: text})
+	}
+	if m.atMaxShare() {
+		reasons = append(reasons, Reason{Rule: RuleMaxShare, Tasks: tasks, Text: m.atMaxShareText()})
+		return append(reasons, m.rivalsInPool(tasks)...)
 	}
 	return append(reasons, m.refusals(now, tasks)...)
 }
@@ -70,10 +85,12 @@ func (m *TaskSetManager) heldTasks(now time.Duration) (reasons []Reason, others 
 				soonest = min(soonest, max(h.retryAt-now, 0))
 			}
 		}
-		reasons = append(reasons, Reason{
-			Rule: RuleRetryDelay, Tasks: m.delayed, Wait: soonest,
-			Text: fmt.Sprintf("%s out the retry delay; the next is due in %s", counted(m.delayed, "task sits", "tasks sit"), durationText(soonest)),
-		})
+		text := counted(m.delayed, "task sits", "tasks sit") + " out the retry delay"
+		if m.spec.RetryDelay <= 0 {
+			text = counted(m.delayed, "task keeps failing, and waits", "tasks keep failing, and wait") + " longer before each retry"
+		}
+		text += "; the next is due in " + durationText(soonest)
+		reasons = append(reasons, Reason{Rule: RuleRetryDelay, Tasks: m.delayed, Wait: soonest, Text: text})
 	}
 	return reasons, m.waiting - past - m.delayed
 }
@@ -86,12 +103,17 @@ func (m *TaskSetManager) limit(now time.Duration) (Reason, bool) {
 		return Reason{Rule: RuleGang, Text: "the gang starts once all its input has arrived"}, true
 	case m.spec.Gang && len(m.attempts) > 0:
 		return Reason{Rule: RuleGang, Text: "the gang starts again once " + counted(len(m.attempts), "member has", "members have") + " ended"}, true
+	case m.spec.Gang && m.sleeping && m.spec.RetryDelay <= 0:
+		text := "the gang keeps failing, and waits longer before each retry; the next is due in " + durationText(wait)
+		return Reason{Rule: RuleRetryDelay, Wait: wait, Text: text}, true
 	case m.spec.Gang && m.sleeping:
 		return Reason{Rule: RuleRetryDelay, Wait: wait, Text: "the gang sits out the retry delay for " + durationText(wait) + " more"}, true
 	case m.capped():
-		return Reason{Rule: RuleMaxRunning, Text: fmt.Sprintf("the job runs its limit of %s at once; raise -j to run more", plural(m.spec.MaxRunning, "task"))}, true
+		text := "the job runs its limit of " + plural(m.spec.MaxRunning, "task") + " at once; `muster update JOB --unset jobs` lifts it"
+		return Reason{Rule: RuleMaxRunning, Text: text}, true
 	case m.sleeping:
-		return Reason{Rule: RuleLaunchGap, Wait: wait, Text: "the next task starts in " + durationText(wait) + ", as --delay asks"}, true
+		text := "the next task starts in " + durationText(wait) + ", as --delay asks; `muster update JOB --unset delay` lifts that"
+		return Reason{Rule: RuleLaunchGap, Wait: wait, Text: text}, true
 	}
 	return Reason{}, false
 }
@@ -159,6 +181,8 @@ func (m *TaskSetManager) ruleFor(now time.Duration, e *executor) (Rule, time.Dur
 	reach, until := NoPref, never
 	switch {
 	case m.spec.Require:
+	case e.promiseTo(m) >= 0:
+		reach = Any
 	case m.s.policy.weighLocality:
 		reach, until = m.weighedLevel(now)
 	default:
@@ -205,17 +229,20 @@ func (m *TaskSetManager) describe(r *Reason, on []*executor) {
 			r.Text = fmt.Sprintf("the gang needs %s at once, and has found %d", plural(m.tasks.count(), "slot"), min(slots, m.tasks.count()))
 		}
 	case RuleLocality:
-		r.Text = fmt.Sprintf("waiting %s more for %s; --locality-wait 0 takes any free slot", durationText(r.Wait), m.wantedHosts())
+		r.Text = fmt.Sprintf("waiting %s more for %s; `muster update JOB --locality-wait 0` takes any free slot", durationText(r.Wait), m.wantedHosts())
 	case RuleRequire:
 		r.Text = fmt.Sprintf("%s only on %s; %s on other hosts", counted(r.Tasks, "task may run", "tasks may run"), m.wantedHosts(), are)
 	case RuleRetryElsewhere:
 		r.Text = fmt.Sprintf("tasks that failed on %s wait %s more for another host", hostsText(hostsOf(on)), durationText(r.Wait))
 	case RuleReserved:
 		r.Text = have + " room that is held for a job that has waited longer"
+		if slices.ContainsFunc(on, func(e *executor) bool { return len(e.promises) > 0 }) {
+			r.Text = have + " room that is held for a job with a better claim"
+		}
 	case RuleSlow:
 		r.Text = fmt.Sprintf("the job ends sooner by waiting for a faster executor than on slow %s", hostsText(hostsOf(on)))
 	case RuleHeadroom:
-		r.Text = counted(m.s.cluster.freeFastCores, "core is", "cores are") + " kept free for the small jobs that keep arriving; --priority 1 takes them"
+		r.Text = counted(m.s.cluster.freeFastCores, "core is", "cores are") + " kept free for the small jobs that keep arriving; `muster update JOB --priority 1` takes them"
 	case RuleBusy:
 		r.Text = fmt.Sprintf("%s %s; %s too busy; more executors would help", tasksWant(r.Tasks), m.need, are)
 		if m.starving.held > 0 {
@@ -225,7 +252,7 @@ func (m *TaskSetManager) describe(r *Reason, on []*executor) {
 		r.Text = fmt.Sprintf("%s avoided for %s more: tasks failed on %s and succeeded elsewhere", are, durationText(r.Wait), hostsText(hostsOf(on)))
 	case RuleEndsSoon:
 		if r.Text = are + " at the end of the stated lifetime"; m.spec.Estimate > 0 {
-			r.Text = fmt.Sprintf("%s less time left than the job's estimate of %s", have, durationText(m.spec.Estimate))
+			r.Text = fmt.Sprintf("%s less time left than the job's estimate of %s; `muster update JOB --unset estimate` drops it", have, durationText(m.spec.Estimate))
 		}
 	case RuleDraining:
 		r.Text = are + " draining"
@@ -234,47 +261,6 @@ func (m *TaskSetManager) describe(r *Reason, on []*executor) {
 	default:
 		r.Text = fmt.Sprintf("%s too small for %s", are, m.need)
 	}
-}
-
-// competition says why slots that free will go to other sets first.
-func (m *TaskSetManager) competition(tasks int) []Reason {
-	s, p := m.s, m.pool
-	var reasons []Reason
-	add := func(rule Rule, format string, args ...any) {
-		reasons = append(reasons, Reason{Rule: rule, Tasks: tasks, Text: fmt.Sprintf(format, args...)})
-	}
-	sets := s.live
-	if s.policy.rerank {
-		sets = s.contenders.sets
-	}
-	rival := func(other *TaskSetManager) bool { return other != m && other.ready() }
-	if slices.ContainsFunc(sets, func(other *TaskSetManager) bool { return other.pool != p && rival(other) }) {
-		due := roundShare(s.poolShares()[p.pos])
-		if float64(p.load) >= due {
-			state := "is over its share"
-			if float64(p.load) == due {
-				state = "has its full share"
-			}
-			add(RuleShare, "pool %s %s: it holds %s and is due %.4g; a higher weight would help", p.config.Name, state, plural(p.load, "core"), due)
-		}
-	}
-	var higher, ahead int
-	for _, other := range sets {
-		switch {
-		case other.pool != p || !rival(other):
-		case other.spec.Priority > m.spec.Priority:
-			higher++
-		case byRank(other, m) < 0:
-			ahead++
-		}
-	}
-	if higher > 0 {
-		add(RulePriority, "%s a higher priority in pool %s", counted(higher, "job has", "jobs have"), p.config.Name)
-	}
-	if ahead > 0 {
-		add(RuleShare, "%s ahead in %s pool %s; a higher --priority would pass them", counted(ahead, "job is", "jobs are"), p.config.Mode, p.config.Name)
-	}
-	return reasons
 }
 
 // wantedHosts names the hosts that waiting tasks prefer.

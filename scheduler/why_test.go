@@ -16,6 +16,13 @@ func TestMisfitIsSaidWithTheLargestOffer(t *testing.T) {
 	h.join(Executor{Capacity: Capacity{Cores: 4, Counted: map[string]int64{"licence": 2}}})
 	both := gpus(0.5)
 	both.CPUs = 4
+	advice := map[string]string{
+		"140 tasks want 2 gpus; the largest executor has 1":              "; `muster update JOB --gpus 1` asks for less",
+		"1 task wants 8 cpus; the largest executor has 4":                "; `muster update JOB --cpus 4` asks for less",
+		"2 tasks want 2 GiB of memory; the largest executor has 1.5 GiB": "; `muster update JOB --mem 1536M` asks for less",
+		"2 tasks want 3 licence; the largest executor has 2":             "; `muster update JOB --resource licence=2` asks for less",
+		"2 tasks want 1 tape; no executor has any":                       "; `muster update JOB --unset resource:tape` asks for less",
+	}
 	for want, set := range map[string]TaskSet{
 		"<nil>": {Tasks: 6, Gang: true},
 		"140 tasks want 2 gpus; the largest executor has 1":                                       {Tasks: 140, Request: gpus(2)},
@@ -30,7 +37,7 @@ func TestMisfitIsSaidWithTheLargestOffer(t *testing.T) {
 		is(t, "at submit", fmt.Sprint(h.s.Fits(set)), want)
 		if want != "<nil>" {
 			h.submit(set, forever)
-			are(t, "while it waits", h.why(0), want)
+			are(t, "while it waits", h.why(0), want+advice[want])
 			h.s.Cancel(h.now, 0, &h.log)
 		}
 	}
@@ -41,7 +48,7 @@ func TestWhyNamesTheHostAndTheTimeLeft(t *testing.T) {
 	h.submit(TaskSet{ID: 1, Tasks: 3, Prefer: preferring(3, "h3")}, forever)
 	h.run(1200 * time.Millisecond)
 	are(t, "reasons", h.s.Why(h.now, 1),
-		Reason{RuleLocality, 2, 3, 1800 * time.Millisecond, "waiting 1.8 s more for host h3; --locality-wait 0 takes any free slot"},
+		Reason{RuleLocality, 2, 3, 1800 * time.Millisecond, "waiting 1.8 s more for host h3; `muster update JOB --locality-wait 0` takes any free slot"},
 		Reason{RuleBusy, 2, 1, 0, "2 tasks want 1 cpu; 1 executor is too busy; more executors would help"})
 	h.run(1800 * time.Millisecond)
 	are(t, "once none waits", h.why(1))
@@ -58,10 +65,10 @@ func TestWhyNamesTheCompetition(t *testing.T) {
 
 func TestWhyNamesTheSetsOwnLimit(t *testing.T) {
 	for want, set := range map[string]TaskSet{
-		"the job runs its limit of 2 tasks at once; raise -j to run more":                    {MaxRunning: 2},
-		"the next task starts in 2.0 s, as --delay asks":                                     {LaunchGap: 2 * time.Second},
-		"the gang starts once all its input has arrived":                                     {Gang: true, Open: true},
-		"3 tasks may run only on host far (no executor there); 1 executor is on other hosts": {Require: true, Prefer: preferring(3, "far")},
+		"the job runs its limit of 2 tasks at once; `muster update JOB --unset jobs` lifts it":         {MaxRunning: 2},
+		"the next task starts in 2.0 s, as --delay asks; `muster update JOB --unset delay` lifts that": {LaunchGap: 2 * time.Second},
+		"the gang starts once all its input has arrived":                                               {Gang: true, Open: true},
+		"3 tasks may run only on host far (no executor there); 1 executor is on other hosts":           {Require: true, Prefer: preferring(3, "far")},
 	} {
 		h := newHarness(t).cluster(1, 4)
 		set.Tasks = 3

@@ -3,7 +3,7 @@ package scheduler
 // Withdraw takes a waiting task out of its set with no TaskEnd, as if it had
 // never been added; the caller may add it again later under a new index. It
 // refuses (false) a task that has an attempt, has ended, has a history of
-// failures, or belongs to a gang or a set that is not live. It reopens a sealed
+// failures or preemptions, or belongs to a gang or a set that is not live. It reopens a sealed
 // set, so that AddTasks and Seal can follow.
 func (s *TaskScheduler) Withdraw(id SetID, index int) bool {
 	m := s.sets[id]
@@ -33,7 +33,7 @@ func (s *TaskScheduler) Withdraw(id SetID, index int) bool {
 // crashed is such a past: a task that forgot it could crash executors for ever.
 func (m *TaskSetManager) hasFailed(index int32, t *task) bool {
 	h := m.history[index]
-	return t.is(taskNeverQueue) || h != nil && h.failures+h.losses+len(h.failedOn) > 0
+	return t.is(taskNeverQueue) || h != nil && h.failures+h.losses+h.preemptions+len(h.failedOn) > 0
 }
 
 // shrinkIfEmpty frees the partly filled last page, the lists and the places of

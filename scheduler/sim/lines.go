@@ -126,15 +126,18 @@ func parseMode(text string) (scheduler.SchedulingMode, error) {
 
 // poolLine is a pool in a trace or a workload. By default it is FAIR, with weight 1.
 type poolLine struct {
-	Name     string  `json:"name"`
-	Mode     *string `json:"mode"`
-	Weight   *int    `json:"weight"`
-	MinShare int     `json:"min_share"`
+	Name        string  `json:"name"`
+	Mode        *string `json:"mode"`
+	Weight      *int    `json:"weight"`
+	MinShare    int     `json:"min_share"`
+	MaxShare    int     `json:"max_share"`
+	Preemptible bool    `json:"preemptible"`
 }
 
 func parsePools(lines []poolLine) (pools []scheduler.PoolConfig, err error) {
 	for _, line := range lines {
 		pool := scheduler.PoolConfig{Name: line.Name, Weight: orDefault(line.Weight, 1), MinShare: line.MinShare}
+		pool.MaxShare, pool.Preemptible = line.MaxShare, line.Preemptible
 		if pool.Mode, err = parseMode(orDefault(line.Mode, "fair")); err != nil {
 			return nil, fmt.Errorf("pool %q: %w", line.Name, err)
 		}

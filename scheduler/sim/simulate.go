@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -25,6 +26,10 @@ type Result struct {
 	// LocalShare is the share of attempts that ran on a preferred host, among
 	// those of tasks that prefer any; 1 if there are none.
 	LocalShare float64 `json:"local_share"`
+	// Preemptions counts the attempts that were killed to make room, and WastedShare
+	// is their share of the core time of all attempts.
+	Preemptions int     `json:"preemptions"`
+	WastedShare float64 `json:"wasted_share"`
 }
 
 // Simulate runs a workload through the core. The seed orders the offers and draws the errors.
@@ -64,12 +69,15 @@ type simulation struct {
 
 	result          Result
 	preferring, hit int
+	used, wasted    float64 // core seconds
 	// observe, if set, sees the decisions of each step before they take effect.
 	observe func()
 }
 
 type runningAttempt struct {
 	host   int
+	cpus   int
+	since  time.Duration
 	length time.Duration
 	fate   fate
 }
@@ -80,6 +88,7 @@ const (
 	succeeds fate = iota
 	fails
 	isKilled
+	isPreempted
 )
 
 func newSimulation(w *Workload, policy scheduler.Policy, seed uint64) *simulation {
@@ -148,6 +157,9 @@ func (s *simulation) run() (Result, error) {
 	if r.LocalShare = 1; s.preferring > 0 {
 		r.LocalShare = float64(s.hit) / float64(s.preferring)
 	}
+	if s.wasted > 0 {
+		r.WastedShare = s.wasted / s.used
+	}
 	return r, nil
 }
 
@@ -209,7 +221,7 @@ func (s *simulation) submit(index int) error {
 	return s.core.SubmitTasks(s.now, scheduler.TaskSet{
 		ID: scheduler.SetID(index), Pool: j.Pool, Priority: j.Priority, Tasks: len(j.Tasks), Prefer: prefer,
 		Request: scheduler.Request{CPUs: j.cpus()}, MaxAttempts: orDefault(j.Attempts, defaultAttempts),
-		Gang: j.Gang, Speculate: j.Speculate || s.spark,
+		Gang: j.Gang, Speculate: j.Speculate || s.spark, User: j.User, Preemptible: j.Preemptible,
 	}, &s.out)
 }
 
@@ -230,10 +242,20 @@ func (s *simulation) takeDown(index int) {
 	s.outages[index]++
 	s.offers[index] = nil
 	s.core.ExecutorLost(s.now, scheduler.ExecutorID(index), scheduler.LossCrashed, &s.out)
-	for id, a := range s.running {
-		if a.host == index {
-			delete(s.running, id)
+	for _, id := range slices.Sorted(maps.Keys(s.running)) { // a sum of floats depends on its order
+		if s.running[id].host == index {
+			s.remove(id)
 		}
+	}
+}
+
+// remove ends an attempt and counts its core time.
+func (s *simulation) remove(id scheduler.AttemptID) {
+	a := s.running[id]
+	delete(s.running, id)
+	coreTime := float64(a.cpus) * (s.now - a.since).Seconds()
+	if s.used += coreTime; a.fate == isPreempted {
+		s.wasted += coreTime
 	}
 }
 
@@ -242,13 +264,13 @@ func (s *simulation) endAttempt(id scheduler.AttemptID) {
 	if !ok {
 		return
 	}
-	delete(s.running, id)
+	s.remove(id)
 	switch a.fate {
 	case succeeds:
 		s.core.Finish(s.now, id, a.length, &s.out)
 	case fails:
 		s.core.Fail(s.now, id, scheduler.FailError, &s.out)
-	case isKilled:
+	case isKilled, isPreempted:
 		s.core.Fail(s.now, id, scheduler.FailKilled, &s.out)
 	}
 	s.offer(a.host)
@@ -264,7 +286,10 @@ func (s *simulation) carryOut() {
 	}
 	for _, k := range s.out.Kills {
 		if a, ok := s.running[k.ID]; ok {
-			a.fate = isKilled
+			if a.fate = isKilled; k.Preempted {
+				a.fate = isPreempted
+				s.result.Preemptions++
+			}
 			s.running[k.ID] = a
 			s.events.plan(s.now, attemptEnds, int(k.ID))
 		}
@@ -288,7 +313,7 @@ func (s *simulation) carryOut() {
 func (s *simulation) start(l scheduler.TaskDescription) {
 	t, h := &s.w.jobs[l.Set].Tasks[l.Index], &s.w.hosts[l.Executor]
 	length, local := s.w.length(t, h)
-	a := runningAttempt{host: int(l.Executor), length: length.duration()}
+	a := runningAttempt{host: int(l.Executor), cpus: s.w.jobs[l.Set].cpus(), since: s.now, length: length.duration()}
 	if s.errors.Float64() < h.ErrorRate {
 		a.fate, a.length = fails, time.Duration(s.errors.Float64()*float64(a.length))
 	}

@@ -62,15 +62,17 @@ type fault struct {
 }
 
 type job struct {
-	At        millis `json:"at"`
-	Name      string `json:"name"`
-	Tasks     []task `json:"tasks"`
-	Pool      string `json:"pool"`
-	Priority  int    `json:"priority"`
-	CPUs      *int   `json:"cpus"`
-	Attempts  *int   `json:"attempts"`
-	Gang      bool   `json:"gang"`
-	Speculate bool   `json:"speculate"`
+	At          millis `json:"at"`
+	Name        string `json:"name"`
+	Tasks       []task `json:"tasks"`
+	Pool        string `json:"pool"`
+	Priority    int    `json:"priority"`
+	CPUs        *int   `json:"cpus"`
+	Attempts    *int   `json:"attempts"`
+	Gang        bool   `json:"gang"`
+	Speculate   bool   `json:"speculate"`
+	User        string `json:"user"`
+	Preemptible bool   `json:"preemptible"`
 }
 
 func (j *job) cpus() int { return orDefault(j.CPUs, 1) }
@@ -100,6 +102,13 @@ func ReadWorkload(r io.Reader) (*Workload, error) {
 	}
 	slices.SortStableFunc(w.jobs, func(a, b job) int { return cmp.Compare(a.At, b.At) })
 	return w, nil
+}
+
+// MakePreemptible makes every job preemptible.
+func (w *Workload) MakePreemptible() {
+	for i := range w.jobs {
+		w.jobs[i].Preemptible = true
+	}
 }
 
 func (w *Workload) readCluster(line []byte) error {
@@ -180,6 +189,9 @@ func (w *Workload) readJob(line []byte) error {
 	if j.Gang && slots < len(j.Tasks) {
 		return fmt.Errorf("it is a gang of %d tasks; the hosts have room for %d", len(j.Tasks), slots)
 	}
+	if err := w.checkMaxShare(&j); err != nil {
+		return err
+	}
 	for i, t := range j.Tasks {
 		switch {
 		case t.Length.duration() <= 0 && t.Length <= maxMillis:
@@ -191,6 +203,19 @@ func (w *Workload) readJob(line []byte) error {
 		}
 	}
 	w.jobs = append(w.jobs, j)
+	return nil
+}
+
+func (w *Workload) checkMaxShare(j *job) error {
+	cpus := j.cpus()
+	if j.Gang {
+		cpus *= len(j.Tasks)
+	}
+	for _, p := range w.pools {
+		if p.Name == cmp.Or(j.Pool, scheduler.DefaultPool) && p.MaxShare > 0 && cpus > p.MaxShare {
+			return fmt.Errorf(`it wants %d cpus at once; pool %q has a "max_share" of %d`, cpus, p.Name, p.MaxShare)
+		}
+	}
 	return nil
 }
 

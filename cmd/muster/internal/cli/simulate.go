@@ -15,9 +15,10 @@ import (
 )
 
 type simulateOptions struct {
-	policy string
-	asJSON bool
-	seed   uint64
+	policy      string
+	asJSON      bool
+	preemptible bool
+	seed        uint64
 }
 
 func newSimulateCommand() *cobra.Command {
@@ -38,6 +39,7 @@ docs/scheduling.md has the other members.`,
 	}
 	cmd.Flags().StringVar(&options.policy, "policy", "", "run only this `POLICY`: spark or muster")
 	cmd.Flags().BoolVar(&options.asJSON, "json", false, "print JSON: an object for one policy, an array for both")
+	cmd.Flags().BoolVar(&options.preemptible, "preemptible", false, "make every job preemptible; Spark's policy never preempts")
 	cmd.Flags().Uint64Var(&options.seed, "seed", 1, "the `SEED` that orders offers and draws errors")
 	return cmd
 }
@@ -57,6 +59,9 @@ func (o *simulateOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	if o.preemptible {
+		workload.MakePreemptible()
+	}
 	results := make([]sim.Result, len(policies))
 	for i, policy := range policies {
 		if results[i], err = sim.Simulate(workload, policy, o.seed); err != nil {
@@ -65,19 +70,28 @@ func (o *simulateOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	switch {
 	case !o.asJSON:
-		return printSimulations(cmd.OutOrStdout(), results)
+		return printSimulations(cmd.OutOrStdout(), results, o.preemptible)
 	case len(results) == 1:
 		return json.NewEncoder(cmd.OutOrStdout()).Encode(results[0])
 	}
 	return json.NewEncoder(cmd.OutOrStdout()).Encode(results)
 }
 
-func printSimulations(w io.Writer, results []sim.Result) error {
+func printSimulations(w io.Writer, results []sim.Result, preemptible bool) error {
+	preemptible = preemptible || slices.ContainsFunc(results, func(r sim.Result) bool { return r.Preemptions > 0 })
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "POLICY\tMEAN SLOWDOWN\tMEAN JOB\tLONGEST JOB\tLOCAL\tATTEMPTS\tFAILED JOBS")
+	fmt.Fprint(table, "POLICY\tMEAN SLOWDOWN\tMEAN JOB\tLONGEST JOB\tLOCAL\tATTEMPTS\tFAILED JOBS")
+	if preemptible {
+		fmt.Fprint(table, "\tPREEMPTIONS\tWASTED")
+	}
+	fmt.Fprintln(table)
 	for _, r := range results {
-		fmt.Fprintf(table, "%s\t%.2f\t%.1f s\t%.1f s\t%.0f%%\t%d\t%d of %d\n",
+		fmt.Fprintf(table, "%s\t%.2f\t%.1f s\t%.1f s\t%.0f%%\t%d\t%d of %d",
 			r.Policy, r.MeanSlowdown, r.MeanJobMs/1000, r.MaxJobMs/1000, 100*r.LocalShare, r.Attempts, r.FailedJobs, r.Jobs)
+		if preemptible {
+			fmt.Fprintf(table, "\t%d\t%.1f%%", r.Preemptions, 100*r.WastedShare)
+		}
+		fmt.Fprintln(table)
 	}
 	return table.Flush()
 }

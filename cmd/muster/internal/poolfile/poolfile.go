@@ -107,8 +107,11 @@ func (p *parser) allocations() (pools []scheduler.PoolConfig, err error) {
 func (p *parser) settings(pool *scheduler.PoolConfig) error {
 	for {
 		element, err := p.child()
-		if err != nil || element == nil {
+		if err != nil {
 			return err
+		}
+		if element == nil {
+			return checkShares(pool)
 		}
 		var text string
 		if err := p.DecodeElement(&text, element); err != nil {
@@ -120,6 +123,15 @@ func (p *parser) settings(pool *scheduler.PoolConfig) error {
 	}
 }
 
+func checkShares(pool *scheduler.PoolConfig) error {
+	if pool.MaxShare > 0 && pool.MaxShare < pool.MinShare {
+		return fmt.Errorf("<maxShare> is %d, and must be at least <minShare>, which is %d", pool.MaxShare, pool.MinShare)
+	}
+	return nil
+}
+
+var settingNames = []string{"schedulingMode", "weight", "minShare", "maxShare", "preemptible"}
+
 func set(pool *scheduler.PoolConfig, name xml.Name, text string) error {
 	whole := func(to *int, least int64) error {
 		n, err := strconv.ParseInt(text, 10, 32)
@@ -129,13 +141,21 @@ func set(pool *scheduler.PoolConfig, name xml.Name, text string) error {
 		return nil
 	}
 	switch {
-	case !is(name, "weight") && !is(name, "minShare") && !is(name, "schedulingMode"):
-		return fmt.Errorf("<%s> is not a setting; use <schedulingMode>, <weight> or <minShare>", name.Local)
+	case !slices.ContainsFunc(settingNames, func(known string) bool { return is(name, known) }):
+		return fmt.Errorf("<%s> is not a setting; use one of <%s>", name.Local, strings.Join(settingNames, ">, <"))
 	case text == "":
 	case is(name, "weight"):
 		return whole(&pool.Weight, 1)
 	case is(name, "minShare"):
 		return whole(&pool.MinShare, 0)
+	case is(name, "maxShare"): // 0 could be taken for no cores or for no limit
+		if err := whole(&pool.MaxShare, 1); err != nil {
+			return fmt.Errorf("%w; leave it out for no limit", err)
+		}
+	case is(name, "preemptible"):
+		if pool.Preemptible = strings.EqualFold(text, "true"); !pool.Preemptible && !strings.EqualFold(text, "false") {
+			return fmt.Errorf("<%s> is %q, and must be true or false", name.Local, text)
+		}
 	case strings.EqualFold(text, "FAIR"):
 		pool.Mode = scheduler.FAIR
 	case strings.EqualFold(text, "FIFO"):
