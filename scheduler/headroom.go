@@ -48,7 +48,7 @@ func (m *TaskSetManager) leavesHeadroom(now time.Duration, e *executor) bool {
 		return false
 	}
 	if m.load == 0 || m.waiting <= s.cluster.freeFastCores || m.starving.held > 0 ||
-		m.spec.Gang || m.spec.Require || m.spec.Priority > 0 || m.pool.config.Mode == FIFO {
+		m.spec.Gang || m.spec.Require || m.spec.Priority > 0 || m.pool.config.Mode == FIFO || m.isIn(preemptibleList) {
 		return false
 	}
 	if length := m.lengths.log; length.samples > 0 && length.mean <= max(s.speeds.logGuess, 0) {
