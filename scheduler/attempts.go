@@ -231,6 +231,9 @@ func (m *TaskSetManager) end(slot int32, a *attempt) *task {
 	if a.locality >= RackLocal {
 		m.locality.remote--
 	}
+	if a.preempted {
+		m.claiming.losses.noteEnd(s.wake.latest)
+	}
 	table.remove(slot)
 	return t
 }

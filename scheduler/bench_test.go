@@ -19,7 +19,9 @@ const (
 type benchCase struct {
 	tasks, sets, preferred int
 	// blocked sets wait for a device that every executor lacks.
-	blocked int
+	blocked     int
+	users       int
+	preemptible bool
 }
 
 func benchHosts(n int) []string {
@@ -50,7 +52,10 @@ func (c benchCase) submit(tb testing.TB, s *TaskScheduler, hosts []string) {
 	tb.Helper()
 	random := rand.New(rand.NewPCG(1, 1))
 	for id := range c.sets + c.blocked {
-		set := TaskSet{ID: SetID(id), Tasks: c.tasks / c.sets}
+		set := TaskSet{ID: SetID(id), Tasks: c.tasks / c.sets, Preemptible: c.preemptible}
+		if c.users > 0 {
+			set.User = fmt.Sprint("u", id/10%c.users)
+		}
 		if c.sets > 1 {
 			set.Pool = fmt.Sprint("p", id%10)
 		}
@@ -153,6 +158,12 @@ func BenchmarkTenfold(b *testing.B) {
 	b.Run("fair", benchCase{tasks: benchTasks, sets: 10_000}.run)
 	b.Run("blocked=1000", benchCase{tasks: benchTasks, sets: 1, blocked: 1000}.run)
 	b.Run("blocked=10000", benchCase{tasks: benchTasks, sets: 1, blocked: 10_000}.run)
+}
+
+// The fair case of BenchmarkDecisions with 100 users in each pool, and with every set preemptible.
+func BenchmarkSharing(b *testing.B) {
+	b.Run("users", benchCase{tasks: benchTasks, sets: 1000, users: 100}.run)
+	b.Run("preemptible", benchCase{tasks: benchTasks, sets: 1000, preemptible: true}.run)
 }
 
 // One op is all the rounds that take every core of 10,000 executors.

@@ -30,6 +30,8 @@
 //   - horizon: the index from which a set's tasks are held back.
 //   - straggler: an attempt that has run so long that its task may get a
 //     speculative copy.
+//   - victim: an attempt of a preemptible set, or all those of a gang, that may be
+//     killed to make room for a claimant: a waiting set with a right to it.
 //
 // Room:
 //
@@ -40,6 +42,8 @@
 //     an attempt says how near to such a place it runs.
 //   - reservation: room held on an executor for a set that has long been short of
 //     its share, so that narrow tasks cannot take each core as it frees.
+//   - promise: a reservation of the room that victims free, for the set that they
+//     were killed for.
 //   - headroom: a few cores that large jobs leave free while small ones keep arriving.
 //   - exclusion: a ban on an executor or host on which tasks have failed.
 //   - epoch: a counter that rises when the executors change, which dates what has
@@ -47,14 +51,17 @@
 //
 // Order:
 //
-//   - load: the cores (under [PolicySpark], the attempts) that a set or pool holds.
-//   - rank: the position of a pool among the pools, or of a set within its pool. A
-//     set's claim is the two together.
-//   - share: the cores that a pool or set would hold in the long run. It is divided
+//   - load: the cores (under [PolicySpark], the attempts) that a set, user or pool holds.
+//   - user: the sets that one user has in one pool.
+//   - rank: the position of a pool among the pools, of a user within its pool, or of a
+//     set among its user's. A set's claim is the three together. Priority, and the
+//     order of a FIFO pool, count across users.
+//   - share: the cores that a pool, user or set would hold in the long run. It is divided
 //     among the contenders: the sets that have attempts, or are ready and not unfit.
 //   - ready: a set that has a task to launch, and no limit of its own in the way.
 //   - ranking: the heaps of ready sets, with the best claim on top.
-//   - unfit: a ready set that the executors could not run even if they were idle.
+//   - unfit: a ready set that the executors could not run even if they were idle,
+//     or that is wider than its pool's MaxShare.
 //   - waitlist: ready sets that rounds have had no room for, kept by their
 //     threshold, the least that a round must offer them.
 //
@@ -65,6 +72,7 @@
 //   - turn: one set's way through the offers of a round.
 //   - check: the periodic work of [TaskScheduler.Tick].
 //   - review: the part of a check that computes shares and deals out reservations.
+//   - pass: one run of preemption, in the Tick after a set gains work and after each check.
 //
 // # The offer loop
 //
@@ -91,22 +99,36 @@
 //	    set = the best claim in the ranking, or on a waitlist if its threshold is met
 //	    go on with its turn, past offers that a rule in rules.go refuses it
 //	    if that places a task, or a whole gang: launch, and rank the set again
-//	    else if no offer has room for it: mark it unfit, or move it to a waitlist
+//	    else if no offer, or its pool, has room for it: mark it unfit, or move it to a waitlist
 //	    else: skip it for the rest of this loop
 //	while an executor's queue is open and the round has budget left:
 //	    set = the best claim, as above
 //	    if its tasks are short and a queue has room: queue one, and rank the set again
 //	    else: skip it, and close the queues of the executors that it could use
 //
+// # Preemption
+//
+// Under PolicyMuster, while some live set is preemptible (preempt.go):
+//
+//	copy the offers; count room that is being freed as free, and promised room as taken
+//	for each claimant, best claim first, up to its share; and then once more, past it:
+//	    for each of its tasks, or for its whole gang:
+//	        book free room, or else that of the victims it may take (giveway.go) that lose least
+//	if short tasks are ending, and no claimant has waited a moment for them: stop
+//	kill the victims, and promise each claimant the room that it booked
+//
 // # Invariants
 //
 //   - Each task gets at most one [TaskEnd]. Each set is reported once as completed
 //     or aborted, and then once as removed.
-//   - An offer is its executor's capacity less the needs of its attempts that are not
-//     vacated. An attempt that is being killed holds its room until its end is
+//   - An offer is its executor's capacity less the needs that its attempts, other than
+//     vacated ones, were launched with. An attempt that is being killed holds its room until its end is
 //     reported. Only queueing and [TaskScheduler.Adopt] take an offer below zero.
 //   - A launch gives a task a second attempt only as a speculative copy.
 //   - A gang launches whole in one round, and again only once all its attempts have ended.
+//   - No launch takes a pool past its MaxShare.
+//   - A task is preempted at most maxPreemptions times, and never for a set of lower
+//     priority in its pool. A gang is preempted whole.
 //   - Under PolicyMuster, between rounds, a ready set is in exactly one of the ranking,
 //     the waitlists and the list of unfit sets, and any other set is in none. Every
 //     change of a set ends in TaskSetManager.refresh, which keeps this true.

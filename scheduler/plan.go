@@ -7,10 +7,11 @@ import (
 
 // plan is the state of one pass of preemption.
 type plan struct {
-	s     *TaskScheduler
-	now   time.Duration
-	out   *Decisions
-	steps int
+	s   *TaskScheduler
+	now time.Duration
+	out *Decisions
+	// steps counts the work done; no more tasks are booked once it has passed budget.
+	steps, budget int
 
 	sites   []site // in the order of cluster.offers
 	victims []*victim
@@ -64,11 +65,12 @@ func (p *plan) serve(sets []*TaskSetManager) (finished bool) {
 		user *user
 		need *sharedNeed
 	}
-	failed, budget := map[likeness]bool{}, p.steps+passBudget
+	failed := map[likeness]bool{}
+	p.budget = p.steps + passBudget
 	var served []*claimant
 	for _, m := range sets {
 		like, ordinary := likeness{m.user, m.shared}, !m.spec.Gang && m.spec.Estimate == 0 && !m.spec.Require && m.spec.LocalityWait <= 0
-		if p.steps > budget {
+		if p.steps > p.budget {
 			break
 		}
 		if ordinary && failed[like] {
@@ -79,20 +81,17 @@ func (p *plan) serve(sets []*TaskSetManager) (finished bool) {
 			failed[like] = failed[like] || ordinary && len(c.bookings) == 0 && len(m.history) == 0
 			c.tasks = nil
 		}
-		if len(c.tasks)+len(c.bookings) > 0 {
+		if len(c.bookings) > 0 || len(c.tasks) > 0 && p.steps <= p.budget {
 			served = append(served, c)
 		} else {
 			m.claiming.failedIn = p.s.preemption.sweep + 1
 		}
 	}
-	finished = p.steps <= budget
 	for _, c := range served {
-		if finished && p.steps <= budget {
-			p.book(c, float64(p.s.cluster.cores))
-		}
+		p.book(c, float64(p.s.cluster.cores))
 	}
 	p.carryOut(served)
-	return finished
+	return p.steps <= p.budget
 }
 
 // tasksToClaimFor returns the tasks that would launch if there were room, less those that have been promised some.
@@ -153,7 +152,10 @@ func (p *plan) book(c *claimant, cores float64) bool {
 	if c.spec.Gang {
 		return p.bookGang(c)
 	}
-	for ; len(c.tasks) > 0 && float64(c.load+c.claiming.planned+c.need.cpus) <= cores+shareSlack; c.tasks = c.tasks[1:] {
+	for ; len(c.tasks) > 0 && p.steps <= p.budget; c.tasks = c.tasks[1:] {
+		if float64(c.load+c.claiming.planned+c.need.cpus) > cores+shareSlack {
+			break
+		}
 		if p.bookTask(c, c.tasks[0]) {
 			p.shift(c.TaskSetManager, c.need.cpus)
 		} else if !c.spec.Require && c.history[c.tasks[0]] == nil { // otherwise the next may go where this one may not
@@ -317,7 +319,7 @@ func (p *plan) carryOut(served []*claimant) {
 		for _, b := range c.bookings {
 			for _, v := range b.victims {
 				if !v.short {
-					v.kill(c.spec.ID, p.out)
+					v.kill(c.TaskSetManager, p.out)
 				}
 			}
 			c.promise(b.at.on)

@@ -16,7 +16,7 @@ const (
 	// maxPreemptions is how often a task or a gang gives way before it may run to its end.
 	maxPreemptions = 5
 
-	// A pass stops taking up claimants after passBudget steps, of which looking at a set
+	// A pass stops taking up claimants after passBudget steps, of which looking at a set or an executor
 	// takes stepsPerSet. The next follows no sooner than stepGap for each step, which keeps
 	// passes to a few percent of the time, and no later than longestGap.
 	passBudget, stepsPerSet = 1 << 20, 20
@@ -127,47 +127,10 @@ func (s *TaskScheduler) claimants() []*TaskSetManager {
 	return sets
 }
 
-// level orders pools as their ranks do: up to 1 within the minimum share, and by weight above it.
-func (p *Pool) level(load int) float64 {
-	if p.config.MinShare > 0 && load <= p.config.MinShare {
-		return float64(load) / float64(p.config.MinShare)
-	}
-	return 1 + float64(load)/float64(p.config.Weight)
-}
-
-// mayTake says whether the set, for its next launch, has a right to a victim's room.
-// Fair shares are compared where the two sets part: as pools, as users or as sets.
-// The victim's side must be left with no less than the claimant's will have, so
-// that it has no right to take the room back. A wide task or a gang cannot give
-// way in part, and may leave its side with less, but only for a set that arrived
-// after it began, and so only once for each.
-func (m *TaskSetManager) mayTake(v *victim) bool {
-	other, more := v.set, m.nextLoad()
-	var mine, theirs, left float64
-	switch p := other.pool; {
-	case other == m:
-		return false
-	case p != m.pool:
-		load := p.load + p.planned
-		mine, theirs, left = m.pool.level(m.pool.load+m.pool.planned+more), p.level(load), p.level(load-v.cores)
-		if load-v.cores < p.config.MinShare && mine > left {
-			return false
-		}
-	case m.spec.Priority != other.spec.Priority || p.config.Mode == FIFO:
-		return m.outranks(other)
-	case m.user != other.user:
-		mine, theirs = float64(m.user.load+m.user.planned+more), float64(other.user.load+other.user.planned)
-		left = theirs - float64(v.cores)
-	default:
-		mine, theirs = float64(m.load+m.claiming.planned+more), float64(other.load+other.claiming.planned)
-		left = theirs - float64(v.cores)
-	}
-	return mine < theirs && (mine <= left || v.id < m.claiming.arrivedAt)
-}
-
 // kill preempts a victim's attempts for a set.
-func (v *victim) kill(forSet SetID, out *Decisions) {
+func (v *victim) kill(to *TaskSetManager, out *Decisions) {
 	m := v.set
+	m.claiming.losses.add(to, len(v.slots))
 	if m.spec.Gang {
 		m.gang.broken = true
 		m.gang.preemptions++
@@ -178,6 +141,6 @@ func (v *victim) kill(forSet SetID, out *Decisions) {
 		if !m.spec.Gang {
 			m.historyOf(a.index, m.tasks.at(a.index)).preemptions++
 		}
-		out.Kills = append(out.Kills, Kill{ID: a.id, Set: m.spec.ID, Index: int(a.index), Executor: a.on.ID, Preempted: true, For: forSet})
+		out.Kills = append(out.Kills, Kill{ID: a.id, Set: m.spec.ID, Index: int(a.index), Executor: a.on.ID, Preempted: true, For: to.spec.ID})
 	}
 }

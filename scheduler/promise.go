@@ -10,7 +10,7 @@ import (
 // an executor may have several, and that they last until they are used. A set takes
 // its promised room whatever the executor's speed and its own locality wait.
 
-// claimState is a set's part in preemption, other than as a victim.
+// claimState is a set's part in preemption.
 type claimState struct {
 	promised  int         // tasks
 	executors []*executor // that have promises to it
@@ -26,11 +26,12 @@ type claimState struct {
 	heldBackIn int64
 	failedIn   int64 // one more than the preemption.sweep in which a pass found it no room
 	planned    int   // see usage.planned
+	losses     lossRecord
 }
 
 // arrive follows a change that may give the set a claim that it did not have.
 func (m *TaskSetManager) arrive() {
-	m.claiming.arrivedAt, m.claiming.failedIn = m.s.attempts.next, 0
+	m.claiming.arrivedAt, m.claiming.failedIn, m.claiming.losses.to = m.s.attempts.next, 0, nil
 	m.s.preemption.ask()
 }
 

@@ -112,7 +112,7 @@ func (s *TaskScheduler) review(now time.Duration) {
 	s.reserved = nil
 
 	budget := max(s.cfg.RoundBudget, len(s.cluster.offers))
-	starved := s.starved(now)
+	starved := s.withinUserShares(s.starved(now))
 	s.holdLimits(starved)
 	for _, m := range starved {
 		if m.claiming.promised > 0 || m.atMaxShare() { // more room on executors would not help it

@@ -14,17 +14,50 @@ func (h *harness) must(err error) {
 	}
 }
 
+// offBeat is a length with which attempts end between checks, when reservations are in force.
+const offBeat = 20*time.Second + 7*time.Millisecond
+
 func TestAHundredSetsOfOneUserGetNoMoreThanAnothersOne(t *testing.T) {
-	for name, request := range map[string]Request{"cores": {}, "gpus": gpus(1)} {
+	for name, request := range map[string]Request{"cores": {}, "gpus": gpus(1), "memory": {Memory: 2}, "wide": {CPUs: 2}} {
 		h := newHarness(t)
-		h.join(Executor{Capacity: Capacity{Cores: 8, Devices: map[string][]string{"gpu": {"0", "1", "2", "3"}}}})
+		h.join(Executor{Capacity: Capacity{Cores: 8, Memory: 8, Devices: map[string][]string{"gpu": {"0", "1", "2", "3"}}}})
 		for id := range SetID(100) {
-			h.submit(TaskSet{ID: id, User: "a", Tasks: 99, Request: request}, time.Second)
+			h.submit(TaskSet{ID: id, User: "a", Tasks: 99, Request: request}, offBeat)
 		}
-		h.submit(TaskSet{ID: 100, User: "b", Tasks: 999, Request: request}, time.Second)
-		launched := h.run(10 * time.Second)
+		h.submit(TaskSet{ID: 100, User: "b", Tasks: 999, Request: request}, offBeat)
+		launched := h.run(10 * offBeat)
 		is(t, name, 2*len(ofSet(100, launched)), len(launched))
 	}
+}
+
+func TestReservationsKeepToTheSharesOfUsers(t *testing.T) {
+	for name, request := range map[string]Request{"narrow": {}, "other memory": {Memory: 1}} {
+		h := newHarness(t)
+		for range 4 {
+			h.join(Executor{Capacity: Capacity{Cores: 8, Memory: 99}})
+		}
+		for id := range SetID(100) {
+			h.submit(TaskSet{ID: id, User: "a", Tasks: 99, Request: Request{CPUs: 2, Memory: 2}}, offBeat+time.Duration(id)*time.Second)
+		}
+		h.submit(TaskSet{ID: 100, User: "b", Tasks: 9999, Request: request}, offBeat/2)
+		h.run(5 * time.Minute)
+		for range 10 {
+			if h.run(time.Minute); h.running(100) < 13 || h.running(100) > 19 {
+				t.Fatalf("%s: the user with one set holds %d of 32 cores", name, h.running(100))
+			}
+		}
+	}
+}
+
+func TestWideSetGetsRoomBesideItsUsersNarrowOne(t *testing.T) {
+	h := newHarness(t).cluster(2, 8)
+	for id, user := range []string{"a", "b"} {
+		h.submit(TaskSet{ID: SetID(id), User: user, Tasks: 9999, LaunchGap: 70 * time.Millisecond}, 3*time.Second)
+	}
+	h.run(time.Minute)
+	h.submit(TaskSet{ID: 2, User: "a", Tasks: 1, Request: Request{CPUs: 6}}, forever)
+	h.run(10 * time.Second)
+	is(t, "running", h.running(2), 1)
 }
 
 func TestPriorityCountsBeforeUsersAndTowardTheirShares(t *testing.T) {

@@ -56,7 +56,7 @@ func (o *WorkerOffer) detached(owner *executor) WorkerOffer {
 func (p *plan) survey() {
 	s := p.s
 	p.sites = make([]site, len(s.cluster.offers))
-	p.steps += s.attempts.count
+	p.steps += s.attempts.count + stepsPerSet*len(p.sites)
 	nobody, gangs := &executor{draining: true}, map[*TaskSetManager]*victim{}
 	for i, o := range s.cluster.offers {
 		at := &p.sites[i]
@@ -174,8 +174,10 @@ func (p *plan) victimsFor(m *TaskSetManager, at *site) (chosen []*victim, ok boo
 			p.take(chosen[i], 1)
 		}
 	}
-	for _, v := range chosen {
+	// A needless victim on the set's own side may have been what gave it the right to another.
+	for _, v := range slices.Backward(chosen) {
 		p.take(v, -1)
+		ok = ok && m.mayTake(v)
 	}
 	return chosen, ok
 }

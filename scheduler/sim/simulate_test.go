@@ -112,6 +112,32 @@ func TestDefaultPolicyDelaysJobsLessThanSpark(t *testing.T) {
 	}
 }
 
+func TestPreemptionIsCountedWithTheTimeThatItWastes(t *testing.T) {
+	// The first job loses 2 s, waits for 1 s and starts again.
+	w := read(t, `
+{"hosts": [{"name": "a", "cpus": 1}]}
+{"user": "a", "preemptible": true, "tasks": [{"ms": 5000}]}
+{"user": "b", "at": 2000, "priority": 1, "tasks": [{"ms": 1000}]}`)
+	want := Result{
+		Policy: "muster", Jobs: 2, Attempts: 3, MeanSlowdown: 1.3, MeanJobMs: 4500, MaxJobMs: 8000, LocalShare: 1, Preemptions: 1, WastedShare: 0.25,
+	}
+	if got := simulate(t, w, scheduler.PolicyMuster); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if got := simulate(t, w, scheduler.PolicySpark); got.Preemptions != 0 {
+		t.Errorf("Spark's policy preempted: %+v", got)
+	}
+}
+
+func TestPreemptionCutsDelaysAndWastesLittle(t *testing.T) {
+	w := mixedWorkload(t, 0, 0)
+	w.MakePreemptible()
+	spark, muster := simulate(t, w, scheduler.PolicySpark), simulate(t, w, scheduler.PolicyMuster)
+	if muster.MeanSlowdown-1 > (spark.MeanSlowdown-1)/4 || muster.WastedShare > 0.03 {
+		t.Errorf("\n%+v\n%+v", spark, muster)
+	}
+}
+
 func faultyWorkload(t *testing.T, seed uint64) *Workload {
 	random := rand.New(rand.NewPCG(seed, 0))
 	cluster := clusterLine{Pools: []poolLine{{Name: "p0", Mode: new("fifo"), MinShare: 2}, {Name: "p1", Weight: new(3)}, {Name: "p2"}}}

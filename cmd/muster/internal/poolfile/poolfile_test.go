@@ -18,7 +18,7 @@ const clean = `<?xml version="1.0"?>
   <pool name="nightly">
     <schedulingMode>FAIR</schedulingMode>
     <weight>3</weight>
-    <minShare>2</minShare>
+    <minShare>2</minShare><maxShare>8</maxShare><preemptible>true</preemptible>
   </pool>
   <pool name="café"/>
 </allocations>
@@ -38,14 +38,17 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := []scheduler.PoolConfig{{Name: "nightly", Mode: scheduler.FAIR, Weight: 3, MinShare: 2}, {Name: "café", Mode: scheduler.FIFO, Weight: 1}}
+	want := []scheduler.PoolConfig{
+		{Name: "nightly", Mode: scheduler.FAIR, Weight: 3, MinShare: 2, MaxShare: 8, Preemptible: true},
+		{Name: "café", Mode: scheduler.FIFO, Weight: 1},
+	}
 	for name, content := range map[string]string{
 		"clean":          clean,
 		"BOM and CRLF":   "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
 		"UTF-16":         utf16,
 		"Latin-1":        strings.ReplaceAll(declared("ISO-8859-1"), "é", "\xe9"),
 		"lower case":     strings.ToLower(clean),
-		"spaced values":  strings.NewReplacer(">3<", ">\n 3 \n<", ">FAIR<", "> Fair <").Replace(clean),
+		"spaced values":  strings.NewReplacer(">3<", ">\n 3 \n<", ">FAIR<", "> Fair <", "true", " True ").Replace(clean),
 		"an empty value": strings.Replace(clean, `"café"/>`, `"café"><weight/></pool>`, 1),
 	} {
 		if got, err := read(t, content); err != nil || !slices.Equal(got, want) {
@@ -59,6 +62,10 @@ func TestABadFileNamesItsLine(t *testing.T) {
 		{">3<", ">0<", `line 6: pool "nightly": <weight> is "0"`},
 		{">3<", ">1.5<", "line 6"},
 		{">2<", ">-1<", `line 7: pool "nightly": <minShare>`},
+		{">8<", ">-1<", `line 7: pool "nightly": <maxShare> is "-1"`},
+		{">8<", ">0<", "leave it out for no limit"},
+		{">8<", ">1<", `pool "nightly": <maxShare> is 1, and must be at least <minShare>, which is 2`},
+		{"true", "maybe", `<preemptible> is "maybe", and must be true or false`},
 		{"FAIR", "RANDOM", "line 5: pool \"nightly\": <schedulingMode> is \"RANDOM\", and must be FAIR or FIFO"},
 		{"weight", "wieght", "line 6: pool \"nightly\": <wieght> is not a setting"},
 		{"</weight>", "</wieght>", "line 6"},
