@@ -93,7 +93,7 @@ func (h *history) step() {
 		check(h.t, h.store.Remove(job))
 		delete(h.jobs, id)
 	case state.ended:
-		add(job.Reopen(messages.JobSpec{Scheduling: messages.Scheduling{Priority: state.runs + 1}}), event{reopen: true})
+		add(retryWith(job, messages.JobSpec{Scheduling: messages.Scheduling{Priority: state.runs + 1}}), event{reopen: true})
 	case choice == 0:
 		add(job.End(failedEnd), event{end: true})
 	case choice == 1 && !state.sealed:

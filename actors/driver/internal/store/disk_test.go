@@ -25,9 +25,9 @@ func TestSecondDriverAndNewerFormatAreRefused(t *testing.T) {
 	refused(t, err, nil, "another driver", dir)
 	check(t, s.Close())
 
-	check(t, os.WriteFile(filepath.Join(dir, "catalog"), []byte("muster state format 2\nanything"), 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, "catalog"), []byte("muster state format 3\nanything"), 0o600))
 	_, err = store.Open(dir, store.Options{})
-	refused(t, err, nil, "format 2", "upgrade muster", dir)
+	refused(t, err, nil, "format 3", "upgrade muster", dir)
 }
 
 func TestIDsAreNotGivenOutAgain(t *testing.T) {
@@ -124,7 +124,7 @@ func TestUnreadableEndedJobSaysSoAndCanBeRemoved(t *testing.T) {
 	if end := s.Job(2).Summary().End; !end.Broken || !strings.Contains(end.Reason, path) {
 		t.Fatalf("the job's end is %v", end)
 	}
-	refused(t, s.Job(2).Reopen(messages.JobSpec{}), store.ErrDamaged, path)
+	refused(t, retryWith(s.Job(2), messages.JobSpec{}), store.ErrDamaged, path)
 	check(t, s.Remove(s.Job(2)))
 	check(t, s.Close())
 	check(t, readEverything(dir))

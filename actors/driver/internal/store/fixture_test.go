@@ -29,7 +29,7 @@ func writeSample(t *testing.T, dir string) {
 	putBlob(t, retried, someContent, "input")
 	record(t, retried, failure(0, 1), printing(1, messages.Data{Inline: []byte("short output")}))
 	check(t, retried.End(failedEnd))
-	check(t, retried.Reopen(messages.JobSpec{Scheduling: messages.Scheduling{Priority: 1}}))
+	check(t, retryWith(retried, messages.JobSpec{Scheduling: messages.Scheduling{Priority: 1}}))
 
 	removed := newJob(t, s, 0)
 	check(t, removed.End(failedEnd))
@@ -63,7 +63,7 @@ func checkSample(t *testing.T, s *store.Store) {
 		t.Errorf("it ran from %v to %v", summary.Submitted, summary.Ended)
 	}
 	equal(t, "summary", summary, store.Summary{
-		Tasks: 1030, Succeeded: 1, Failed: 1, Sealed: true, Broken: "the input broke off", Output: 11, LogBytes: summary.LogBytes, Submitted: summary.Submitted, Ended: summary.Ended,
+		Tasks: 1030, Succeeded: 1, Failed: 1, Sealed: true, Broken: "the input broke off", FirstBroken: true, Output: 11, LogBytes: summary.LogBytes, Submitted: summary.Submitted, Ended: summary.Ended,
 		End:      &messages.JobEnd{State: messages.JobCancelled, Reason: "it was cancelled"},
 		Failures: []messages.FailureGroup{{Cause: "exit 2", Count: 1, Tasks: []uint64{1026}}},
 	})

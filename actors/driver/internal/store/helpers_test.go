@@ -8,12 +8,14 @@ import (
 	"os"
 	"reflect"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/store/storetest"
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/messages"
 )
 
@@ -224,4 +226,19 @@ func descriptors(t testing.TB) int {
 	names, err := dir.Readdirnames(0)
 	check(t, errors.Join(err, dir.Close()))
 	return len(names)
+}
+
+// change makes a change that keeps the job's spec. The ranges are pairs of task numbers.
+func change(job *store.Job, kind messages.ChangeKind, ranges ...uint64) (store.Outcome, error) {
+	c := store.Change{JobChange: api.NewChange(kind), Spec: *job.Spec()}
+	for pair := range slices.Chunk(ranges, 2) {
+		c.Tasks = append(c.Tasks, messages.TaskRange{First: pair[0], Last: pair[1]})
+	}
+	return job.Change(c)
+}
+
+// retryWith runs the failed tasks again under another spec.
+func retryWith(job *store.Job, spec messages.JobSpec) error {
+	_, err := job.Change(store.Change{JobChange: api.NewChange(messages.ChangeRetry), Spec: spec})
+	return err
 }

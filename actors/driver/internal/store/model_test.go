@@ -79,9 +79,12 @@ func (s modelState) filterOf(index uint64) store.Filter {
 
 func (s modelState) tasks(filter store.Filter) (tasks []store.Task) {
 	for i, input := range s.inputs {
-		stored := store.Task{Index: task.Index(i), Input: input}
+		stored := store.Task{Index: task.Index(i), Input: input, State: s.filterOf(uint64(i))}
 		if at, done := s.current[uint64(i)]; done {
 			stored.Result = &s.attempts[at]
+			if stored.State == store.Failed {
+				stored.Failure = stored.Result
+			}
 		}
 		if filter&s.filterOf(uint64(i)) != 0 {
 			tasks = append(tasks, stored)
@@ -166,7 +169,7 @@ func (s modelState) comparePending(t *testing.T, job *store.Job) {
 		pending, err := job.Pending(cursor, store.Limit{Tasks: 700, Bytes: 3000})
 		check(t, err)
 		for i, index := range pending.Indexes {
-			fed = append(fed, store.Task{Index: index, Input: pending.Inputs[i]})
+			fed = append(fed, store.Task{Index: index, Input: pending.Inputs[i], State: store.NoResult})
 		}
 		for index, attempts := range pending.Earlier {
 			earlier[uint64(index)] = len(attempts)

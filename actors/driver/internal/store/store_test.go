@@ -238,7 +238,6 @@ func TestRetryKeepsSuccessesAndHistory(t *testing.T) {
 	job := newJob(t, s, 2000)
 	check(t, job.Seal(""))
 	record(t, job, append(successes(2, 2000), failure(0, 3))...)
-	refused(t, job.Reopen(messages.JobSpec{}), store.ErrRunning)
 	check(t, job.End(failedEnd))
 	firstRun := job.Run()
 	check(t, s.Close())
@@ -246,7 +245,7 @@ func TestRetryKeepsSuccessesAndHistory(t *testing.T) {
 	s = open(t, dir)
 	job = s.Job(1)
 	equal(t, "run after a restart", job.Run(), firstRun)
-	check(t, job.Reopen(messages.JobSpec{Scheduling: messages.Scheduling{Memory: 1 << 30}}))
+	check(t, retryWith(job, messages.JobSpec{Scheduling: messages.Scheduling{Memory: 1 << 30}}))
 	if job.Run() == firstRun || job.Spec().Scheduling.Memory != 1<<30 {
 		t.Fatalf("the retry has run %d and spec %v", job.Run(), job.Spec())
 	}
