@@ -111,9 +111,9 @@ func TestPoolsShareCoresByWeightAndReload(t *testing.T) {
 	h.submit(TaskSet{ID: 2, Tasks: 1000}, time.Second)
 	h.run(5 * time.Second)
 	are(t, "pools", h.s.Pools(),
-		PoolStatus{PoolConfig{"default", FAIR, 1, 0}, 1, 4, 980, 4, 4},
-		PoolStatus{PoolConfig{"etl", FAIR, 3, 0}, 1, 12, 924, 12, 12},
-		PoolStatus{PoolConfig: PoolConfig{"idle", FAIR, 9, 0}})
+		PoolStatus{PoolConfig{Name: "default", Weight: 1}, 1, 4, 980, 4, 4},
+		PoolStatus{PoolConfig{Name: "etl", Weight: 3}, 1, 12, 924, 12, 12},
+		PoolStatus{PoolConfig: PoolConfig{Name: "idle", Weight: 9}})
 
 	is(t, "a bad reload", h.s.SetPools([]PoolConfig{{Name: "etl"}}).Error(), `pool "etl" has weight 0; give at least 1`)
 	is(t, "the weight after it", h.s.Pools()[1].Weight, 3)
