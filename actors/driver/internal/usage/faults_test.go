@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/store/storetest"
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/messages"
 )
 
@@ -59,7 +60,8 @@ func TestAPowerLossAtAnyStepOfARemovalChangesNoFigure(t *testing.T) {
 		// What is left of a removal must not stand in for a job that has run again since.
 		left := after.store.Jobs(0, 0)
 		for _, job := range left {
-			check(t, job.Reopen(spec("a", "", 10)))
+			_, err := job.Change(store.Change{JobChange: api.NewChange(messages.ChangeRetry), Spec: spec("a", "", 10)})
+			check(t, err)
 			check(t, job.AppendResults([]messages.TaskResult{after.attempt(hour, hour)}))
 			after.remove(after.end(job))
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/messages"
 )
 
@@ -21,7 +22,8 @@ func TestEachAttemptCountsUnderItsOwnSpecBeforeAndAfterRemoval(t *testing.T) {
 	first := messages.JobSpec{Name: "fit", User: "a", Scheduling: messages.Scheduling{CPUs: 2, GPUs: 0.5, Memory: 512 << 20}}
 	retried := d.end(d.submit(first, d.attempt(9*hour, hour), d.attempt(8*hour, 2*hour)))
 	d.expectRows(ByPool, "default 6 1.5 1.5")
-	check(t, retried.Reopen(messages.JobSpec{User: "a", Scheduling: messages.Scheduling{Pool: "big", CPUs: 8, GPUs: 2, Memory: 4 << 30}}))
+	_, err := retried.Change(store.Change{JobChange: api.NewChange(messages.ChangeRetry), Spec: messages.JobSpec{User: "a", Scheduling: messages.Scheduling{Pool: "big", CPUs: 8, GPUs: 2, Memory: 4 << 30}}})
+	check(t, err)
 	check(t, retried.AppendResults([]messages.TaskResult{d.attempt(5*hour, hour)}))
 	d.end(retried)
 	plain := d.end(d.submit(spec("b", "big", 0), d.attempt(30*hour, 20*hour)))
