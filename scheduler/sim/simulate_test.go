@@ -158,6 +158,7 @@ func faultyWorkload(t *testing.T, seed uint64) *Workload {
 		j, count := &jobs[i], 1+random.IntN(30)
 		j.At, j.Pool, j.Priority = millis(random.IntN(60_000)), fmt.Sprint("p", random.IntN(3)), random.IntN(2)
 		j.Speculate, j.Attempts = random.IntN(2) == 0, new(1+random.IntN(4))
+		j.User, j.Preemptible = fmt.Sprint("u", random.IntN(2)), seed%2 == 1 && random.IntN(2) == 0
 		switch random.IntN(5) {
 		case 0:
 			j.Gang, count = true, 1+random.IntN(4)
