@@ -48,6 +48,14 @@ func (pl *placeLevel) markEmpty(p *place) {
 	}
 }
 
+// restore undoes the calls of markEmpty since nonEmpty was copied.
+func (pl *placeLevel) restore(nonEmpty []*place) {
+	pl.nonEmpty = nonEmpty
+	for i, p := range nonEmpty {
+		p.pos = i
+	}
+}
+
 // hasWork says whether some place's list holds a waiting task.
 func (pl *placeLevel) hasWork(tasks *taskTable) bool {
 	for len(pl.nonEmpty) > 0 {

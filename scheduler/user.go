@@ -82,10 +82,10 @@ func (u *user) rankFor(set *rank) rank {
 
 // rankUser follows a change of a user's load or best set.
 func (p *Pool) rankUser(u *user) {
-	switch {
-	case u.best == nil:
+	switch u.best {
+	case nil:
 		p.ready.remove(&u.node)
-	case u.best == u.improved:
+	case u.improved:
 		u.node.rank = u.rankFor(&u.improvedRank)
 		p.ready.update(&u.node)
 	default:

@@ -21,11 +21,15 @@ func (s *TaskScheduler) Why(now time.Duration, id SetID) []Reason {
 	if m == nil || !m.live || m.waiting == 0 {
 		return nil
 	}
-	// A rule that refuses an offer may start a wait or ask for a round. Why only asks
-	// what the rules would do, so it undoes those effects.
+	// A rule that refuses an offer may start a wait or ask for a round, and it forgets
+	// emptied places, whose number sizes later waits. Why only asks what
+	// the rules would do, so it undoes those effects.
 	defer func(retryAt, avoidingSince time.Duration) {
 		s.wake.retryAt, m.lengths.avoidingSince = retryAt, avoidingSince
 	}(s.wake.retryAt, m.lengths.avoidingSince)
+	for _, level := range []*placeLevel{&m.pending.executors, &m.pending.hosts, &m.pending.racks} {
+		defer level.restore(slices.Clone(level.nonEmpty))
+	}
 
 	reasons, tasks := m.heldTasks(now)
 	size := tasks
