@@ -94,6 +94,8 @@ type catalog struct {
 // catalogContent is a catalog as it was read.
 type catalogContent struct {
 	version int
+	// rebuilt says that it is empty although there may be jobs.
+	rebuilt bool
 	nextID  uint64
 	// slots is by position, so the first stands for the header.
 	slots []slot
@@ -149,7 +151,11 @@ func (f *folder) openCatalog() (catalogContent, error) {
 	}
 	if exists(discard) || missing && !exists(f.path(jobsName)) {
 		content = catalogContent{version: 1, nextID: 1, slots: make([]slot, 1)}
-		if err := f.createCatalog(); err != nil {
+		// Until the logs have been read, an older driver must not take them in: it would cut them short.
+		if content.rebuilt = exists(f.path(jobsName)); content.rebuilt {
+			content.version = FormatVersion
+		}
+		if err := f.createCatalog(content.version); err != nil {
 			return content, err
 		}
 	} else if err != nil {
@@ -168,12 +174,12 @@ func (f *folder) openCatalog() (catalogContent, error) {
 	return content, nil
 }
 
-func (f *folder) createCatalog() error {
+func (f *folder) createCatalog(version int) error {
 	file, err := os.OpenFile(f.path(catalogName+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, fileMode)
 	if err != nil {
 		return markFull(err)
 	}
-	err = errors.Join(f.disk.WriteAt(file, sealCell(0, encodeHeader(1, 1, 1)), 0), f.disk.Sync(file), file.Close())
+	err = errors.Join(f.disk.WriteAt(file, sealCell(0, encodeHeader(version, 1, 1)), 0), f.disk.Sync(file), file.Close())
 	if err == nil {
 		err = os.Rename(file.Name(), f.path(catalogName))
 	}
@@ -239,4 +245,21 @@ func (f *folder) raiseFormat() error {
 	err := f.storeSlots(nil)
 	f.raised.Store(err == nil)
 	return err
+}
+
+// settleFormat makes a catalog that was rebuilt, or restored from a backup, name the format that
+// the jobs need. Those that it did not know in full have just been read.
+func (f *folder) settleFormat(rebuilt bool) error {
+	needed := slices.ContainsFunc(f.store.entries, func(e *entry) bool {
+		return e.pinned != nil && (e.pinned.state.changed || needsFormat2(e.pinned.state.spec))
+	})
+	switch {
+	case needed && f.catalog.version < FormatVersion:
+		f.catalog.version = FormatVersion
+	case !needed && rebuilt:
+		f.catalog.version = 1
+	default:
+		return nil
+	}
+	return ignore(f.storeSlots(nil), ErrFull)
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -31,7 +32,7 @@ type Outcome struct {
 
 // Requested returns the outcome of the change that a request has made, if it has made one.
 func (j *Job) Requested(request uint64) (outcome Outcome, done bool, err error) {
-	if err := j.indexIfChanged(); err != nil {
+	if err := j.unabridge(); err != nil {
 		return outcome, false, err
 	}
 	j.mu.Lock()
@@ -42,9 +43,12 @@ func (j *Job) Requested(request uint64) (outcome Outcome, done bool, err error) 
 
 // Change records a change. A retry or an append opens an ended job again; any other change of one
 // is ErrEnded. One that repeats a request is ErrRepeated, and one that would cancel or retry no
-// task of a running job is ErrNoEffect. On error nothing has changed. A Memory store takes
-// only the changes that name no task and reopen nothing, and requeues.
+// task of a running job is ErrNoEffect. On error nothing has changed. A Memory store refuses
+// to retry, append and cancel tasks.
 func (j *Job) Change(c Change) (Outcome, error) {
+	if err := j.unabridge(); err != nil {
+		return Outcome{}, err
+	}
 	if err := j.index(); err != nil {
 		return Outcome{}, err
 	}
@@ -95,6 +99,8 @@ func (j *Job) refuseChange(c *Change) error {
 		return j.gone
 	case l.end != nil && !reopening:
 		return ErrEnded
+	case j.backlog != nil && (reopening || c.Kind == messages.ChangeCancelTasks):
+		return errors.New("a local run does not keep its tasks, so they cannot be retried, added to or cancelled one by one; run it again")
 	case c.Request == 0 || !l.accepts(&c.JobChange):
 		return ErrNoTask
 	case c.NoRedo && l.count(c.Tasks, Succeeded) > 0:
@@ -109,11 +115,16 @@ func (j *Job) refuseChange(c *Change) error {
 func (j *Job) headAfter(c *Change) specRecord {
 	l := &j.state
 	head := l.specRecord
-	head.spec, head.run = &c.Spec, l.runs[len(l.runs)-1]
+	head.spec = &c.Spec
 	if c.NewRun || l.end != nil {
 		head.run = newRun()
 	}
-	head.firstBroken, head.appended = l.firstInputBroke(), l.appended || c.Kind == messages.ChangeAppend
+	if l.end != nil {
+		head.firstRun = head.run
+	}
+	head.firstBroken = l.firstInputBroke()
+	head.appends += flagIf(c.Kind == messages.ChangeAppend, 1)
+	head.retries += flagIf(c.Kind == messages.ChangeRetry, 1)
 	head.paused = c.Kind == messages.ChangePause || l.paused && c.Kind != messages.ChangeResume && l.end == nil
 	if l.end != nil && l.end.State == messages.JobSucceeded {
 		j.store.mu.Lock()
@@ -125,23 +136,13 @@ func (j *Job) headAfter(c *Change) specRecord {
 
 // needsFormat2 reports whether a driver of format 1 would run a job with this spec by other rules.
 func needsFormat2(spec *messages.JobSpec) bool {
-	return spec.AfterAny || spec.Scheduling.Preemptible || spec.Work.Grace != 0
+	return spec.AfterAny || spec.OnDone != "" || spec.Scheduling.Preemptible || spec.Work.Grace != 0
 }
 
 // Runs lists the runs that the job's attempts may name: Run, and one more for each change of its template.
+// An ended job may have only the first and the last.
 func (j *Job) Runs() []uint64 {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return slices.Clip(j.state.runs)
-}
-
-// indexIfChanged readies a job for a reader that otherwise needs no pages.
-func (j *Job) indexIfChanged() error {
-	j.mu.Lock()
-	changed := j.state.changed
-	j.mu.Unlock()
-	if !changed {
-		return nil
-	}
-	return j.index()
 }

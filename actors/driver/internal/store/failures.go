@@ -29,7 +29,8 @@ type failures struct {
 	listed []messages.FailureGroup
 	// unread has the groups whose example is in a blob, for the job to read outside its lock.
 	unread map[*messages.FailureGroup]string
-	// stale says that the groups must be made anew from the log, because a change has taken tasks out of them.
+	// stale says that the groups must be made anew from the log, because a retry has taken tasks out
+	// of them or because only the listed ones were loaded.
 	stale bool
 }
 
@@ -38,32 +39,45 @@ func (f *failures) add(rec resultRecord) error {
 	if result.Unmarshal(rec.encoded) != nil {
 		return errMalformed
 	}
-	group := f.groupOf(&result.Outcome)
+	group, isNew := f.groupOf(clip(result.Outcome.Describe()))
+	if isNew {
+		f.setExample(group, exampleOf(&result.Outcome))
+	}
 	group.Count++
 	noteTask(group, rec.index+1)
 	f.listed = nil
 	return nil
 }
 
-func (f *failures) groupOf(outcome *messages.Outcome) *messages.FailureGroup {
-	cause := clip(outcome.Describe())
+func (f *failures) groupOf(cause string) (group *messages.FailureGroup, isNew bool) {
 	if group := f.byCause[cause]; group != nil {
-		return group
+		return group, false
 	}
 	if len(f.byCause) == countedCauses {
-		return &f.others
+		return &f.others, false
 	}
 	if f.byCause == nil {
 		f.byCause, f.unread = map[string]*messages.FailureGroup{}, map[*messages.FailureGroup]string{}
 	}
-	group := &messages.FailureGroup{Cause: strings.Clone(cause)}
-	if stderr := outcome.Stderr; stderr != nil && stderr.Blob != "" {
-		f.unread[group] = stderr.Blob
-	} else if stderr != nil {
-		group.Example = lastLine(stderr.Inline)
-	}
+	group = &messages.FailureGroup{Cause: strings.Clone(cause)}
 	f.byCause[group.Cause] = group
-	return group
+	return group, true
+}
+
+// An example is the last line of a failure's stderr, or the blob that has it.
+type example struct{ line, blob string }
+
+func exampleOf(outcome *messages.Outcome) example {
+	if stderr := outcome.Stderr; stderr != nil {
+		return example{line: lastLine(stderr.Inline), blob: stderr.Blob}
+	}
+	return example{}
+}
+
+func (f *failures) setExample(group *messages.FailureGroup, e example) {
+	if group.Example = e.line; e.blob != "" {
+		f.unread[group] = e.blob
+	}
 }
 
 // noteTask keeps the lowest few numbers.
@@ -112,28 +126,11 @@ func lastLine(text []byte) string {
 	return clip(string(text[bytes.LastIndexAny(text, "\r\n")+1:]))
 }
 
-// regroupFailures reads the failures of the tasks that have one. The caller holds writing.
-func (j *Job) regroupFailures() (groups failures, err error) {
-	for _, p := range j.state.pages.pages {
-		if p == nil || p.failed == (bitmap{}) {
-			continue
-		}
-		for rec, err := range j.results(p.results.since(0)) {
-			if err != nil {
-				return groups, err
-			}
-			if state, _ := j.state.standing(rec.resultRecord, rec.from); state && rec.flags&flagFailed != 0 && j.state.page(rec.index) == p {
-				if err := groups.add(rec.resultRecord); err != nil {
-					return groups, err
-				}
-			}
-		}
-	}
-	return groups, nil
-}
-
 // completeFailures does the reading that applying a record cannot. The caller holds writing.
 func (j *Job) completeFailures() {
+	if j.state.end != nil { // its record has the groups
+		return
+	}
 	f := &j.state.failures
 	if f.stale {
 		if groups, err := j.regroupFailures(); err == nil { // otherwise the next write tries again

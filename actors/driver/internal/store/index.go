@@ -60,18 +60,36 @@ func (l *jobState) applyIndex(rec record) error {
 
 // index builds the pages of an ended job when they are first needed. The caller holds no lock.
 func (j *Job) index() error {
+	return j.complete(func() bool { return j.state.indexed }, j.readIndex)
+}
+
+// indexIfChanged readies a job for a reader that otherwise needs no pages.
+func (j *Job) indexIfChanged() error {
+	return j.complete(func() bool { return j.state.indexed || !j.state.changed }, j.readIndex)
+}
+
+// unabridge finds what earlier requests have done to an ended job, which no index records.
+func (j *Job) unabridge() error {
+	if j.unreadable != nil {
+		return nil // there is nothing to find, and the caller learns of the damage when it changes the job
+	}
+	return j.complete(func() bool { return !j.state.abridged }, j.readWhole)
+}
+
+// complete replaces the state of an ended job with a fuller one, unless it suffices.
+func (j *Job) complete(suffices func() bool, read func() (jobState, error)) error {
 	j.mu.Lock()
-	indexed, err := j.state.indexed, j.usable()
+	done, err := suffices(), j.usable()
 	j.mu.Unlock()
-	if indexed || err != nil {
+	if done || err != nil {
 		return err
 	}
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	if err := j.usable(); err != nil || j.state.indexed {
+	if err := j.usable(); err != nil || suffices() {
 		return err
 	}
-	state, err := j.readIndex()
+	state, err := read()
 	if err != nil {
 		return err
 	}
@@ -85,11 +103,15 @@ func (j *Job) readIndex() (jobState, error) {
 	j.mu.Lock()
 	state := j.state
 	j.mu.Unlock()
-	if state.indexOffset != 0 {
-		err := j.readOne(state.indexOffset, state.length, state.applyIndex)
-		return state, err
+	if state.indexOffset == 0 {
+		return j.readWhole()
 	}
-	state = newJobState()
+	err := j.readOne(state.indexOffset, state.length, state.applyIndex)
+	return state, err
+}
+
+func (j *Job) readWhole() (jobState, error) {
+	state := newJobState()
 	for rec, err := range j.log.records(0, j.state.length) {
 		if err != nil {
 			return state, err

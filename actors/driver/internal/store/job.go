@@ -37,13 +37,13 @@ type Job struct {
 // Summary is where a job stands. What it points to is shared and must not be changed.
 type Summary struct {
 	Tasks, Succeeded, Failed uint64
-	// Cancelled counts the tasks that were cancelled one by one, while the job runs.
+	// Cancelled counts the tasks that were cancelled one by one. It is 0 once the job has ended.
 	Cancelled      uint64
 	Sealed, Paused bool
 	// Broken is why the input, or the latest append, broke off. FirstBroken says that the input did.
 	Broken      string
 	FirstBroken bool
-	// Appends and Retries count the changes of those kinds, while the job runs.
+	// Appends and Retries count the changes of those kinds. A retry in format 1 shows only as a new Run.
 	Appends, Retries uint64
 	// The jobs that run after this one, and have ids below ReleasedBelow, were released by an earlier success.
 	ReleasedBelow uint64
@@ -73,7 +73,7 @@ func (j *Job) Spec() *messages.JobSpec {
 func (j *Job) Run() uint64 {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.state.run
+	return j.state.firstRun
 }
 
 // Summary never waits for I/O.
@@ -195,14 +195,14 @@ func (j *Job) loadEnded(s slot) {
 	}
 	if err != nil {
 		j.store.options.Log.Error().Err(err).Uint64("job", j.id).Msg("cannot read an ended job")
-		ended := time.Unix(0, s.ended)
+		run, ended := newRun(), time.Unix(0, s.ended)
 		j.unreadable = err
 		j.state = jobState{
-			specRecord: specRecord{run: newRun(), submitted: ended, spec: new(messages.JobSpec)},
+			specRecord: specRecord{run: run, firstRun: run, submitted: ended, spec: new(messages.JobSpec)},
 			end:        &messages.JobEnd{State: messages.JobFailed, Broken: true, Reason: err.Error()},
 			ended:      ended,
 			length:     s.length,
-			runs:       []uint64{newRun()},
+			runs:       []uint64{run},
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"slices"
 	"time"
 
 	"github.com/muster/muster/messages"
@@ -17,8 +16,10 @@ type jobState struct {
 	runs []uint64
 
 	// These follow from changes. appending is the request of the latest append.
-	cancelled, appends, appending, retries uint64
-	outcomes                               map[uint64]Outcome
+	cancelled, appending uint64
+	outcomes             map[uint64]Outcome
+	// abridged says that the job was loaded without the retries and changes that it has had.
+	abridged bool
 
 	tasks, succeeded, failed uint64
 	output                   uint64
@@ -37,15 +38,18 @@ type jobState struct {
 func newJobState() jobState { return jobState{indexed: true} }
 
 func (l *jobState) summary() Summary {
-	return Summary{
-		Tasks: l.tasks, Succeeded: l.succeeded, Failed: l.failed, Sealed: l.sealed, Broken: l.broken,
-		End: l.end, Submitted: l.submitted, Ended: l.ended, Cancelled: l.cancelled, Paused: l.paused, Appends: l.appends, Retries: l.retries, ReleasedBelow: l.releasedBelow,
-		FirstBroken: l.firstInputBroke(),
-		Output:      l.output, LogBytes: l.length, Failures: l.failures.groups(),
+	s := Summary{
+		Tasks: l.tasks, Succeeded: l.succeeded, Failed: l.failed, Sealed: l.sealed, Paused: l.paused,
+		Broken: l.broken, FirstBroken: l.firstInputBroke(), Appends: l.appends, Retries: l.retries, ReleasedBelow: l.releasedBelow,
+		End: l.end, Submitted: l.submitted, Ended: l.ended, Output: l.output, LogBytes: l.length, Failures: l.failures.groups(),
 	}
+	if l.end == nil {
+		s.Cancelled = l.cancelled
+	}
+	return s
 }
 
-func (l *jobState) firstInputBroke() bool { return l.firstBroken || !l.appended && l.broken != "" }
+func (l *jobState) firstInputBroke() bool { return l.firstBroken || l.appends == 0 && l.broken != "" }
 
 // apply takes in the next record. One that cannot follow the others is an error and changes nothing.
 func (l *jobState) apply(rec record) error {
@@ -95,15 +99,18 @@ func (l *jobState) applySpec(rec record) error {
 
 // takeHead takes in the spec of a record of either kind that has one.
 func (l *jobState) takeHead(head specRecord, offset uint64) {
-	if !slices.Contains(l.runs, head.run) {
+	if len(l.runs) == 0 {
+		l.runs = []uint64{head.firstRun}
+	}
+	if head.run != l.runs[len(l.runs)-1] {
 		l.runs = append(l.runs, head.run)
 	}
 	l.specRecord, l.specOffset = head, offset
-	l.run = l.runs[0]
 }
 
 // applyHead takes in the latest spec or change of an ended job, in place of all the records before it.
 func (l *jobState) applyHead(rec record) error {
+	l.abridged = rec.offset > 0
 	if rec.kind != kindChange {
 		return l.apply(rec)
 	}
@@ -154,7 +161,9 @@ func (l *jobState) applyResult(rec record) error {
 		l.failed++
 	default:
 		p.done.set(result.index)
-		p.noteRedone(result.index, rec.offset)
+		if p.revision != nil {
+			p.revision.kept.unset(result.index)
+		}
 		l.succeeded++
 	}
 	p.results.add(rec)
@@ -168,7 +177,7 @@ func (l *jobState) applyEnd(rec record) error {
 		return err
 	}
 	l.end, l.ended, l.endOffset, l.indexOffset = end.End, end.Ended, rec.offset, end.indexOffset
-	l.failures = failures{listed: end.Failures}
+	l.failures.listed = end.Failures
 	return nil
 }
 
@@ -179,6 +188,6 @@ func (l *jobState) applySummary(rec record) error {
 		return errMalformed
 	}
 	l.tasks, l.succeeded, l.failed, l.output = end.Tasks, end.Succeeded, end.Failed, end.Output
-	l.sealed, l.broken = end.Sealed, end.Broken
+	l.sealed, l.broken, l.failures.stale = end.Sealed, end.Broken, true
 	return l.apply(rec)
 }

@@ -97,6 +97,9 @@ func (f *folder) recover() error {
 			return err
 		}
 	}
+	if err := f.settleFormat(content.rebuilt); err != nil {
+		return err
+	}
 	for _, e := range unwanted {
 		if err := f.giveUp(e); err != nil {
 			return err
@@ -237,9 +240,6 @@ func (f *folder) replay(job *Job, size uint64, hasBlobs bool) error {
 	}
 	blobs.setEnded(job.state.end != nil)
 	job.completeFailures()
-	if job.state.changed || job.state.spec != nil && needsFormat2(job.state.spec) {
-		f.catalog.version = 2 // the catalog may have been rebuilt
-	}
 	return nil
 }
 

@@ -23,6 +23,8 @@ type page struct {
 	retried        bool
 	revision       *revision
 	tasks, results trail
+	// tally is nil until the failures are regrouped. Only the writer uses it.
+	tally *pageTally
 }
 
 func (p *page) forgetFailures() {

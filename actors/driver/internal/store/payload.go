@@ -9,13 +9,14 @@ import (
 
 // A specRecord starts a run of a job: its first, or a retry.
 type specRecord struct {
-	run       uint64
-	submitted time.Time
-	spec      *messages.JobSpec
+	// run is that of the attempts which follow, and firstRun the one that the job was last opened with.
+	run, firstRun uint64
+	submitted     time.Time
+	spec          *messages.JobSpec
 
 	// Only a changeRecord has the rest; see Summary.
-	changed, paused, appended, firstBroken bool
-	releasedBelow                          uint64
+	changed, paused, firstBroken    bool
+	appends, retries, releasedBelow uint64
 }
 
 func (b *batch) addSpec(r specRecord) {
@@ -29,6 +30,7 @@ func (b *batch) addSpec(r specRecord) {
 func decodeSpec(payload []byte) (specRecord, error) {
 	f := fields{rest: payload}
 	r := specRecord{run: f.number(), submitted: time.Unix(0, int64(f.number())), spec: new(messages.JobSpec)}
+	r.firstRun = r.run
 	return r, f.message(r.spec.Unmarshal)
 }
 
@@ -42,14 +44,13 @@ type changeRecord struct {
 // The flags of a change.
 const (
 	changePaused = 1 << iota
-	changeAppended
 	changeFirstBroken
 )
 
 func (b *batch) addChange(r changeRecord) {
 	b.begin(kindChange)
-	flags := flagIf(r.paused, changePaused) | flagIf(r.appended, changeAppended) | flagIf(r.firstBroken, changeFirstBroken)
-	for _, n := range []uint64{r.run, uint64(r.submitted.UnixNano()), uint64(r.at.UnixNano()), flags, r.releasedBelow} {
+	flags := flagIf(r.paused, changePaused) | flagIf(r.firstBroken, changeFirstBroken)
+	for _, n := range []uint64{r.run, r.firstRun, uint64(r.submitted.UnixNano()), uint64(r.at.UnixNano()), flags, r.appends, r.retries, r.releasedBelow} {
 		b.number(n)
 	}
 	b.number(uint64(r.change.Size()))
@@ -60,10 +61,10 @@ func (b *batch) addChange(r changeRecord) {
 
 func decodeChange(payload []byte) (r changeRecord, err error) {
 	f := fields{rest: payload}
-	r.run, r.submitted, r.at = f.number(), time.Unix(0, int64(f.number())), time.Unix(0, int64(f.number()))
+	r.run, r.firstRun, r.submitted, r.at = f.number(), f.number(), time.Unix(0, int64(f.number())), time.Unix(0, int64(f.number()))
 	flags := f.number()
-	r.changed, r.paused, r.appended, r.firstBroken = true, flags&changePaused != 0, flags&changeAppended != 0, flags&changeFirstBroken != 0
-	r.releasedBelow, r.spec = f.number(), new(messages.JobSpec)
+	r.changed, r.paused, r.firstBroken = true, flags&changePaused != 0, flags&changeFirstBroken != 0
+	r.appends, r.retries, r.releasedBelow, r.spec = f.number(), f.number(), f.number(), new(messages.JobSpec)
 	if r.change.Unmarshal(f.bytes()) != nil {
 		f.fail()
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
-	"maps"
 	"slices"
 
 	"github.com/muster/muster/actors/internal/task"
@@ -61,7 +60,7 @@ func (l *jobState) view(from uint64, filter Filter, tasksOffset uint64) pageView
 		view.tasks, view.results = p.tasks.since(tasksOffset), p.results.since(0)
 		view.page = page{done: p.done, failed: p.failed, retried: p.retried}
 		if r := p.revision; r != nil {
-			view.page.revision = &revision{cancelled: r.cancelled, kept: r.kept, marks: maps.Clone(r.marks)}
+			view.page.revision = &revision{cancelled: r.cancelled, kept: r.kept, cohorts: slices.Clone(r.cohorts)}
 		}
 	}
 	return view

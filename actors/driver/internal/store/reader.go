@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -21,8 +22,7 @@ type Batch struct {
 }
 
 // Reader reads each task's Result. It meets a task twice only if the task is retried meanwhile.
-// In a Memory store, a batch is consumed, and its
-// blobs are freed, by the following Next or Close.
+// In a Memory store, a batch is consumed, and its blobs are freed, by the following Next or Close.
 type Reader struct {
 	job     *Job
 	ordered bool
@@ -30,7 +30,10 @@ type Reader struct {
 	Failures bool
 	// position is an index if ordered, and otherwise an offset in the log.
 	position uint64
-	sorter   sorter
+	// unsettled starts at a result that was skipped as replaced. It may count again after a power
+	// loss, so the cursor stays behind it until the log is synced to the end of this extent.
+	unsettled extent
+	sorter    sorter
 	// delivered has the indexes of the last batch, in a Memory store.
 	delivered []uint64
 	closed    bool
@@ -85,11 +88,26 @@ func (r *Reader) nextRecorded(follow bool) (batch Batch, changed <-chan struct{}
 	if err != nil {
 		return batch, nil, err
 	}
+	if synced >= r.unsettled.to {
+		r.unsettled = extent{}
+	}
+	var skipped uint64
 	batch.Results, r.position, err = j.readResults(extent{r.position, length}, func(found foundResult) (wanted, superseded bool) {
 		state, output := standing(found)
-		return r.Failures && state || !r.Failures && output, false
+		if wanted = r.Failures && state || !r.Failures && output; !wanted && found.flags&flagSuperseded == 0 {
+			skipped = cmp.Or(skipped, found.from)
+		}
+		return wanted, false
 	})
-	batch.Cursor = min(r.position, synced)
+	if skipped != 0 { // what has replaced it may have come during this very reading
+		j.mu.Lock()
+		length = j.state.length
+		j.mu.Unlock()
+		r.unsettled = extent{cmp.Or(r.unsettled.from, skipped), length}
+	}
+	if batch.Cursor = min(r.position, synced); synced < r.unsettled.to {
+		batch.Cursor = min(batch.Cursor, r.unsettled.from)
+	}
 	if r.position < length {
 		return batch, nil, err
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"iter"
 	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/messages"
@@ -15,16 +16,22 @@ type revision struct {
 	// cancelled tasks have no result and do not run. kept tasks have succeeded once, and keep that
 	// output although they wait, or have failed, in a redo.
 	cancelled, kept bitmap
-	// marks is by place in the page.
-	marks map[uint16]marks
+	// cohorts has each task that was retried, once. A retry of the whole page adds only one or two.
+	cohorts []cohort
 }
 
-// marks are offsets in the log, for a task that was retried by itself.
+// A cohort is tasks of one page that have the same marks.
+type cohort struct {
+	marks
+	tasks bitmap
+}
+
+// marks are the offsets in the log of two retries of a task, or 0.
 type marks struct {
-	// retry is its latest; the failures before it are history.
+	// retry is its latest; the results before it are history.
 	retry uint64
-	// success is its latest if it has more than one.
-	success uint64
+	// kept is the one that led to the success which it keeps; the successes before it were replaced.
+	kept uint64
 }
 
 var unrevised revision
@@ -39,12 +46,51 @@ func (p *page) changes() *revision {
 
 func (p *page) revise() *revision {
 	if p.revision == nil {
-		p.revision = &revision{marks: map[uint16]marks{}}
+		p.revision = new(revision)
 	}
 	return p.revision
 }
 
-func (r *revision) marksOf(index uint64) marks { return r.marks[uint16(index%pageSize)] }
+func (r *revision) marksOf(index uint64) marks {
+	for i := range r.cohorts {
+		if c := &r.cohorts[i]; c.tasks.has(index) {
+			return c.marks
+		}
+	}
+	return marks{}
+}
+
+// markRetry notes a retry of some tasks of one word, of which some have succeeded.
+func (r *revision) markRetry(word, tasks, succeeded, offset uint64) {
+	unmarked := tasks
+	for i := range len(r.cohorts) {
+		moved, before := r.cohorts[i].tasks[word]&unmarked, r.cohorts[i].marks
+		r.cohorts[i].tasks[word] &^= moved
+		unmarked &^= moved
+		r.join(marks{retry: offset, kept: before.retry}, word, moved&succeeded)
+		r.join(marks{retry: offset, kept: before.kept}, word, moved&^succeeded)
+	}
+	r.join(marks{retry: offset}, word, unmarked)
+	if unmarked != tasks {
+		r.cohorts = slices.DeleteFunc(r.cohorts, func(c cohort) bool { return c.tasks == bitmap{} })
+	}
+}
+
+// join adds tasks to the cohort with these marks. Those of the latest retry are at the end.
+func (r *revision) join(m marks, word, tasks uint64) {
+	if tasks == 0 {
+		return
+	}
+	for i := len(r.cohorts) - 1; i >= 0 && r.cohorts[i].retry == m.retry; i-- {
+		if r.cohorts[i].marks == m {
+			r.cohorts[i].tasks[word] |= tasks
+			return
+		}
+	}
+	added := cohort{marks: m}
+	added.tasks[word] = tasks
+	r.cohorts = append(r.cohorts, added)
+}
 
 func (l *jobState) noteOutcome(request uint64, outcome Outcome) {
 	if l.outcomes == nil {
@@ -122,9 +168,10 @@ func (l *jobState) applyChange(rec record) error {
 	}
 	if reopens {
 		// The tasks that its end has left without a result stay cancelled, unless this change names them.
-		l.cancelTasks(l.everyTask())
+		if l.succeeded+l.failed+l.cancelled < l.tasks {
+			l.cancelTasks(l.everyTask())
+		}
 		l.end, l.ended, l.endOffset, l.runs = nil, time.Time{}, 0, nil
-		l.failures = failures{stale: true}
 	}
 	l.takeHead(r.specRecord, rec.offset)
 	var outcome Outcome
@@ -134,7 +181,7 @@ func (l *jobState) applyChange(rec record) error {
 	case messages.ChangeRetry:
 		outcome.Tasks = l.retryTasks(c, rec.offset)
 	case messages.ChangeAppend:
-		l.sealed, l.broken, l.appends, l.appending, outcome.Tasks = false, "", l.appends+1, c.Request, l.tasks
+		l.sealed, l.broken, l.appending, outcome.Tasks = false, "", c.Request, l.tasks
 	case messages.ChangeRequeue:
 		outcome.Tasks = l.count(c.Tasks, Any)
 	case messages.ChangeUpdate, messages.ChangePause, messages.ChangeResume:
@@ -162,24 +209,12 @@ func (l *jobState) retryTasks(c *messages.JobChange, offset uint64) (tasks uint6
 		p.failed[w.word] &^= w.mask
 		r.cancelled[w.word] &^= w.mask
 		r.kept[w.word] |= succeeded
-		for rest := succeeded | failed; rest != 0; rest &= rest - 1 {
-			place := uint16(w.word*64) + uint16(bits.TrailingZeros64(rest))
-			r.marks[place] = marks{retry: offset, success: r.marks[place].success}
-		}
+		r.markRetry(w.word, w.mask, succeeded, offset)
 		if p.retried, tasks = true, tasks+ones(w.mask); failed != 0 {
 			l.failures = failures{stale: true}
 		}
 	}
-	l.retries++
 	return tasks
-}
-
-// noteRedone replaces the output that a task has kept, if it has, with that of a new success.
-func (p *page) noteRedone(index, offset uint64) {
-	if r := p.changes(); r.kept.has(index) {
-		r.kept.unset(index)
-		r.marks[uint16(index%pageSize)] = marks{retry: r.marksOf(index).retry, success: offset}
-	}
 }
 
 // standing says what the result at an offset is to its task now: whether the task's state rests on
@@ -195,6 +230,8 @@ func (l *jobState) standing(r resultRecord, offset uint64) (state, output bool) 
 		return false, false
 	case r.flags&flagFailed != 0:
 		return offset > marks.retry, offset > marks.retry && !kept
+	case kept:
+		return false, offset > marks.kept
 	}
-	return offset >= marks.success && !kept, offset >= marks.success
+	return offset > marks.retry, offset > marks.retry
 }
