@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/store/storetest"
+	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -25,7 +28,7 @@ func TestStoreMatchesModelThroughCrashesAndFullDisks(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			h := &history{t: t, random: rand.New(rand.NewPCG(seed, 0)), dir: t.TempDir(), jobs: map[uint64]*modelJob{}}
 			h.store, h.disk = openSimulated(t, h.dir)
-			for range 120 {
+			for range 160 {
 				switch h.random.IntN(30) {
 				case 0:
 					h.losePowerDuringStep()
@@ -38,6 +41,10 @@ func TestStoreMatchesModelThroughCrashesAndFullDisks(t *testing.T) {
 					h.disk.Enlarge()
 				case 4:
 					h.failOneSync()
+				case 5:
+					h.sync()
+					h.store.Evict()
+					h.compare()
 				default:
 					h.step()
 				}
@@ -59,6 +66,8 @@ type history struct {
 	// No id up to syncedID may be given out again.
 	lastID, syncedID uint64
 	serial           uint64
+	// mayBeRaised says that some change has asked for format 2.
+	mayBeRaised bool
 }
 
 // worked lets a call fail only for lack of room.
@@ -82,27 +91,85 @@ func (h *history) step() {
 	}
 	id := ids[h.random.IntN(len(ids))]
 	job, model := h.store.Job(id), h.jobs[id]
-	state, choice := stateOf(model.events), h.random.IntN(12)
+	state, choice := stateOf(model.events), h.random.IntN(16)
 	add := func(err error, e event) {
 		if h.worked(err) {
 			model.events = append(model.events, e)
 		}
 	}
 	switch {
-	case state.ended && choice < 4:
+	case state.ended && choice < 2:
 		check(h.t, h.store.Remove(job))
 		delete(h.jobs, id)
-	case state.ended:
-		add(retryWith(job, messages.JobSpec{Scheduling: messages.Scheduling{Priority: state.runs + 1}}), event{reopen: true})
+	case state.ended || choice >= 12:
+		h.change(job, model, state)
 	case choice == 0:
 		add(job.End(failedEnd), event{end: true})
-	case choice == 1 && !state.sealed:
-		add(job.Seal(""), event{seal: true})
-	case choice < 5 && !state.sealed:
-		h.appendTasks(job, model, len(state.inputs))
-	case len(state.inputs) > 0:
+	case choice < 3 && !state.sealed:
+		broken := []string{"", "", "it broke off"}[h.random.IntN(3)]
+		check(h.t, job.SealAfter(state.appends-1, "an earlier input broke off"))
+		add(job.SealAfter(state.appends, broken), event{seal: true, broken: broken})
+	case choice < 6 && !state.sealed:
+		h.appendTasks(job, model, len(state.tasks))
+	case len(state.tasks) > 0:
 		h.appendResults(job, model, state)
 	}
+	if h.random.IntN(8) == 0 && h.jobs[id] != nil {
+		model.follow(h.t, job)
+	}
+}
+
+// change asks for a change, which need not suit the job.
+func (h *history) change(job *store.Job, model *modelJob, state *modelState) {
+	h.serial++
+	c := store.Change{JobChange: messages.JobChange{Kind: messages.ChangeRetry, Request: api.FirstRequest + h.serial}}
+	c.Spec.Scheduling.Priority = int32(len(state.changes) + 1)
+	// A plain job has only what format 1 can record, so it keeps the index at its end.
+	if plain := model.plain && h.random.IntN(12) > 0; plain && !state.ended {
+		return
+	} else if !plain {
+		c.Kind = []messages.ChangeKind{
+			messages.ChangeRetry, messages.ChangeRetry, messages.ChangeRetry, messages.ChangeAppend, messages.ChangeAppend,
+			messages.ChangeCancelTasks, messages.ChangeRequeue, messages.ChangeUpdate, messages.ChangePause, messages.ChangeResume,
+		}[h.random.IntN(10)]
+		c.NewRun, c.NoRedo = h.random.IntN(3) == 0, c.Kind == messages.ChangeRetry && h.random.IntN(10) == 0
+		if c.Kind == messages.ChangeCancelTasks || c.Kind == messages.ChangeRequeue || c.Kind == messages.ChangeRetry && h.random.IntN(4) > 0 {
+			c.Tasks = h.ranges(len(state.tasks))
+		}
+	}
+	outcome, err := job.Change(c)
+	if refusal := state.refusal(&c); refusal != nil {
+		refused(h.t, err, refusal)
+		return
+	}
+	h.mayBeRaised = h.mayBeRaised || !state.fitsFormat1(&c)
+	if h.worked(err) {
+		e := event{change: &c, run: job.Run()}
+		equal(h.t, "a new run", e.run != cmp.Or(state.run, model.firstRun), state.ended)
+		model.events = append(model.events, e)
+		state.apply(e)
+		equal(h.t, "outcome", outcome, state.outcomes[c.Request])
+	}
+}
+
+// ranges picks some tasks, and now and then one that the job lacks.
+func (h *history) ranges(tasks int) (ranges []messages.TaskRange) {
+	for range 1 + h.random.IntN(3) {
+		first := h.index(max(tasks, 1)) + 1
+		last := min(first+uint64(h.size()-1), uint64(tasks+h.random.IntN(30)/29))
+		ranges = append(ranges, messages.TaskRange{First: first, Last: max(first, last)})
+	}
+	ranges, err := task.Normalize(ranges)
+	check(h.t, err)
+	return ranges
+}
+
+// index favours the borders of pages and words, so that the same tasks are hit again and again.
+func (h *history) index(tasks int) uint64 {
+	if h.random.IntN(2) == 0 {
+		return uint64(min(tasks-1, []int{0, 62, 1022, 2046}[h.random.IntN(4)]+h.random.IntN(4)))
+	}
+	return uint64(h.random.IntN(tasks))
 }
 
 func (h *history) create() {
@@ -115,7 +182,7 @@ func (h *history) create() {
 	if job.ID() <= h.syncedID || h.jobs[job.ID()] != nil {
 		h.t.Fatalf("id %d was given out again", job.ID())
 	}
-	h.jobs[job.ID()], h.lastID = &modelJob{key: key, synced: -1, blobs: map[string]string{}}, job.ID()
+	h.jobs[job.ID()], h.lastID = &modelJob{key: key, synced: -1, blobs: map[string]string{}, firstRun: job.Run(), plain: h.random.IntN(3) == 0, followed: map[uint64]bool{}}, job.ID()
 }
 
 func (h *history) sync() {
@@ -133,7 +200,11 @@ func (h *history) size() int {
 }
 
 func (h *history) appendTasks(job *store.Job, model *modelJob, have int) {
-	c := chunk(uint64(max(0, have-h.random.IntN(3))), uint64(have+h.size()))
+	size := h.size()
+	if have < 2048 && h.random.IntN(4) == 0 {
+		size = max(1, 1023-have%1024+h.random.IntN(3))
+	}
+	c := chunk(uint64(max(0, have-h.random.IntN(3))), uint64(have+size))
 	if h.worked(job.AppendTasks(h.t.Context(), c)) {
 		for i := have - int(c.First); i < c.Len(); i++ {
 			model.events = append(model.events, event{input: c.Input(i)})
@@ -141,17 +212,17 @@ func (h *history) appendTasks(job *store.Job, model *modelJob, have int) {
 	}
 }
 
-func (h *history) appendResults(job *store.Job, model *modelJob, state modelState) {
+func (h *history) appendResults(job *store.Job, model *modelJob, state *modelState) {
 	results := make([]messages.TaskResult, h.size())
 	var events []event
 	for i := range results {
 		result := &results[i]
-		if *result = success(h.random.Uint64N(uint64(len(state.inputs)))); h.random.IntN(3) == 0 {
+		if *result = success(h.index(len(state.tasks))); h.random.IntN(3) == 0 {
 			*result = failure(result.Index, h.random.Int32N(20))
 			result.Superseded = h.random.IntN(2) == 0
 		}
 		h.serial++
-		result.ID.Serial = h.serial
+		result.ID.Serial, result.Attempt, result.Executor = h.serial, int32(h.serial), []string{"", "e", "e"}[h.random.IntN(3)]
 		if name := fmt.Sprint("out-", h.serial); i == 0 && h.random.IntN(3) == 0 {
 			model.blobs[name] = strings.Repeat(name, h.random.IntN(300))
 			if !h.worked(job.PutBlob(name, strings.NewReader(model.blobs[name]))) {
@@ -162,11 +233,9 @@ func (h *history) appendResults(job *store.Job, model *modelJob, state modelStat
 		} else if h.random.IntN(50) == 0 {
 			result.Outcome.Stdout = &messages.Data{Inline: make([]byte, 3000)}
 		}
-		if _, done := state.current[result.Index]; result.Superseded || !done {
+		if result.Superseded || state.tasks[result.Index].state == store.NoResult {
 			events = append(events, event{result: result})
-		}
-		if !result.Superseded {
-			state.current[result.Index] = 0
+			state.apply(event{result: result})
 		}
 	}
 	if h.worked(job.AppendResults(results)) {
@@ -232,7 +301,7 @@ func (h *history) losePowerDuringStep() {
 	for id, model := range h.jobs {
 		kept := -1
 		if job := h.store.Job(id); job != nil {
-			kept = eventsIn(h.t, job)
+			kept = model.eventsIn(h.t, job)
 		}
 		if kept < model.synced || kept > len(model.events) {
 			h.t.Fatalf("job %d kept %d events of %d, of which %d were synced", id, kept, len(model.events), model.synced)
@@ -252,5 +321,11 @@ func (h *history) compare() {
 			h.t.Fatalf("job %d is not found by its key", id)
 		}
 		model.compare(h.t, job)
+		if stateOf(model.events).format2 {
+			equal(h.t, "the format of a folder with a change", formatOf(h.t, h.dir), 2)
+		}
+	}
+	if !h.mayBeRaised {
+		equal(h.t, "the format of a folder without a change", formatOf(h.t, h.dir), 1)
 	}
 }

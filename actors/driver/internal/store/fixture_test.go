@@ -7,13 +7,14 @@ import (
 	"testing"
 
 	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
 var newFixture = flag.String("new-fixture", "", "write a state folder in the current format here, for testdata")
 
-// writeSample uses every kind of record and file.
+// writeSample uses every kind of record and file of format 1.
 func writeSample(t *testing.T, dir string) {
 	s := open(t, dir)
 	ended, _, err := s.Create(messages.JobSpec{Name: "ended", Key: "key", Work: messages.Work{Command: &messages.Command{Words: []string{"gzip", "{}"}}}})
@@ -40,21 +41,93 @@ func writeSample(t *testing.T, dir string) {
 func TestEveryFormatIsRead(t *testing.T) {
 	if *newFixture != "" {
 		writeSample(t, *newFixture)
+		addChangedSamples(t, *newFixture)
 	}
-	t.Run("format 1", func(t *testing.T) {
-		dir := t.TempDir()
-		check(t, os.CopyFS(dir, os.DirFS("testdata/format-1")))
-		checkSample(t, open(t, dir))
-	})
-	t.Run("current", func(t *testing.T) {
-		dir := t.TempDir()
-		writeSample(t, dir)
-		checkSample(t, open(t, dir))
-	})
+	for _, test := range []struct {
+		name   string
+		format int
+		write  func(t *testing.T, dir string)
+	}{
+		{"format-1", 1, copyFixture("format-1")},
+		{"format-2", 2, copyFixture("format-2")},
+		{"written now", 1, writeSample},
+		{"changed now", 2, func(t *testing.T, dir string) { writeSample(t, dir); addChangedSamples(t, dir) }},
+		{"format-1 changed now", 2, func(t *testing.T, dir string) { copyFixture("format-1")(t, dir); addChangedSamples(t, dir) }},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			dir := t.TempDir()
+			test.write(t, dir)
+			s, jobs := open(t, dir), []uint64{2, 1}
+			checkSample(t, s)
+			if test.format == 2 {
+				checkChangedSamples(t, s)
+				jobs = []uint64{5, 4, 2, 1}
+			}
+			equal(t, "jobs", idsOf(s.Jobs(0, 0)), jobs)
+			equal(t, "next id", newJob(t, s, 0).ID(), uint64(2+2*test.format))
+			check(t, s.Close())
+			equal(t, "format", formatOf(t, dir), test.format)
+		})
+	}
+}
+
+func copyFixture(name string) func(*testing.T, string) {
+	return func(t *testing.T, dir string) { check(t, os.CopyFS(dir, os.DirFS("testdata/"+name))) }
+}
+
+// addChangedSamples adds what format 2 has: job 4 runs and job 5 has ended, after every kind of change.
+func addChangedSamples(t *testing.T, dir string) {
+	s := open(t, dir)
+	for range 2 {
+		job, request := newJob(t, s, 1024), uint64(api.FirstRequest)
+		apply := func(kind messages.ChangeKind, tasks ...messages.TaskRange) {
+			request++
+			_, err := job.Change(store.Change{
+				JobChange: messages.JobChange{Kind: kind, Request: request, Tasks: tasks},
+				Spec:      messages.JobSpec{Scheduling: messages.Scheduling{Preemptible: true}}, NewRun: kind == messages.ChangeUpdate,
+			})
+			check(t, err)
+		}
+		check(t, job.Seal(""))
+		record(t, job, printing(0, putBlob(t, job, "old", "kept")), success(1), failure(2, 1))
+		check(t, job.End(succeededEnd))
+		apply(messages.ChangeAppend)
+		check(t, job.AppendTasks(t.Context(), chunk(1024, 1028)))
+		check(t, job.Seal("the append broke off"))
+		apply(messages.ChangeRetry, messages.TaskRange{First: 1, Last: 3})
+		record(t, job, failure(0, 2), printing(1, messages.Data{Inline: []byte("redone")}))
+		apply(messages.ChangeCancelTasks, messages.TaskRange{First: 1025, Last: 1025}, messages.TaskRange{First: 1027, Last: 1027})
+		apply(messages.ChangeRequeue, messages.TaskRange{First: 3, Last: 3})
+		for _, kind := range []messages.ChangeKind{messages.ChangeUpdate, messages.ChangeResume, messages.ChangePause} {
+			apply(kind)
+		}
+	}
+	check(t, s.Job(5).End(failedEnd))
+	check(t, s.Close())
+}
+
+func checkChangedSamples(t *testing.T, s *store.Store) {
+	equal(t, "pending", pendingFrom(t, s.Job(4), store.Cursor{}).Indexes, []task.Index{2, 1025, 1027})
+	for id, want := range map[uint64]store.Summary{4: {Cancelled: 1023}, 5: {End: &failedEnd}} {
+		job := s.Job(id)
+		got := job.Summary()
+		equal(t, "summary", got, store.Summary{
+			Tasks: 1028, Succeeded: 1, Failed: 1, Cancelled: want.Cancelled, Sealed: true, Paused: true, Broken: "the append broke off",
+			Appends: 1, Retries: 1, ReleasedBelow: id + 1, End: want.End, Output: 10, LogBytes: got.LogBytes, Submitted: got.Submitted, Ended: got.Ended,
+			Failures: []messages.FailureGroup{{Cause: "exit 2", Count: 1, Tasks: []uint64{1}}},
+		})
+		equal(t, "runs and spec", []any{len(job.Runs()), job.Spec().Scheduling.Preemptible}, []any{2, true})
+		equal(t, "results", readAll(t, job, false), []messages.TaskResult{
+			printing(0, messages.Data{Blob: "old", BlobSize: 4}), printing(1, messages.Data{Inline: []byte("redone")}),
+		})
+		equal(t, "the kept blob", hasBlob(t, job, "old"), true)
+		outcome, _, err := job.Requested(api.FirstRequest + 1)
+		check(t, err)
+		equal(t, "the append", outcome, store.Outcome{Tasks: 1024, Broken: "the append broke off", Append: 1})
+	}
 }
 
 func checkSample(t *testing.T, s *store.Store) {
-	equal(t, "jobs", idsOf(s.Jobs(0, 0)), []uint64{2, 1})
 	equal(t, "by name", idsOf(s.JobsNamed("ended")), []uint64{1})
 	ended := s.JobByKey("key")
 	equal(t, "command", strings.Join(ended.Spec().Work.Command.Words, " "), "gzip {}")
@@ -81,5 +154,4 @@ func checkSample(t *testing.T, s *store.Store) {
 	input, err := readBlob(retried, someContent)
 	check(t, err)
 	equal(t, "blobs", []string{output, input}, []string{"long output", "input"})
-	equal(t, "next id", newJob(t, s, 0).ID(), 4)
 }

@@ -10,7 +10,7 @@ import (
 
 func addFixtures(f *testing.F, names ...string) {
 	for _, name := range names {
-		data, err := os.ReadFile("testdata/format-1/" + name)
+		data, err := os.ReadFile("testdata/" + name)
 		if err != nil {
 			f.Fatal(err)
 		}
@@ -20,7 +20,7 @@ func addFixtures(f *testing.F, names ...string) {
 
 // The checksums are mended, or no input would reach the decoders.
 func FuzzRecords(f *testing.F) {
-	addFixtures(f, "jobs/1.log", "jobs/2.log")
+	addFixtures(f, "format-1/jobs/1.log", "format-1/jobs/2.log", "format-2/jobs/4.log", "format-2/jobs/5.log")
 	f.Fuzz(func(t *testing.T, data []byte) {
 		data = bytes.Clone(data)
 		l := newJobState()
@@ -37,12 +37,13 @@ func FuzzRecords(f *testing.F) {
 				stored.view(0, Any, 0)
 			}
 			_ = new(jobState).applySummary(rec)
+			_ = new(jobState).applyHead(rec)
 			if l.apply(rec) == nil {
 				namesByTask(rec)
 			}
 			offset = rec.end()
 		}
-		for filter, want := range map[Filter]uint64{Succeeded: l.succeeded, Failed: l.failed, Any: l.tasks} {
+		for filter, want := range map[Filter]uint64{Succeeded: l.succeeded, Failed: l.failed, Cancelled: l.cancelled, Any: l.tasks} {
 			var got uint64
 			for indexes := slices.Collect(l.matching(0, filter)); len(indexes) > 0; indexes = slices.Collect(l.matching(indexes[len(indexes)-1]+1, filter)) {
 				got += uint64(len(indexes))
@@ -55,7 +56,7 @@ func FuzzRecords(f *testing.F) {
 }
 
 func FuzzCatalog(f *testing.F) {
-	addFixtures(f, "catalog")
+	addFixtures(f, "format-1/catalog", "format-2/catalog")
 	f.Fuzz(func(t *testing.T, data []byte) {
 		data = bytes.Clone(data)
 		for at := 0; at+cellSize <= len(data); at += cellSize {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"reflect"
 	"runtime"
 	"slices"
@@ -241,4 +242,13 @@ func change(job *store.Job, kind messages.ChangeKind, ranges ...uint64) (store.O
 func retryWith(job *store.Job, spec messages.JobSpec) error {
 	_, err := job.Change(store.Change{JobChange: api.NewChange(messages.ChangeRetry), Spec: spec})
 	return err
+}
+
+func formatOf(t testing.TB, dir string) (format int) {
+	t.Helper()
+	catalog, err := os.ReadFile(filepath.Join(dir, "catalog"))
+	check(t, err)
+	_, err = fmt.Sscanf(string(catalog), "muster state format %d\n", &format)
+	check(t, err)
+	return format
 }

@@ -1,186 +1,178 @@
 package store_test
 
 import (
-	"maps"
 	"slices"
-	"testing"
 
 	"github.com/muster/muster/actors/driver/internal/store"
-	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
-// An event is the smallest step of a job. It has one member set.
+// An event is the smallest step of a job: a task's input, a result, a seal, an end or a change.
 type event struct {
-	input  []byte
-	result *messages.TaskResult
-	seal   bool
-	end    bool
-	reopen bool
+	input     []byte
+	result    *messages.TaskResult
+	seal, end bool
+	broken    string
+	change    *store.Change
+	// run is the job's after the change.
+	run uint64
 }
 
 // A modelJob is a job's history, of which the first synced events must survive anything.
 type modelJob struct {
-	key    string
-	events []event
+	key      string
+	firstRun uint64
+	plain    bool
+	events   []event
 	// synced is -1 while the job itself may be lost.
 	synced int
 	blobs  map[string]string
+	// followed has the serials of the results that a reader has met on its way to cursor.
+	followed map[uint64]bool
+	cursor   uint64
 }
 
-// A modelState is what a history adds up to.
+// A modelState is what a history adds up to, worked out one task at a time.
 type modelState struct {
-	inputs        [][]byte
-	attempts      []messages.TaskResult
-	current       map[uint64]int // a task's result among the attempts
-	runStart      int
-	runs          int32
-	sealed, ended bool
+	tasks    []modelTask
+	attempts []*messages.TaskResult
+	changes  []*store.Change
+	outcomes map[uint64]store.Outcome
+
+	run, appends, appending        uint64
+	broken                         string
+	sealed, ended, paused, format2 bool
+	firstBroken                    bool
 }
 
-func stateOf(events []event) modelState {
-	s := modelState{current: map[uint64]int{}}
+type modelTask struct {
+	input            []byte
+	state            store.Filter
+	success, failure *messages.TaskResult
+	// The first retried of its attempts came before its latest retry.
+	attempts []*messages.TaskResult
+	retried  int
+}
+
+func (t *modelTask) output() *messages.TaskResult {
+	if t.success != nil {
+		return t.success
+	}
+	return t.failure
+}
+
+func (t *modelTask) outcome() *messages.TaskResult {
+	if t.state == store.Succeeded {
+		return t.success
+	}
+	return t.failure
+}
+
+func stateOf(events []event) *modelState {
+	s := &modelState{outcomes: map[uint64]store.Outcome{}}
 	for _, e := range events {
-		switch {
-		case e.result != nil:
-			if !e.result.Superseded {
-				s.current[e.result.Index] = len(s.attempts)
-			}
-			s.attempts = append(s.attempts, *e.result)
-		case e.reopen:
-			for index, at := range s.current {
-				if s.attempts[at].Outcome.Cause != messages.Succeeded {
-					s.attempts[at].Superseded = true
-					delete(s.current, index)
-				}
-			}
-			s.ended, s.runs, s.runStart = false, s.runs+1, len(s.attempts)
-		case e.seal:
-			s.sealed = true
-		case e.end:
-			s.ended = true
-		default:
-			s.inputs = append(s.inputs, e.input)
-		}
+		s.apply(e)
 	}
 	return s
 }
 
-func (s modelState) filterOf(index uint64) store.Filter {
-	switch at, done := s.current[index]; {
-	case !done:
-		return store.NoResult
-	case s.attempts[at].Outcome.Cause == messages.Succeeded:
-		return store.Succeeded
+func (s *modelState) apply(e event) {
+	switch {
+	case e.result != nil:
+		t := &s.tasks[e.result.Index]
+		s.attempts, t.attempts = append(s.attempts, e.result), append(t.attempts, e.result)
+		switch {
+		case e.result.Superseded:
+		case e.result.Outcome.Cause == messages.Succeeded:
+			t.state, t.success = store.Succeeded, e.result
+		default:
+			t.state, t.failure = store.Failed, e.result
+		}
+	case e.change != nil:
+		s.run = e.run
+		s.applyChange(e.change)
+	case e.seal:
+		if s.sealed, s.broken = true, e.broken; s.appends == 0 {
+			s.firstBroken = e.broken != ""
+		} else {
+			outcome := s.outcomes[s.appending]
+			outcome.Broken = e.broken
+			s.outcomes[s.appending] = outcome
+		}
+	case e.end:
+		s.ended = true
 	default:
-		return store.Failed
+		s.tasks = append(s.tasks, modelTask{input: e.input, state: store.NoResult})
 	}
 }
 
-func (s modelState) tasks(filter store.Filter) (tasks []store.Task) {
-	for i, input := range s.inputs {
-		stored := store.Task{Index: task.Index(i), Input: input, State: s.filterOf(uint64(i))}
-		if at, done := s.current[uint64(i)]; done {
-			stored.Result = &s.attempts[at]
-			if stored.State == store.Failed {
-				stored.Failure = stored.Result
+func (s *modelState) applyChange(c *store.Change) {
+	s.format2 = !s.fitsFormat1(c)
+	if s.ended {
+		for i := range s.tasks {
+			if t := &s.tasks[i]; t.state == store.NoResult {
+				t.state = store.Cancelled
 			}
 		}
-		if filter&s.filterOf(uint64(i)) != 0 {
-			tasks = append(tasks, stored)
+		s.ended, s.paused = false, false
+	}
+	selected := s.selected(c)
+	outcome := store.Outcome{Tasks: uint64(len(selected))}
+	switch c.Kind {
+	case messages.ChangeCancelTasks:
+		for _, t := range selected {
+			t.state = store.Cancelled
+		}
+	case messages.ChangeRetry:
+		for _, t := range selected {
+			t.state, t.failure, t.retried = store.NoResult, nil, len(t.attempts)
+		}
+	case messages.ChangeAppend:
+		s.sealed, s.broken, s.appends, s.appending, outcome.Tasks = false, "", s.appends+1, c.Request, uint64(len(s.tasks))
+	case messages.ChangePause, messages.ChangeResume:
+		s.paused = c.Kind == messages.ChangePause
+	case messages.ChangeUpdate, messages.ChangeRequeue:
+	}
+	outcome.Append = s.appends
+	s.changes, s.outcomes[c.Request] = append(s.changes, c), outcome
+}
+
+func (s *modelState) fitsFormat1(c *store.Change) bool {
+	return !s.format2 && s.ended && c.Kind == messages.ChangeRetry && len(c.Tasks) == 0
+}
+
+// selected lists the tasks that a change concerns.
+func (s *modelState) selected(c *store.Change) (tasks []*modelTask) {
+	for i := range s.tasks {
+		t, number := &s.tasks[i], uint64(i+1)
+		named := slices.ContainsFunc(c.Tasks, func(r messages.TaskRange) bool { return r.First <= number && number <= r.Last })
+		switch {
+		case c.Kind == messages.ChangeRetry && len(c.Tasks) == 0:
+			named = t.state == store.Failed || t.state == store.Cancelled
+		case c.Kind == messages.ChangeRetry:
+			named = named && t.state != store.NoResult
+		case c.Kind == messages.ChangeCancelTasks:
+			named = named && t.state == store.NoResult
+		}
+		if named {
+			tasks = append(tasks, t)
 		}
 	}
 	return tasks
 }
 
-func allAttempts(t *testing.T, job *store.Job) (all []messages.TaskResult) {
-	for cursor := uint64(0); ; {
-		attempts, next, err := job.Attempts(cursor)
-		check(t, err)
-		if len(attempts) == 0 {
-			return all
-		}
-		all, cursor = append(all, attempts...), next
+// refusal is the error that a new request must meet, or nil.
+func (s *modelState) refusal(c *store.Change) error {
+	retry, selected := c.Kind == messages.ChangeRetry, s.selected(c)
+	switch {
+	case s.ended && !retry && c.Kind != messages.ChangeAppend:
+		return store.ErrEnded
+	case c.Kind == messages.ChangeAppend && !s.sealed, len(c.Tasks) > 0 && c.Tasks[len(c.Tasks)-1].Last > uint64(len(s.tasks)):
+		return store.ErrNoTask
+	case c.NoRedo && slices.ContainsFunc(selected, func(t *modelTask) bool { return t.state == store.Succeeded }):
+		return store.ErrSucceeded
+	case !s.ended && (retry || c.Kind == messages.ChangeCancelTasks) && len(selected) == 0:
+		return store.ErrNoEffect
 	}
-}
-
-// eventsIn counts the events that a job holds. Its priority counts its retries.
-func eventsIn(t *testing.T, job *store.Job) int {
-	summary := job.Summary()
-	events := int(summary.Tasks) + len(allAttempts(t, job)) + 2*int(job.Spec().Scheduling.Priority)
-	for _, happened := range []bool{summary.Sealed, summary.End != nil} {
-		if happened {
-			events++
-		}
-	}
-	return events
-}
-
-// compare checks every way of reading a job against the model.
-func (m *modelJob) compare(t *testing.T, job *store.Job) {
-	s, summary := stateOf(m.events), job.Summary()
-	equal(t, "counts", []int{int(summary.Tasks), int(summary.Succeeded), int(summary.Failed)},
-		[]int{len(s.inputs), len(s.tasks(store.Succeeded)), len(s.tasks(store.Failed))})
-	equal(t, "sealed and ended", []bool{summary.Sealed, summary.End != nil}, []bool{s.sealed, s.ended})
-	var grouped uint64
-	for _, group := range summary.Failures {
-		grouped += group.Count
-	}
-	equal(t, "failures in groups", grouped, summary.Failed)
-	equal(t, "attempts", allAttempts(t, job), s.attempts)
-
-	var recorded, ordered []messages.TaskResult
-	for _, at := range slices.Sorted(maps.Values(s.current)) {
-		recorded = append(recorded, s.attempts[at])
-	}
-	for _, index := range slices.Sorted(maps.Keys(s.current)) {
-		ordered = append(ordered, s.attempts[s.current[index]])
-	}
-	equal(t, "results as recorded", readAll(t, job, false), recorded)
-	equal(t, "results by index", readAll(t, job, true), ordered)
-
-	for _, filter := range []store.Filter{store.Succeeded, store.Failed, store.NoResult} {
-		var tasks []store.Task
-		for after := task.Index(0); ; after = tasks[len(tasks)-1].Index + 1 {
-			page, err := job.Tasks(filter, after, 700)
-			check(t, err)
-			if tasks = append(tasks, page...); len(page) == 0 {
-				break
-			}
-		}
-		equal(t, "tasks", tasks, s.tasks(filter))
-	}
-	for _, attempt := range s.attempts {
-		if name := attempt.Outcome.Stdout; name != nil && name.Blob != "" {
-			content, err := readBlob(job, name.Blob)
-			check(t, err)
-			equal(t, "blob", content, m.blobs[name.Blob])
-		}
-	}
-	if !s.ended {
-		s.comparePending(t, job)
-	}
-}
-
-func (s modelState) comparePending(t *testing.T, job *store.Job) {
-	var fed []store.Task
-	earlier, wantEarlier := map[uint64]int{}, map[uint64]int{}
-	for cursor := (store.Cursor{}); int(cursor.Index) < len(s.inputs); {
-		pending, err := job.Pending(cursor, store.Limit{Tasks: 700, Bytes: 3000})
-		check(t, err)
-		for i, index := range pending.Indexes {
-			fed = append(fed, store.Task{Index: index, Input: pending.Inputs[i], State: store.NoResult})
-		}
-		for index, attempts := range pending.Earlier {
-			earlier[uint64(index)] = len(attempts)
-		}
-		cursor = pending.Next
-	}
-	for _, attempt := range s.attempts[s.runStart:] {
-		if s.filterOf(attempt.Index) == store.NoResult {
-			wantEarlier[attempt.Index]++
-		}
-	}
-	equal(t, "fed tasks", fed, s.tasks(store.NoResult))
-	equal(t, "earlier attempts", earlier, wantEarlier)
+	return nil
 }
