@@ -110,12 +110,14 @@ func (c *Control) unstarted(j *job) int {
 }
 
 // free is the room that a load may take. The last eighth is for jobs that have nothing to launch.
+// It goes in small parts, because tasks that fail and then sit out a delay cannot be put back.
 func (c *Control) free(j *job) int {
-	limit := c.budget.limit
+	all := c.budget.limit - c.budget.used() - c.config.MaxTaskBytes
+	ordinary := all - c.budget.limit/8
 	if c.unstarted(j) > 0 {
-		limit -= limit / 8
+		return ordinary
 	}
-	return limit - c.budget.used() - c.config.MaxTaskBytes
+	return min(max(ordinary, all/64, j.share.taskBytes()), all)
 }
 
 // affordable cuts a load down to the room that there is. A job that gets none, and has no

@@ -27,12 +27,13 @@ func TestWaitingJobsNeitherPassTheWindowNorKeepAnotherOut(t *testing.T) {
 		// then is a command for each job, by its id.
 		then string
 	}{
-		"many small tasks":       {jobs: 100, submit: "tasks=500 cpus=9"},
-		"tasks that grow":        {jobs: 20, submit: "tasks=5 cpus=9 more", then: "input %d tasks=50 size=2000"},
-		"more jobs than fit":     {jobs: 200, submit: "tasks=1 cpus=9 size=1500"},
-		"gangs that fit nowhere": {jobs: 60, submit: "tasks=9 gang size=500"},
-		"paused":                 {jobs: 200, submit: "tasks=0 more", then: "pause %[1]d\ninput %[1]d tasks=2 size=1500"},
-		"for an absent host":     {jobs: 100, submit: "tasks=50 size=100 require=absent"},
+		"many small tasks":         {jobs: 100, submit: "tasks=500 cpus=9"},
+		"tasks that grow":          {jobs: 20, submit: "tasks=5 cpus=9 more", then: "input %d tasks=50 size=2000"},
+		"more jobs than fit":       {jobs: 200, submit: "tasks=1 cpus=9 size=1500"},
+		"gangs that fit nowhere":   {jobs: 60, submit: "tasks=9 gang size=500"},
+		"paused":                   {jobs: 200, submit: "tasks=0 more", then: "pause %[1]d\ninput %[1]d tasks=2 size=1500"},
+		"for an absent host":       {jobs: 100, submit: "tasks=50 size=100 require=absent"},
+		"sitting out retry delays": {jobs: 20, submit: "tasks=500 size=100 attempts=2 retry-hours=1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := &story{t: t}
