@@ -26,6 +26,69 @@ var _ = time.Kitchen
 // proto package needs to be updated.
 const _ = proto.GoGoProtoPackageIsVersion3 // please upgrade the proto package
 
+// Gate says whether a job still waits for the jobs that it runs after.
+type Gate int32
+
+const (
+	// Their logs tell.
+	GateAutomatic Gate = 0
+	// It waits, although they may have succeeded before, because they are being redone.
+	GateClosed Gate = 1
+	GateOpen   Gate = 2
+)
+
+var Gate_name = map[int32]string{
+	0: "GateAutomatic",
+	1: "GateClosed",
+	2: "GateOpen",
+}
+
+var Gate_value = map[string]int32{
+	"GateAutomatic": 0,
+	"GateClosed":    1,
+	"GateOpen":      2,
+}
+
+func (x Gate) String() string {
+	return proto.EnumName(Gate_name, int32(x))
+}
+
+func (Gate) EnumDescriptor() ([]byte, []int) {
+	return fileDescriptor_f32c477d91a04ead, []int{0}
+}
+
+// GraphKind says whether a job's tasks may have stages and depend on each other.
+type GraphKind int32
+
+const (
+	NoGraph GraphKind = 0
+	// Commands that start only once all have arrived. A failure holds its descendants back.
+	FixedGraph GraphKind = 1
+	// Function calls, which may be added while others run. A call gets the results of the tasks
+	// that it is after, and fails if one of them does.
+	GrowingGraph GraphKind = 2
+)
+
+var GraphKind_name = map[int32]string{
+	0: "NoGraph",
+	1: "FixedGraph",
+	2: "GrowingGraph",
+}
+
+var GraphKind_value = map[string]int32{
+	"NoGraph":      0,
+	"FixedGraph":   1,
+	"GrowingGraph": 2,
+}
+
+func (x GraphKind) String() string {
+	return proto.EnumName(GraphKind_name, int32(x))
+}
+
+func (GraphKind) EnumDescriptor() ([]byte, []int) {
+	return fileDescriptor_f32c477d91a04ead, []int{1}
+}
+
 // Cause says how an attempt ended.
 type Cause int32
 
@@ -47,6 +110,11 @@ const (
 	Killed Cause = 12
 	// Handed back before it started.
 	Returned Cause = 13
+	// A function of a growing graph has added tasks, of which the last gives its result. Its stdout
+	// is their TaskChunk.
+	Continued Cause = 20
+	// It did not run, because a task whose result it takes has failed.
+	DependencyFailed Cause = 21
 )
 
 var Cause_name = map[int32]string{
@@ -64,6 +132,8 @@ var Cause_name = map[int32]string{
 	11: "ExecutorLost",
 	12: "Killed",
 	13: "Returned",
+	20: "Continued",
+	21: "DependencyFailed",
 }
 
 var Cause_value = map[string]int32{
@@ -81,6 +151,8 @@ var Cause_value = map[string]int32{
 	"ExecutorLost":     11,
 	"Killed":           12,
 	"Returned":         13,
+	"Continued":        20,
+	"DependencyFailed": 21,
 }
 
 func (x Cause) String() string {
@@ -88,7 +160,7 @@ func (x Cause) String() string {
 }
 
 func (Cause) EnumDescriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{0}
+	return fileDescriptor_f32c477d91a04ead, []int{2}
 }
 
 // JobState is where a job stands.
@@ -120,7 +192,7 @@ func (x JobState) String() string {
 }
 
 func (JobState) EnumDescriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{1}
+	return fileDescriptor_f32c477d91a04ead, []int{3}
 }
 
 // ChangeKind says what a user has done to a job.
@@ -165,7 +237,7 @@ func (x ChangeKind) String() string {
 }
 
 func (ChangeKind) EnumDescriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{2}
+	return fileDescriptor_f32c477d91a04ead, []int{4}
 }
 
 // JobSpec is everything about a job but its tasks.
@@ -179,10 +251,17 @@ type JobSpec struct {
 	Work       Work       `protobuf:"bytes,5,opt,name=work,proto3" json:"work"`
 	Scheduling Scheduling `protobuf:"bytes,6,opt,name=scheduling,proto3" json:"scheduling"`
 	Halt       *Halt      `protobuf:"bytes,7,opt,name=halt,proto3" json:"halt,omitempty"`
-	// The job that `after` names need only end, in any way. This job's tasks are told how it did.
-	AfterAny bool `protobuf:"varint,8,opt,name=after_any,json=afterAny,proto3" json:"after_any,omitempty"`
+	// Jobs that must end first, in any way. If there is just one, this job's commands are told how it did.
+	AfterAny []uint64 `protobuf:"varint,8,rep,packed,name=after_any,json=afterAny,proto3" json:"after_any,omitempty"`
 	// A line of shell to run once when the job ends. The driver makes a job of one task for it.
 	OnDone string `protobuf:"bytes,9,opt,name=on_done,json=onDone,proto3" json:"on_done,omitempty"`
+	// The others that must succeed first, if `after` is not the only one.
+	AlsoAfter []uint64 `protobuf:"varint,10,rep,packed,name=also_after,json=alsoAfter,proto3" json:"also_after,omitempty"`
+	// The job whose inputs this one takes. Each task waits for the one with its number there.
+	AfterEach uint64 `protobuf:"varint,11,opt,name=after_each,json=afterEach,proto3" json:"after_each,omitempty"`
+	// Only the driver sets this.
+	Gate  Gate      `protobuf:"varint,12,opt,name=gate,proto3,enum=muster.Gate" json:"gate,omitempty"`
+	Graph GraphKind `protobuf:"varint,13,opt,name=graph,proto3,enum=muster.GraphKind" json:"graph,omitempty"`
 }
 
 func (m *JobSpec) Reset()         { *m = JobSpec{} }
@@ -290,6 +369,11 @@ type Command struct {
 	TransferFiles []string `protobuf:"bytes,20,rep,name=transfer_files,json=transferFiles,proto3" json:"transfer_files,omitempty"`
 	// Its tasks have neither arguments nor blocks. pipe is set too, so that no executor appends an argument.
 	NoInput bool `protobuf:"varint,21,opt,name=no_input,json=noInput,proto3" json:"no_input,omitempty"`
+	// Templates for the files that a task reads and makes, by which it can be up to date.
+	Inputs  []string `protobuf:"bytes,22,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	Outputs []string `protobuf:"bytes,23,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	// No task is up to date.
+	Rerun bool `protobuf:"varint,24,opt,name=rerun,proto3" json:"rerun,omitempty"`
 	// Where the submitter's PATH finds the programs that the words name. An executor that finds others says so.
 	Programs []string `protobuf:"bytes,30,rep,name=programs,proto3" json:"programs,omitempty"`
 }
@@ -390,6 +474,10 @@ type Scheduling struct {
 	NoPipelining bool          `protobuf:"varint,16,opt,name=no_pipelining,json=noPipelining,proto3" json:"no_pipelining,omitempty"`
 	// Its running commands give way to jobs that have a better claim.
 	Preemptible bool `protobuf:"varint,17,opt,name=preemptible,proto3" json:"preemptible,omitempty"`
+	// Needs that differ between tasks or attempts. Each replaces the plain one.
+	Varying *VaryingNeeds `protobuf:"bytes,18,opt,name=varying,proto3" json:"varying,omitempty"`
+	// The names of the flags that an update or a retry has set. These win over what a task of a graph asks for.
+	Overrides []string `protobuf:"bytes,19,rep,name=overrides,proto3" json:"overrides,omitempty"`
 }
 
 func (m *Scheduling) Reset()         { *m = Scheduling{} }
@@ -425,6 +513,97 @@ func (m *Scheduling) XXX_DiscardUnknown() {
 
 var xxx_messageInfo_Scheduling proto.InternalMessageInfo
 
+// VaryingNeeds are written as on the command line, and may hold the command's placeholders. memory
+// and timeout may be lists, as in "8G,16G": a task that fails for that limit runs again with the next.
+type VaryingNeeds struct {
+	CPUs     string `protobuf:"bytes,1,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	Memory   string `protobuf:"bytes,2,opt,name=memory,proto3" json:"memory,omitempty"`
+	GPUs     string `protobuf:"bytes,3,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	Timeout  string `protobuf:"bytes,4,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	Estimate string `protobuf:"bytes,5,opt,name=estimate,proto3" json:"estimate,omitempty"`
+}
+
+func (m *VaryingNeeds) Reset()         { *m = VaryingNeeds{} }
+func (m *VaryingNeeds) String() string { return proto.CompactTextString(m) }
+func (*VaryingNeeds) ProtoMessage()    {}
+func (*VaryingNeeds) Descriptor() ([]byte, []int) {
+	return fileDescriptor_f32c477d91a04ead, []int{5}
+}
+func (m *VaryingNeeds) XXX_Unmarshal(b []byte) error {
+	return m.Unmarshal(b)
+}
+func (m *VaryingNeeds) XXX_Marshal(b []byte, deterministic bool) ([]byte, error) {
+	if deterministic {
+		return xxx_messageInfo_VaryingNeeds.Marshal(b, m, deterministic)
+	} else {
+		b = b[:cap(b)]
+		n, err := m.MarshalToSizedBuffer(b)
+		if err != nil {
+			return nil, err
+		}
+		return b[:n], nil
+	}
+}
+func (m *VaryingNeeds) XXX_Merge(src proto.Message) {
+	xxx_messageInfo_VaryingNeeds.Merge(m, src)
+}
+func (m *VaryingNeeds) XXX_Size() int {
+	return m.Size()
+}
+func (m *VaryingNeeds) XXX_DiscardUnknown() {
+	xxx_messageInfo_VaryingNeeds.DiscardUnknown(m)
+}
+
+var xxx_messageInfo_VaryingNeeds proto.InternalMessageInfo
+
+// Stage is what some tasks of a job have in common. Whatever it leaves unset is the job's.
+type Stage struct {
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// In a graph of functions.
+	Function *Function `protobuf:"bytes,2,opt,name=function,proto3" json:"function,omitempty"`
+	CPUs     int32     `protobuf:"varint,3,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	// A task that fails for one of these limits runs again with the next.
+	Memory      []uint64        `protobuf:"varint,4,rep,packed,name=memory,proto3" json:"memory,omitempty"`
+	Timeouts    []time.Duration `protobuf:"varint,5,rep,packed,name=timeouts,proto3,casttype=time.Duration" json:"timeouts,omitempty"`
+	GPUs        float64         `protobuf:"fixed64,6,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	Resources   []Resource      `protobuf:"bytes,7,rep,name=resources,proto3" json:"resources"`
+	MaxAttempts int32           `protobuf:"varint,8,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
+	RetryDelay  time.Duration   `protobuf:"varint,9,opt,name=retry_delay,json=retryDelay,proto3,casttype=time.Duration" json:"retry_delay,omitempty"`
+}
+
+func (m *Stage) Reset()         { *m = Stage{} }
+func (m *Stage) String() string { return proto.CompactTextString(m) }
+func (*Stage) ProtoMessage()    {}
+func (*Stage) Descriptor() ([]byte, []int) {
+	return fileDescriptor_f32c477d91a04ead, []int{6}
+}
+func (m *Stage) XXX_Unmarshal(b []byte) error {
+	return m.Unmarshal(b)
+}
+func (m *Stage) XXX_Marshal(b []byte, deterministic bool) ([]byte, error) {
+	if deterministic {
+		return xxx_messageInfo_Stage.Marshal(b, m, deterministic)
+	} else {
+		b = b[:cap(b)]
+		n, err := m.MarshalToSizedBuffer(b)
+		if err != nil {
+			return nil, err
+		}
+		return b[:n], nil
+	}
+}
+func (m *Stage) XXX_Merge(src proto.Message) {
+	xxx_messageInfo_Stage.Merge(m, src)
+}
+func (m *Stage) XXX_Size() int {
+	return m.Size()
+}
+func (m *Stage) XXX_DiscardUnknown() {
+	xxx_messageInfo_Stage.DiscardUnknown(m)
+}
+
+var xxx_messageInfo_Stage proto.InternalMessageInfo
+
 // Resource is an amount of something that users name and count.
 type Resource struct {
 	Name   string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -435,7 +614,7 @@ func (m *Resource) Reset()         { *m = Resource{} }
 func (m *Resource) String() string { return proto.CompactTextString(m) }
 func (*Resource) ProtoMessage()    {}
 func (*Resource) Descriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{5}
+	return fileDescriptor_f32c477d91a04ead, []int{7}
 }
 func (m *Resource) XXX_Unmarshal(b []byte) error {
 	return m.Unmarshal(b)
@@ -479,7 +658,7 @@ func (m *Halt) Reset()         { *m = Halt{} }
 func (m *Halt) String() string { return proto.CompactTextString(m) }
 func (*Halt) ProtoMessage()    {}
 func (*Halt) Descriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{6}
+	return fileDescriptor_f32c477d91a04ead, []int{8}
 }
 func (m *Halt) XXX_Unmarshal(b []byte) error {
 	return m.Unmarshal(b)
@@ -519,7 +698,7 @@ func (m *Data) Reset()         { *m = Data{} }
 func (m *Data) String() string { return proto.CompactTextString(m) }
 func (*Data) ProtoMessage()    {}
 func (*Data) Descriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{7}
+	return fileDescriptor_f32c477d91a04ead, []int{9}
 }
 func (m *Data) XXX_Unmarshal(b []byte) error {
 	return m.Unmarshal(b)
@@ -559,7 +738,7 @@ func (m *File) Reset()         { *m = File{} }
 func (m *File) String() string { return proto.CompactTextString(m) }
 func (*File) ProtoMessage()    {}
 func (*File) Descriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{8}
+	return fileDescriptor_f32c477d91a04ead, []int{10}
 }
 func (m *File) XXX_Unmarshal(b []byte) error {
 	return m.Unmarshal(b)
@@ -599,13 +778,17 @@ type TaskInput struct {
 	Number uint64 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"`
 	// Why the task must fail without running, such as a file that its submitter could not read.
 	Failure string `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
+	// Set in a graph.
+	Node *Node `protobuf:"bytes,7,opt,name=node,proto3" json:"node,omitempty"`
+	// Only in a launch of a graph's function: the results of the tasks that it is after.
+	Values *Values `protobuf:"bytes,8,opt,name=values,proto3" json:"values,omitempty"`
 }
 
 func (m *TaskInput) Reset()         { *m = TaskInput{} }
 func (m *TaskInput) String() string { return proto.CompactTextString(m) }
 func (*TaskInput) ProtoMessage()    {}
 func (*TaskInput) Descriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{9}
+	return fileDescriptor_f32c477d91a04ead, []int{11}
 }
 func (m *TaskInput) XXX_Unmarshal(b []byte) error {
 	return m.Unmarshal(b)
@@ -634,6 +817,144 @@ func (m *TaskInput) XXX_DiscardUnknown() {
 
 var xxx_messageInfo_TaskInput proto.InternalMessageInfo
 
+// Node is a task's place in a graph.
+type Node struct {
+	// What the user calls it.
+	ID string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// An encoded Stage.
+	Stage    []byte        `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	Estimate time.Duration `protobuf:"varint,3,opt,name=estimate,proto3,casttype=time.Duration" json:"estimate,omitempty"`
+	// The earlier tasks that must succeed first, as messages.PackRanges writes them. If one of `after`
+	// has run, the task is not up to date; `makers` make its inputs, whose times tell that.
+	//
+	// In a growing graph, `after` has a task once for each use of its result, in the order of use.
+	// Tasks are named by TaskInput.number there, which the submitter counts from 1.
+	After  []byte `protobuf:"bytes,4,opt,name=after,proto3" json:"after,omitempty"`
+	Makers []byte `protobuf:"bytes,5,opt,name=makers,proto3" json:"makers,omitempty"`
+	// An encoded Declared.
+	Declared *Data `protobuf:"bytes,6,opt,name=declared,proto3" json:"declared,omitempty"`
+	// For a task that a function has added: its place among the tasks added with it, from 1. `after`
+	// names those by their places, and TaskInput.number is 0.
+	Place uint64 `protobuf:"varint,7,opt,name=place,proto3" json:"place,omitempty"`
+	// The driver sets these for such a task: the number in the job of the function's own task, and
+	// whether this is the last that it added, whose result becomes the function's.
+	AddedBy     uint64 `protobuf:"varint,8,opt,name=added_by,json=addedBy,proto3" json:"added_by,omitempty"`
+	GivesResult bool   `protobuf:"varint,9,opt,name=gives_result,json=givesResult,proto3" json:"gives_result,omitempty"`
+}
+
+func (m *Node) Reset()         { *m = Node{} }
+func (m *Node) String() string { return proto.CompactTextString(m) }
+func (*Node) ProtoMessage()    {}
+func (*Node) Descriptor() ([]byte, []int) {
+	return fileDescriptor_f32c477d91a04ead, []int{12}
+}
+func (m *Node) XXX_Unmarshal(b []byte) error {
+	return m.Unmarshal(b)
+}
+func (m *Node) XXX_Marshal(b []byte, deterministic bool) ([]byte, error) {
+	if deterministic {
+		return xxx_messageInfo_Node.Marshal(b, m, deterministic)
+	} else {
+		b = b[:cap(b)]
+		n, err := m.MarshalToSizedBuffer(b)
+		if err != nil {
+			return nil, err
+		}
+		return b[:n], nil
+	}
+}
+func (m *Node) XXX_Merge(src proto.Message) {
+	xxx_messageInfo_Node.Merge(m, src)
+}
+func (m *Node) XXX_Size() int {
+	return m.Size()
+}
+func (m *Node) XXX_DiscardUnknown() {
+	xxx_messageInfo_Node.DiscardUnknown(m)
+}
+
+var xxx_messageInfo_Node proto.InternalMessageInfo
+
+// Declared is the files that a task of a graph reads and makes.
+type Declared struct {
+	Inputs  []string `protobuf:"bytes,1,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	Outputs []string `protobuf:"bytes,2,rep,name=outputs,proto3" json:"outputs,omitempty"`
+}
+
+func (m *Declared) Reset()         { *m = Declared{} }
+func (m *Declared) String() string { return proto.CompactTextString(m) }
+func (*Declared) ProtoMessage()    {}
+func (*Declared) Descriptor() ([]byte, []int) {
+	return fileDescriptor_f32c477d91a04ead, []int{13}
+}
+func (m *Declared) XXX_Unmarshal(b []byte) error {
+	return m.Unmarshal(b)
+}
+func (m *Declared) XXX_Marshal(b []byte, deterministic bool) ([]byte, error) {
+	if deterministic {
+		return xxx_messageInfo_Declared.Marshal(b, m, deterministic)
+	} else {
+		b = b[:cap(b)]
+		n, err := m.MarshalToSizedBuffer(b)
+		if err != nil {
+			return nil, err
+		}
+		return b[:n], nil
+	}
+}
+func (m *Declared) XXX_Merge(src proto.Message) {
+	xxx_messageInfo_Declared.Merge(m, src)
+}
+func (m *Declared) XXX_Size() int {
+	return m.Size()
+}
+func (m *Declared) XXX_DiscardUnknown() {
+	xxx_messageInfo_Declared.DiscardUnknown(m)
+}
+
+var xxx_messageInfo_Declared proto.InternalMessageInfo
+
+// Values are the results that a function call takes, in the order of use.
+type Values struct {
+	Results []Data `protobuf:"bytes,1,rep,name=results,proto3" json:"results"`
+	// In place of results, where the driver does not have them at hand: the tasks to ask it for with
+	// the call Values, by their numbers in the job, as messages.PackRanges writes them.
+	Fetch []byte `protobuf:"bytes,2,opt,name=fetch,proto3" json:"fetch,omitempty"`
+}
+
+func (m *Values) Reset()         { *m = Values{} }
+func (m *Values) String() string { return proto.CompactTextString(m) }
+func (*Values) ProtoMessage()    {}
+func (*Values) Descriptor() ([]byte, []int) {
+	return fileDescriptor_f32c477d91a04ead, []int{14}
+}
+func (m *Values) XXX_Unmarshal(b []byte) error {
+	return m.Unmarshal(b)
+}
+func (m *Values) XXX_Marshal(b []byte, deterministic bool) ([]byte, error) {
+	if deterministic {
+		return xxx_messageInfo_Values.Marshal(b, m, deterministic)
+	} else {
+		b = b[:cap(b)]
+		n, err := m.MarshalToSizedBuffer(b)
+		if err != nil {
+			return nil, err
+		}
+		return b[:n], nil
+	}
+}
+func (m *Values) XXX_Merge(src proto.Message) {
+	xxx_messageInfo_Values.Merge(m, src)
+}
+func (m *Values) XXX_Size() int {
+	return m.Size()
+}
+func (m *Values) XXX_DiscardUnknown() {
+	xxx_messageInfo_Values.DiscardUnknown(m)
+}
+
+var xxx_messageInfo_Values proto.InternalMessageInfo
+
 // TaskChunk is a run of consecutive tasks, packed so that it costs no pointer per task.
 type TaskChunk struct {
 	First uint64 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
@@ -648,7 +969,7 @@ func (m *TaskChunk) Reset()         { *m = TaskChunk{} }
 func (m *TaskChunk) String() string { return proto.CompactTextString(m) }
 func (*TaskChunk) ProtoMessage()    {}
 func (*TaskChunk) Descriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{10}
+	return fileDescriptor_f32c477d91a04ead, []int{15}
 }
 func (m *TaskChunk) XXX_Unmarshal(b []byte) error {
 	return m.Unmarshal(b)
@@ -688,7 +1009,7 @@ func (m *AttemptID) Reset()         { *m = AttemptID{} }
 func (m *AttemptID) String() string { return proto.CompactTextString(m) }
 func (*AttemptID) ProtoMessage()    {}
 func (*AttemptID) Descriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{11}
+	return fileDescriptor_f32c477d91a04ead, []int{16}
 }
 func (m *AttemptID) XXX_Unmarshal(b []byte) error {
 	return m.Unmarshal(b)
@@ -731,6 +1052,10 @@ type Outcome struct {
 	Stderr *Data  `protobuf:"bytes,8,opt,name=stderr,proto3" json:"stderr,omitempty"`
 	Files  []File `protobuf:"bytes,9,rep,name=files,proto3" json:"files"`
 	Slot   int32  `protobuf:"varint,10,opt,name=slot,proto3" json:"slot,omitempty"`
+	// It has succeeded without running, because it was up to date.
+	Skipped bool `protobuf:"varint,11,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	// With DependencyFailed: the number in the job of the task whose result it lacks, which may itself have this cause.
+	FailedTask uint64 `protobuf:"varint,12,opt,name=failed_task,json=failedTask,proto3" json:"failed_task,omitempty"`
 	// Advice for the user, on one line. That of a failure is also part of its error.
 	Hint string `protobuf:"bytes,30,opt,name=hint,proto3" json:"hint,omitempty"`
 }
@@ -739,7 +1064,7 @@ func (m *Outcome) Reset()         { *m = Outcome{} }
 func (m *Outcome) String() string { return proto.CompactTextString(m) }
 func (*Outcome) ProtoMessage()    {}
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{12}
+	return fileDescriptor_f32c477d91a04ead, []int{17}
 }
 func (m *Outcome) XXX_Unmarshal(b []byte) error {
 	return m.Unmarshal(b)
@@ -792,7 +1117,7 @@ func (m *TaskResult) Reset()         { *m = TaskResult{} }
 func (m *TaskResult) String() string { return proto.CompactTextString(m) }
 func (*TaskResult) ProtoMessage()    {}
 func (*TaskResult) Descriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{13}
+	return fileDescriptor_f32c477d91a04ead, []int{18}
 }
 func (m *TaskResult) XXX_Unmarshal(b []byte) error {
 	return m.Unmarshal(b)
@@ -831,13 +1156,17 @@ type JobEnd struct {
 	HaltExitCode int32 `protobuf:"varint,4,opt,name=halt_exit_code,json=haltExitCode,proto3" json:"halt_exit_code,omitempty"`
 	// It ended for a fault that is not a task's, such as input that broke off.
 	Broken bool `protobuf:"varint,5,opt,name=broken,proto3" json:"broken,omitempty"`
+	// The tasks that did not run because one that they depend on did not succeed.
+	HeldBack uint64 `protobuf:"varint,6,opt,name=held_back,json=heldBack,proto3" json:"held_back,omitempty"`
+	// The store fills this in.
+	Skipped uint64 `protobuf:"varint,7,opt,name=skipped,proto3" json:"skipped,omitempty"`
 }
 
 func (m *JobEnd) Reset()         { *m = JobEnd{} }
 func (m *JobEnd) String() string { return proto.CompactTextString(m) }
 func (*JobEnd) ProtoMessage()    {}
 func (*JobEnd) Descriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{14}
+	return fileDescriptor_f32c477d91a04ead, []int{19}
 }
 func (m *JobEnd) XXX_Unmarshal(b []byte) error {
 	return m.Unmarshal(b)
@@ -876,7 +1205,7 @@ func (m *TaskRange) Reset()         { *m = TaskRange{} }
 func (m *TaskRange) String() string { return proto.CompactTextString(m) }
 func (*TaskRange) ProtoMessage()    {}
 func (*TaskRange) Descriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{15}
+	return fileDescriptor_f32c477d91a04ead, []int{20}
 }
 func (m *TaskRange) XXX_Unmarshal(b []byte) error {
 	return m.Unmarshal(b)
@@ -912,13 +1241,15 @@ type JobChange struct {
 	Request uint64 `protobuf:"fixed64,2,opt,name=request,proto3" json:"request,omitempty"`
 	// In rising order, and apart from each other.
 	Tasks []TaskRange `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks"`
+	// For a retry: what the named tasks depend on is being redone, so those that run are stopped too.
+	Downstream bool `protobuf:"varint,4,opt,name=downstream,proto3" json:"downstream,omitempty"`
 }
 
 func (m *JobChange) Reset()         { *m = JobChange{} }
 func (m *JobChange) String() string { return proto.CompactTextString(m) }
 func (*JobChange) ProtoMessage()    {}
 func (*JobChange) Descriptor() ([]byte, []int) {
-	return fileDescriptor_f32c477d91a04ead, []int{16}
+	return fileDescriptor_f32c477d91a04ead, []int{21}
 }
 func (m *JobChange) XXX_Unmarshal(b []byte) error {
 	return m.Unmarshal(b)
@@ -948,6 +1279,8 @@ func (m *JobChange) XXX_DiscardUnknown() {
 var xxx_messageInfo_JobChange proto.InternalMessageInfo
 
 func init() {
+	proto.RegisterEnum("muster.Gate", Gate_name, Gate_value)
+	proto.RegisterEnum("muster.GraphKind", GraphKind_name, GraphKind_value)
 	proto.RegisterEnum("muster.Cause", Cause_name, Cause_value)
 	proto.RegisterEnum("muster.JobState", JobState_name, JobState_value)
 	proto.RegisterEnum("muster.ChangeKind", ChangeKind_name, ChangeKind_value)
@@ -956,11 +1289,16 @@ func init() {
 	proto.RegisterType((*Command)(nil), "muster.Command")
 	proto.RegisterType((*Function)(nil), "muster.Function")
 	proto.RegisterType((*Scheduling)(nil), "muster.Scheduling")
+	proto.RegisterType((*VaryingNeeds)(nil), "muster.VaryingNeeds")
+	proto.RegisterType((*Stage)(nil), "muster.Stage")
 	proto.RegisterType((*Resource)(nil), "muster.Resource")
 	proto.RegisterType((*Halt)(nil), "muster.Halt")
 	proto.RegisterType((*Data)(nil), "muster.Data")
 	proto.RegisterType((*File)(nil), "muster.File")
 	proto.RegisterType((*TaskInput)(nil), "muster.TaskInput")
+	proto.RegisterType((*Node)(nil), "muster.Node")
+	proto.RegisterType((*Declared)(nil), "muster.Declared")
+	proto.RegisterType((*Values)(nil), "muster.Values")
 	proto.RegisterType((*TaskChunk)(nil), "muster.TaskChunk")
 	proto.RegisterType((*AttemptID)(nil), "muster.AttemptID")
 	proto.RegisterType((*Outcome)(nil), "muster.Outcome")
@@ -973,132 +1311,167 @@ func init() {
 func init() { proto.RegisterFile("job.proto", fileDescriptor_f32c477d91a04ead) }
 
 var fileDescriptor_f32c477d91a04ead = []byte{
-	// 1999 bytes of a gzipped FileDescriptorProto
-	0x1f, 0x8b, 0x08, 0x00, 0x00, 0x00, 0x00, 0x00, 0x02, 0xff, 0x84, 0x58, 0x4f, 0x6f, 0x1c, 0x49,
-	0x15, 0xf7, 0xd8, 0x3d, 0x33, 0xdd, 0xcf, 0x7f, 0xd2, 0x2e, 0xb2, 0x4b, 0xef, 0xb2, 0x4c, 0xcc,
-	0xb0, 0x2c, 0x26, 0x90, 0x64, 0x31, 0x9b, 0xd5, 0x72, 0x8c, 0xed, 0x64, 0x37, 0xde, 0xac, 0x1c,
-	0x55, 0x12, 0x56, 0xe2, 0x32, 0xaa, 0xe9, 0x2e, 0xcf, 0x34, 0xd3, 0x5d, 0xd5, 0xa9, 0xaa, 0x4e,
-	0xec, 0x15, 0x67, 0x8e, 0x08, 0x89, 0x3b, 0xdf, 0x82, 0xef, 0x90, 0x63, 0x24, 0x2e, 0x88, 0x43,
-	0xc4, 0x26, 0x12, 0x7c, 0x02, 0x2e, 0x9c, 0xd0, 0x7b, 0x55, 0x3d, 0x36, 0xc8, 0x11, 0xa7, 0xa9,
-	0xdf, 0xaf, 0x5e, 0x55, 0xbd, 0x7a, 0x7f, 0xab, 0x07, 0x92, 0xdf, 0xe8, 0xe9, 0xcd, 0xc6, 0x68,
-	0xa7, 0xd9, 0xa0, 0x6e, 0xad, 0x93, 0xe6, 0xfd, 0xab, 0x33, 0x3d, 0xd3, 0x44, 0xdd, 0xc2, 0x91,
-	0x9f, 0x1d, 0xff, 0x71, 0x15, 0x86, 0x47, 0x7a, 0xfa, 0xa8, 0x91, 0x39, 0x63, 0x10, 0x29, 0x51,
-	0xcb, 0xac, 0xb7, 0xd3, 0xdb, 0x4d, 0x38, 0x8d, 0x91, 0x6b, 0xad, 0x34, 0xd9, 0xaa, 0xe7, 0x70,
-	0xcc, 0x52, 0x58, 0x5b, 0xc8, 0xb3, 0x6c, 0x8d, 0x28, 0x1c, 0xb2, 0xab, 0xd0, 0x17, 0x27, 0x4e,
-	0x9a, 0x2c, 0xda, 0xe9, 0xed, 0x46, 0xdc, 0x03, 0xf6, 0x11, 0x44, 0xcf, 0xb5, 0x59, 0x64, 0xfd,
-	0x9d, 0xde, 0xee, 0xfa, 0xde, 0xc6, 0x4d, 0xaf, 0xc8, 0xcd, 0xaf, 0xb5, 0x59, 0xec, 0x47, 0x2f,
-	0x5e, 0x5d, 0x5b, 0xe1, 0x34, 0xcf, 0x3e, 0x03, 0xb0, 0xf9, 0x5c, 0x16, 0x6d, 0x55, 0xaa, 0x59,
-	0x36, 0x20, 0x69, 0xd6, 0x49, 0x3f, 0x5a, 0xce, 0x84, 0x35, 0x17, 0x64, 0xd9, 0x0e, 0x44, 0x73,
-	0x51, 0xb9, 0x6c, 0xf8, 0xdf, 0x27, 0x7c, 0x21, 0x2a, 0xc7, 0x69, 0x86, 0x7d, 0x0f, 0x12, 0x52,
-	0x66, 0x22, 0xd4, 0x59, 0x16, 0xef, 0xf4, 0x76, 0x63, 0x1e, 0x13, 0x71, 0x47, 0x9d, 0xb1, 0xef,
-	0xc2, 0x50, 0xab, 0x49, 0xa1, 0x95, 0xcc, 0x12, 0xba, 0xcc, 0x40, 0xab, 0x43, 0xad, 0xe4, 0xf8,
-	0xcf, 0x3d, 0x88, 0x50, 0x4d, 0xf6, 0x13, 0x18, 0xe6, 0xba, 0xae, 0x85, 0x2a, 0xc8, 0x2a, 0xeb,
-	0x7b, 0x57, 0xba, 0x33, 0x0e, 0x3c, 0xcd, 0xbb, 0x79, 0xf6, 0x33, 0x88, 0x4f, 0x5a, 0x95, 0xbb,
-	0x52, 0x2b, 0xb2, 0xd6, 0xfa, 0x5e, 0xda, 0xc9, 0xde, 0x0b, 0x3c, 0x5f, 0x4a, 0xb0, 0x9f, 0xc2,
-	0xd0, 0x95, 0xb5, 0xd4, 0xad, 0x23, 0x3b, 0xae, 0xed, 0x6f, 0xff, 0xfb, 0xd5, 0xb5, 0x4d, 0xa4,
-	0x6e, 0x1e, 0xb6, 0x46, 0x90, 0x74, 0x27, 0xc1, 0x7e, 0x0c, 0xfd, 0x99, 0x11, 0xb9, 0x24, 0xf3,
-	0x5e, 0x2a, 0xea, 0xe7, 0xc7, 0x7f, 0x89, 0x60, 0x18, 0x14, 0x43, 0x9f, 0x3c, 0xd7, 0xa6, 0xb0,
-	0x59, 0x6f, 0x67, 0x6d, 0x37, 0xe1, 0x1e, 0xb0, 0x0c, 0x86, 0x46, 0x36, 0x15, 0x6e, 0xe6, 0x5d,
-	0xda, 0x41, 0xf4, 0x74, 0x53, 0xb5, 0x96, 0xd4, 0x89, 0x39, 0x8d, 0x71, 0x8f, 0xa7, 0xad, 0x76,
-	0xfe, 0xe0, 0x98, 0x7b, 0x80, 0x7b, 0xe4, 0xba, 0x6a, 0x6b, 0x65, 0xb3, 0x3e, 0xed, 0xdd, 0x41,
-	0xda, 0xa3, 0x6c, 0x24, 0xf9, 0x10, 0xf7, 0x28, 0x1b, 0x89, 0x7b, 0xd8, 0xb9, 0xac, 0x2a, 0x72,
-	0x52, 0xc2, 0x3d, 0x60, 0xef, 0x43, 0x8c, 0xb3, 0x27, 0xa2, 0xac, 0x3a, 0xb7, 0x74, 0x18, 0xe3,
-	0x4b, 0xaa, 0x67, 0x59, 0x42, 0x7b, 0xe3, 0x10, 0x99, 0xa2, 0x34, 0x19, 0xf8, 0x88, 0x2b, 0x4a,
-	0x83, 0x3a, 0x60, 0xec, 0x20, 0xbb, 0xee, 0xef, 0x11, 0x20, 0x7b, 0x0f, 0x62, 0xbd, 0x98, 0xc8,
-	0xd3, 0xd2, 0xd9, 0x6c, 0x63, 0x67, 0x6d, 0xb7, 0xcf, 0x87, 0x7a, 0x71, 0x17, 0x21, 0xbb, 0x06,
-	0xeb, 0xd6, 0x15, 0xba, 0x75, 0x93, 0x93, 0xb2, 0x92, 0xd9, 0x26, 0x2d, 0x04, 0x4f, 0xdd, 0x2b,
-	0x2b, 0x19, 0x04, 0xa4, 0x31, 0x5e, 0x60, 0x6b, 0x29, 0x20, 0x8d, 0x21, 0x81, 0x0c, 0x86, 0x36,
-	0x37, 0xc2, 0xe5, 0xf3, 0xec, 0x0a, 0x69, 0xdd, 0x41, 0xf6, 0x73, 0x80, 0xa9, 0xb0, 0x92, 0x16,
-	0xda, 0x2c, 0xdd, 0x59, 0xbb, 0x18, 0x90, 0xb8, 0x36, 0x84, 0x6f, 0x82, 0x52, 0x88, 0x83, 0x2f,
-	0x5c, 0x6b, 0x94, 0xcd, 0xb6, 0xbd, 0x1d, 0x03, 0x64, 0xef, 0xc2, 0xc0, 0xc8, 0x46, 0x0a, 0x97,
-	0x31, 0x3a, 0x25, 0x20, 0xe4, 0x1b, 0x23, 0x4f, 0xa4, 0xc9, 0xbe, 0xe3, 0xe3, 0xd5, 0x23, 0xf6,
-	0x23, 0xd8, 0x72, 0x46, 0x28, 0x7b, 0x22, 0x4d, 0x50, 0xe0, 0x2a, 0x6d, 0xb8, 0xd9, 0xb1, 0xfe,
-	0xc0, 0xf7, 0x20, 0x56, 0x7a, 0x52, 0xaa, 0xa6, 0x75, 0xd9, 0x3b, 0x5e, 0x7d, 0xa5, 0xef, 0x23,
-	0x24, 0x7f, 0x18, 0x3d, 0x33, 0xa2, 0xb6, 0xd9, 0x88, 0xd6, 0x2e, 0xf1, 0xb8, 0x82, 0xb8, 0x8b,
-	0xe0, 0x4b, 0x6b, 0x44, 0x06, 0xc3, 0x67, 0xd2, 0xd8, 0x2e, 0xf0, 0x13, 0xde, 0x41, 0xb6, 0x07,
-	0x30, 0x35, 0x5a, 0x14, 0xb9, 0xb0, 0x0e, 0x23, 0xeb, 0x6d, 0x46, 0xb9, 0x20, 0x35, 0xfe, 0x57,
-	0x04, 0x70, 0x9e, 0xf4, 0x14, 0x52, 0x5a, 0x57, 0xdd, 0x81, 0x38, 0xf6, 0xca, 0x96, 0xda, 0x94,
-	0xee, 0x8c, 0x4e, 0xec, 0xf3, 0x25, 0x66, 0x1f, 0x40, 0x94, 0x37, 0x21, 0x8c, 0xfb, 0xfb, 0xf1,
-	0xeb, 0x57, 0xd7, 0xa2, 0x83, 0x87, 0x4f, 0x2c, 0x27, 0x16, 0x0d, 0x58, 0xcb, 0x5a, 0x9b, 0xb3,
-	0x50, 0xa9, 0x02, 0xc2, 0x55, 0x33, 0x5c, 0x85, 0xa5, 0xaa, 0xe7, 0x57, 0x7d, 0x4e, 0xab, 0x90,
-	0x65, 0x9f, 0x40, 0x62, 0xa4, 0xd5, 0xad, 0xc9, 0xa5, 0xcd, 0x06, 0x74, 0x8b, 0x65, 0x6e, 0xf3,
-	0x30, 0xd1, 0xb9, 0x77, 0x29, 0xc8, 0x7e, 0x00, 0x1b, 0xb5, 0x38, 0x9d, 0x08, 0xe7, 0x64, 0xdd,
-	0x38, 0x4b, 0xf1, 0xdf, 0xe7, 0xeb, 0xb5, 0x38, 0xbd, 0x13, 0x28, 0x8c, 0x37, 0x14, 0x31, 0xad,
-	0x52, 0x58, 0xfa, 0x62, 0x92, 0x80, 0x5a, 0x9c, 0x72, 0xcf, 0xb0, 0x4f, 0x61, 0xb3, 0xd2, 0xb9,
-	0xa8, 0x4a, 0x77, 0x36, 0x79, 0x2e, 0x4a, 0x47, 0x75, 0xea, 0xd2, 0x0a, 0xb0, 0xd1, 0xc9, 0x7d,
-	0x2d, 0x4a, 0xc7, 0x7e, 0x08, 0x9b, 0x46, 0x3e, 0x6d, 0x4b, 0x23, 0x27, 0x73, 0x8d, 0xb6, 0x07,
-	0x72, 0xf7, 0x46, 0x20, 0xbf, 0x40, 0x8e, 0x7d, 0x00, 0x89, 0x6d, 0x64, 0xde, 0x56, 0xc2, 0x49,
-	0xca, 0xa2, 0x98, 0x9f, 0x13, 0x68, 0xf8, 0x99, 0x50, 0xb3, 0x6c, 0xc3, 0xe7, 0x32, 0x8e, 0xd9,
-	0xc7, 0x00, 0x95, 0x68, 0x55, 0x3e, 0x9f, 0xcc, 0x44, 0x43, 0xf9, 0x73, 0xa9, 0x2e, 0x89, 0x17,
-	0xfa, 0x5c, 0x34, 0x6c, 0x0f, 0xd6, 0x8d, 0x74, 0xe6, 0x6c, 0x52, 0xc8, 0x4a, 0x9c, 0x51, 0x46,
-	0x5d, 0xba, 0x04, 0x48, 0xea, 0x10, 0x85, 0xd8, 0x0d, 0x88, 0xa5, 0x75, 0x65, 0x8d, 0x6a, 0x5d,
-	0x79, 0xdb, 0x82, 0xa5, 0x08, 0xde, 0x55, 0xe9, 0x09, 0x56, 0x8f, 0xaa, 0x24, 0x33, 0xa6, 0xfe,
-	0xae, 0x4a, 0x3f, 0x5c, 0x72, 0x6c, 0x07, 0xd6, 0x1b, 0x23, 0xd1, 0xea, 0xe5, 0xb4, 0x92, 0xd9,
-	0x36, 0x89, 0x5c, 0xa4, 0xc6, 0x9f, 0x42, 0xdc, 0xf9, 0xf2, 0xd2, 0x28, 0x7f, 0x17, 0x06, 0xa2,
-	0xd6, 0xad, 0x72, 0x14, 0x72, 0x6b, 0x3c, 0xa0, 0xf1, 0xef, 0x7a, 0x10, 0x61, 0xc3, 0xc1, 0x22,
-	0xa5, 0xf4, 0x73, 0x5a, 0x13, 0x73, 0x1c, 0xb2, 0xef, 0x03, 0x68, 0x35, 0xc1, 0x9a, 0xd6, 0x1a,
-	0x5f, 0x6f, 0x63, 0x9e, 0x68, 0x75, 0xcf, 0x13, 0x61, 0xda, 0xb6, 0x79, 0x2e, 0x6d, 0x57, 0x77,
-	0x13, 0xad, 0x1e, 0x79, 0x02, 0x0b, 0x67, 0x4e, 0xe7, 0x85, 0xa6, 0x4a, 0x00, 0x93, 0xad, 0x91,
-	0x26, 0x97, 0xca, 0xf9, 0x60, 0xe5, 0x1d, 0x1c, 0x1f, 0x43, 0x74, 0x28, 0x9c, 0x40, 0x45, 0x4b,
-	0x55, 0x95, 0xca, 0xab, 0xbf, 0xc1, 0x03, 0xc2, 0x4b, 0x4d, 0x2b, 0x3d, 0xed, 0x5a, 0x39, 0x8e,
-	0xb1, 0x3d, 0xe2, 0xef, 0xc4, 0x96, 0xdf, 0x48, 0xd2, 0x20, 0xe2, 0x31, 0x12, 0x8f, 0xca, 0x6f,
-	0xe4, 0xf8, 0x57, 0x10, 0x51, 0xd1, 0xc3, 0x14, 0x14, 0x6e, 0xbe, 0x4c, 0x41, 0xe1, 0xe6, 0xc8,
-	0xd5, 0xba, 0xf0, 0x97, 0xda, 0xe4, 0x34, 0xc6, 0x7e, 0x5f, 0x08, 0x27, 0x68, 0x9f, 0x0b, 0x79,
-	0x8e, 0x4a, 0x75, 0xfd, 0x1e, 0xe7, 0xb1, 0xbb, 0x26, 0x8f, 0x85, 0x5d, 0xf8, 0xca, 0xc3, 0x20,
-	0x12, 0x66, 0xd6, 0xb5, 0x29, 0x1a, 0x5f, 0xa8, 0x73, 0xab, 0xc4, 0x76, 0x75, 0x6e, 0xe7, 0xed,
-	0x27, 0xf8, 0xbd, 0xd9, 0x2e, 0xf4, 0x7d, 0x01, 0x8c, 0xde, 0x5a, 0x6c, 0xbc, 0x00, 0x9e, 0xa1,
-	0xda, 0x7a, 0x2a, 0x0d, 0xd9, 0x31, 0xe2, 0x01, 0xa1, 0x81, 0x3b, 0x8f, 0x0d, 0x7c, 0x35, 0x0b,
-	0x70, 0x2c, 0xbd, 0xda, 0x07, 0xf3, 0x56, 0x2d, 0xd0, 0x3b, 0x27, 0xa5, 0xb1, 0x8e, 0xac, 0x12,
-	0x71, 0x0f, 0xbc, 0xed, 0x9b, 0xd6, 0x59, 0x32, 0x0c, 0xd9, 0x1e, 0x11, 0x5e, 0x52, 0xaa, 0xc2,
-	0x97, 0xc0, 0x4d, 0x4e, 0x63, 0xba, 0x24, 0x76, 0xde, 0x22, 0x74, 0xd7, 0x80, 0xc6, 0xbf, 0x84,
-	0x24, 0x14, 0x88, 0xfb, 0x87, 0x78, 0x8c, 0x6c, 0x74, 0xee, 0x8d, 0x3f, 0xe4, 0x1e, 0xe0, 0x52,
-	0x2b, 0x4d, 0x29, 0x2a, 0x3a, 0x26, 0xe2, 0x01, 0x8d, 0xff, 0xb9, 0x0a, 0xc3, 0xe3, 0xd6, 0xe5,
-	0xba, 0xc6, 0xb4, 0xe8, 0xe7, 0xa2, 0xb5, 0x3e, 0x0a, 0xb6, 0xf6, 0x36, 0x97, 0x0f, 0x17, 0x24,
-	0xb9, 0x9f, 0x43, 0xff, 0x63, 0xa7, 0x9c, 0xe4, 0x9d, 0x2f, 0xfb, 0x3c, 0x46, 0xe2, 0x00, 0xfd,
-	0x89, 0xa7, 0x94, 0x33, 0x25, 0xaa, 0xf0, 0xd4, 0x0b, 0x88, 0x74, 0x32, 0x46, 0xfb, 0xd7, 0x5e,
-	0xc2, 0x3d, 0xc0, 0xac, 0x2d, 0x42, 0x72, 0x92, 0x45, 0x2f, 0xcf, 0xda, 0x4e, 0x04, 0x4b, 0x5f,
-	0x23, 0xc5, 0x62, 0x12, 0xca, 0xf1, 0x80, 0xee, 0x01, 0x48, 0x7d, 0xe5, 0x4b, 0xf2, 0x87, 0x30,
-	0xf0, 0x9d, 0xf9, 0x7f, 0x5f, 0x77, 0xe4, 0xed, 0x30, 0x17, 0xa4, 0xa4, 0x31, 0x54, 0x3c, 0x2f,
-	0x93, 0x92, 0xc6, 0x9c, 0x47, 0x45, 0xf2, 0xff, 0xa2, 0x82, 0x41, 0x64, 0x2b, 0xed, 0xa8, 0x5e,
-	0xf6, 0x39, 0x8d, 0x91, 0x9b, 0x97, 0xca, 0x65, 0x23, 0x1f, 0xff, 0x38, 0x1e, 0xff, 0x6d, 0x15,
-	0x00, 0x83, 0x81, 0x4b, 0xdb, 0x56, 0x0e, 0x4d, 0x52, 0xaa, 0x42, 0x9e, 0x76, 0xd1, 0x40, 0x80,
-	0x8d, 0x00, 0x6c, 0xdb, 0x48, 0x63, 0x65, 0x21, 0x8b, 0x90, 0xff, 0x17, 0x18, 0x76, 0x03, 0x56,
-	0xcb, 0x22, 0x04, 0xf3, 0x76, 0xa7, 0xd3, 0xd2, 0xf7, 0xfb, 0x80, 0x8a, 0xbd, 0x7e, 0x75, 0x6d,
-	0xf5, 0xfe, 0x21, 0x5f, 0x2d, 0x0b, 0x8c, 0xcc, 0xd0, 0x4c, 0xc8, 0xf2, 0x7d, 0xde, 0x41, 0x6c,
-	0x88, 0xf2, 0x54, 0xe6, 0xad, 0xd3, 0x3e, 0x9a, 0x13, 0xbe, 0xc4, 0xa4, 0xbd, 0xb6, 0x2e, 0x04,
-	0x33, 0x8d, 0x51, 0xbe, 0x6b, 0x17, 0xe1, 0x59, 0xb6, 0xc4, 0x58, 0x29, 0xbb, 0x26, 0x50, 0x3e,
-	0x93, 0xe1, 0x71, 0x76, 0x91, 0xa2, 0x47, 0x90, 0x13, 0xc6, 0xc9, 0x82, 0xda, 0x51, 0xca, 0x3b,
-	0xc8, 0x6e, 0xc1, 0x50, 0xfb, 0xf0, 0x23, 0x03, 0x5e, 0x78, 0x2e, 0x87, 0xa8, 0x0c, 0xc6, 0xee,
-	0xa4, 0xbc, 0xdd, 0xf0, 0x39, 0xb2, 0x4e, 0xe9, 0xe2, 0xc1, 0xf8, 0x4f, 0x3d, 0x18, 0x1c, 0xe9,
-	0xe9, 0x5d, 0x55, 0xb0, 0x8f, 0xa0, 0x6f, 0x1d, 0x36, 0x02, 0x1f, 0xc5, 0xcb, 0xb6, 0x8b, 0xdf,
-	0x2c, 0xc8, 0x73, 0x3f, 0xed, 0x5f, 0x4c, 0xc2, 0x2e, 0x9f, 0x20, 0x01, 0x21, 0x8f, 0xdf, 0x01,
-	0xb2, 0x08, 0xf5, 0x35, 0x20, 0xf6, 0x21, 0x6c, 0xe1, 0x68, 0x72, 0x1e, 0xfd, 0xde, 0xa4, 0x1b,
-	0xc8, 0xde, 0xbd, 0x90, 0x01, 0x53, 0xa3, 0x17, 0xd2, 0x47, 0x74, 0xcc, 0x03, 0x1a, 0xdf, 0xf6,
-	0x95, 0x80, 0x0b, 0x35, 0x93, 0x6f, 0xa9, 0x04, 0x0c, 0xa2, 0x4a, 0x58, 0x17, 0x12, 0x94, 0xc6,
-	0xe3, 0xdf, 0x42, 0x72, 0xa4, 0xa7, 0x07, 0x73, 0x5a, 0xf6, 0x11, 0x44, 0x8b, 0x32, 0x7c, 0x57,
-	0x6c, 0x9d, 0x7f, 0xef, 0xf8, 0xd9, 0x2f, 0x4b, 0x55, 0x70, 0x9a, 0xf7, 0xaf, 0xc4, 0xa7, 0xad,
-	0x0c, 0x7b, 0x0d, 0x78, 0x07, 0xd9, 0x0d, 0xe8, 0x3b, 0x61, 0x17, 0xdd, 0xc3, 0x6a, 0x19, 0x41,
-	0x4b, 0xd5, 0xba, 0xd0, 0x26, 0xa9, 0xeb, 0xff, 0xe8, 0x41, 0x9f, 0x92, 0x9f, 0x6d, 0x42, 0x42,
-	0x4d, 0x06, 0x83, 0x30, 0x5d, 0x61, 0x00, 0x03, 0xbc, 0xb1, 0x2c, 0xd2, 0x1e, 0x4d, 0x51, 0x96,
-	0x57, 0xb2, 0x48, 0x57, 0xd9, 0x06, 0xc4, 0x8f, 0xcb, 0x5a, 0x16, 0xc7, 0xad, 0x4b, 0xd7, 0xd8,
-	0x15, 0x58, 0x3f, 0x6e, 0xdd, 0xf1, 0x89, 0xcf, 0xd0, 0x34, 0x62, 0xdb, 0xb0, 0x79, 0xdc, 0xba,
-	0xa6, 0x75, 0x8f, 0xb5, 0x7e, 0xa0, 0xd5, 0x2c, 0xed, 0xe3, 0x66, 0xfb, 0x64, 0xa4, 0x74, 0xc0,
-	0x18, 0x6c, 0x75, 0x0f, 0x47, 0xec, 0x79, 0xb2, 0x48, 0x87, 0xec, 0x2a, 0xa4, 0x1d, 0xf7, 0x50,
-	0xa8, 0x32, 0x5f, 0xc8, 0x22, 0x8d, 0xe9, 0x1c, 0xad, 0x1f, 0x08, 0x33, 0x93, 0x69, 0x82, 0xdb,
-	0x3e, 0x51, 0xe1, 0x33, 0x4f, 0x4c, 0x2b, 0x99, 0x02, 0x4b, 0x61, 0xe3, 0x6e, 0x88, 0xe8, 0x07,
-	0xda, 0xba, 0x74, 0x1d, 0x0f, 0xfa, 0xb2, 0x24, 0x35, 0x37, 0x70, 0x39, 0xa7, 0xa7, 0xb3, 0x2c,
-	0xd2, 0xcd, 0xeb, 0x5f, 0x41, 0xdc, 0x85, 0x07, 0xdb, 0x02, 0x38, 0xd2, 0xd3, 0xf0, 0x9c, 0x4a,
-	0x57, 0x70, 0x1f, 0x9c, 0x5b, 0xde, 0x9e, 0x6e, 0x7c, 0xa4, 0xa7, 0x41, 0xbf, 0xd5, 0x20, 0x70,
-	0x20, 0x54, 0x2e, 0x69, 0xf3, 0xb5, 0xeb, 0xbf, 0xef, 0x01, 0x9c, 0x7b, 0x05, 0x05, 0x3c, 0x7a,
-	0xd2, 0x14, 0xc2, 0xc9, 0x74, 0x05, 0xcd, 0xe2, 0x99, 0x87, 0x68, 0xdd, 0xb4, 0x77, 0x2e, 0x82,
-	0xd5, 0xa1, 0x96, 0xe9, 0x2a, 0x7b, 0x07, 0xb6, 0x3d, 0xe3, 0x37, 0x46, 0x0f, 0x59, 0x6f, 0xd0,
-	0x4e, 0xd0, 0x91, 0x41, 0x97, 0x2b, 0xef, 0x34, 0x8d, 0x54, 0x45, 0xda, 0x47, 0x5b, 0x74, 0x22,
-	0x4f, 0x5b, 0xd9, 0xca, 0x74, 0xb0, 0x7f, 0xf4, 0xe2, 0xdb, 0xd1, 0xca, 0xcb, 0x6f, 0x47, 0x2b,
-	0x2f, 0x5e, 0x8f, 0x7a, 0x2f, 0x5f, 0x8f, 0x7a, 0x7f, 0x7f, 0x3d, 0xea, 0xfd, 0xe1, 0xcd, 0x68,
-	0xe5, 0xe5, 0x9b, 0xd1, 0xca, 0x5f, 0xdf, 0x8c, 0x56, 0x7e, 0xbd, 0x3b, 0x2b, 0xdd, 0xbc, 0x9d,
-	0xde, 0xcc, 0x75, 0x7d, 0xcb, 0x4a, 0x59, 0xdc, 0xb8, 0xfd, 0x99, 0xbc, 0xfd, 0x49, 0x7e, 0xfb,
-	0xe3, 0x5b, 0x3e, 0x44, 0x6e, 0xd5, 0xd2, 0x5a, 0x31, 0x93, 0x76, 0x3a, 0xa0, 0xbf, 0x01, 0x7e,
-	0xf1, 0x9f, 0x00, 0x00, 0x00, 0xff, 0xff, 0xc2, 0x8f, 0x4b, 0xb1, 0x31, 0x10, 0x00, 0x00,
+	// 2559 bytes of a gzipped FileDescriptorProto
+	0x1f, 0x8b, 0x08, 0x00, 0x00, 0x00, 0x00, 0x00, 0x02, 0xff, 0x9c, 0x58, 0xcd, 0x92, 0x1c, 0x47,
+	0xf1, 0xdf, 0x99, 0xe9, 0x99, 0xe9, 0xc9, 0x99, 0x5d, 0xb5, 0xca, 0xb2, 0xdc, 0xf6, 0xdf, 0xff,
+	0xd5, 0x32, 0x18, 0xb1, 0x08, 0x4b, 0x32, 0xc2, 0x32, 0x86, 0xe0, 0xa2, 0xdd, 0x95, 0x64, 0xcb,
+	0xb2, 0xa5, 0x28, 0xf9, 0x23, 0x82, 0xcb, 0x44, 0x4d, 0x77, 0xee, 0x4c, 0x33, 0x3d, 0x5d, 0xa3,
+	0xea, 0x6a, 0x49, 0xeb, 0x07, 0xe0, 0x42, 0x04, 0x70, 0x24, 0x02, 0x9f, 0x78, 0x07, 0x9e, 0x80,
+	0x8b, 0x8f, 0xbe, 0x10, 0x01, 0x1c, 0x14, 0x58, 0x7e, 0x0b, 0x2e, 0x10, 0x99, 0x55, 0xdd, 0x3b,
+	0x92, 0x57, 0xd8, 0x70, 0xea, 0xfa, 0x65, 0x66, 0x55, 0x65, 0x65, 0xe5, 0x57, 0x35, 0x0c, 0x7e,
+	0xa9, 0xa7, 0x97, 0x56, 0x46, 0x5b, 0x2d, 0x7a, 0xcb, 0xaa, 0xb4, 0x68, 0x5e, 0x39, 0x33, 0xd3,
+	0x33, 0xcd, 0xa4, 0xcb, 0x34, 0x72, 0xdc, 0xf1, 0x67, 0x1d, 0xe8, 0xdf, 0xd2, 0xd3, 0x7b, 0x2b,
+	0x4c, 0x84, 0x80, 0xa0, 0x50, 0x4b, 0x8c, 0x5b, 0x3b, 0xad, 0xdd, 0x81, 0xe4, 0x31, 0xd1, 0xaa,
+	0x12, 0x4d, 0xdc, 0x76, 0x34, 0x1a, 0x8b, 0x08, 0x3a, 0x0b, 0x3c, 0x8a, 0x3b, 0x4c, 0xa2, 0xa1,
+	0x38, 0x03, 0x5d, 0x75, 0x68, 0xd1, 0xc4, 0xc1, 0x4e, 0x6b, 0x37, 0x90, 0x0e, 0x88, 0xf3, 0x10,
+	0x3c, 0xd4, 0x66, 0x11, 0x77, 0x77, 0x5a, 0xbb, 0xc3, 0x2b, 0xa3, 0x4b, 0x4e, 0x91, 0x4b, 0x9f,
+	0x68, 0xb3, 0xd8, 0x0b, 0x3e, 0x7f, 0x7c, 0x6e, 0x43, 0x32, 0x5f, 0xbc, 0x0d, 0x50, 0x26, 0x73,
+	0x4c, 0xab, 0x3c, 0x2b, 0x66, 0x71, 0x8f, 0xa5, 0x45, 0x2d, 0x7d, 0xaf, 0xe1, 0xf8, 0x39, 0x6b,
+	0xb2, 0x62, 0x07, 0x82, 0xb9, 0xca, 0x6d, 0xdc, 0x7f, 0x7a, 0x87, 0x77, 0x54, 0x6e, 0x25, 0x73,
+	0xc4, 0xff, 0xc1, 0x80, 0x95, 0x99, 0xa8, 0xe2, 0x28, 0x0e, 0x77, 0x3a, 0xbb, 0x81, 0x0c, 0x99,
+	0x70, 0xad, 0x38, 0x12, 0x2f, 0x41, 0x5f, 0x17, 0x93, 0x54, 0x17, 0x18, 0x0f, 0xf8, 0x30, 0x3d,
+	0x5d, 0x1c, 0xe8, 0x02, 0xc5, 0xff, 0x03, 0xa8, 0xbc, 0xd4, 0x13, 0x77, 0x28, 0xe0, 0x69, 0x03,
+	0xa2, 0x5c, 0xe3, 0x83, 0x11, 0x9b, 0x17, 0x45, 0x95, 0xcc, 0xe3, 0x21, 0x9f, 0xd9, 0x6d, 0x73,
+	0x5d, 0x25, 0x73, 0xd2, 0x6a, 0xa6, 0x2c, 0xc6, 0xa3, 0x9d, 0xd6, 0xee, 0xd6, 0xb1, 0x56, 0x37,
+	0x95, 0x45, 0xc9, 0x1c, 0xf1, 0x7d, 0xe8, 0xce, 0x8c, 0x5a, 0xcd, 0xe3, 0x4d, 0x16, 0x39, 0xdd,
+	0x88, 0x10, 0xf1, 0xbd, 0xac, 0x48, 0xa5, 0xe3, 0x8f, 0xff, 0xd4, 0x82, 0x80, 0xec, 0x25, 0x7e,
+	0x00, 0xfd, 0x44, 0x2f, 0x97, 0xaa, 0x48, 0xf9, 0x7a, 0x86, 0x57, 0x4e, 0xd5, 0x73, 0xf6, 0x1d,
+	0x59, 0xd6, 0x7c, 0xf1, 0x3a, 0x84, 0x87, 0x55, 0x91, 0xd8, 0x4c, 0x17, 0x7c, 0x6d, 0xc3, 0x2b,
+	0x51, 0x2d, 0x7b, 0xc3, 0xd3, 0x65, 0x23, 0x21, 0x7e, 0x08, 0x7d, 0x9b, 0x2d, 0x51, 0x57, 0x96,
+	0x2f, 0xb4, 0xb3, 0x77, 0xfa, 0x9f, 0x8f, 0xcf, 0x6d, 0x12, 0xe9, 0xd2, 0x41, 0x65, 0x14, 0x4b,
+	0xd7, 0x12, 0x5e, 0xef, 0x04, 0xf9, 0x9e, 0x4f, 0x14, 0x75, 0xfc, 0xf1, 0x1f, 0xba, 0xd0, 0xf7,
+	0x8a, 0x91, 0x73, 0x3c, 0xd4, 0x26, 0x2d, 0xe3, 0xd6, 0x4e, 0x67, 0x77, 0x20, 0x1d, 0x10, 0x31,
+	0xf4, 0x0d, 0xae, 0x72, 0x5a, 0xcc, 0xf9, 0x56, 0x0d, 0xc9, 0xe5, 0x56, 0x79, 0x55, 0xb2, 0x3a,
+	0xa1, 0xe4, 0x31, 0xad, 0x71, 0xbf, 0xd2, 0xd6, 0x6d, 0x1c, 0x4a, 0x07, 0x68, 0x8d, 0x44, 0xe7,
+	0xd5, 0xb2, 0x28, 0xe3, 0x2e, 0xaf, 0x5d, 0x43, 0x5e, 0x23, 0x5b, 0x21, 0x3b, 0x13, 0xad, 0x91,
+	0xad, 0x90, 0xd6, 0x28, 0xe7, 0x98, 0xe7, 0xec, 0x2d, 0x03, 0xe9, 0x80, 0x78, 0x05, 0x42, 0xe2,
+	0x1e, 0xaa, 0x2c, 0x8f, 0x43, 0x96, 0x6e, 0x30, 0x39, 0x3a, 0x16, 0x0f, 0xe2, 0x01, 0xaf, 0x4d,
+	0x43, 0xa2, 0xa4, 0x19, 0x79, 0x04, 0xbb, 0x7e, 0x9a, 0x19, 0xd2, 0x81, 0x9c, 0x98, 0xa8, 0x43,
+	0x77, 0x0e, 0x0f, 0xc5, 0xcb, 0x10, 0xea, 0xc5, 0x04, 0x1f, 0x65, 0xb6, 0x8c, 0x47, 0x3b, 0x9d,
+	0xdd, 0xae, 0xec, 0xeb, 0xc5, 0x75, 0x82, 0xe2, 0x1c, 0x0c, 0x4b, 0x9b, 0xea, 0xca, 0x4e, 0x0e,
+	0xb3, 0x1c, 0xd9, 0x0b, 0x06, 0x12, 0x1c, 0xe9, 0x46, 0x96, 0xa3, 0x17, 0x40, 0x63, 0x9c, 0xc0,
+	0x56, 0x23, 0x80, 0xc6, 0xb0, 0x40, 0x0c, 0xfd, 0x32, 0x31, 0xca, 0x26, 0xf3, 0xf8, 0x14, 0x6b,
+	0x5d, 0x43, 0xf1, 0x23, 0x80, 0xa9, 0x2a, 0x91, 0x27, 0x96, 0x71, 0xb4, 0xd3, 0x59, 0x8f, 0x0c,
+	0x9a, 0xeb, 0xe3, 0x68, 0x40, 0x52, 0x84, 0xfd, 0x5d, 0xd8, 0xca, 0x14, 0x65, 0x7c, 0xda, 0xd9,
+	0xd1, 0x43, 0x71, 0x16, 0x7a, 0x06, 0x57, 0xa8, 0x6c, 0x2c, 0x78, 0x17, 0x8f, 0x88, 0xbe, 0x32,
+	0x78, 0x88, 0x26, 0x7e, 0xc1, 0x05, 0x8e, 0x43, 0xe2, 0x7b, 0xb0, 0x65, 0x8d, 0x2a, 0xca, 0x43,
+	0x34, 0x5e, 0x81, 0x33, 0xbc, 0xe0, 0x66, 0x4d, 0x75, 0x1b, 0xbe, 0x0c, 0x61, 0xa1, 0x27, 0x59,
+	0xb1, 0xaa, 0x6c, 0xfc, 0xa2, 0x53, 0xbf, 0xd0, 0xef, 0x12, 0xa4, 0x95, 0x99, 0x5e, 0xc6, 0x67,
+	0x79, 0xa6, 0x47, 0xa4, 0xa3, 0xae, 0x2c, 0x33, 0x5e, 0x72, 0x3a, 0x7a, 0x48, 0xf7, 0x6a, 0xd0,
+	0x54, 0x45, 0x1c, 0x3b, 0xdf, 0x60, 0xc0, 0xf7, 0x6a, 0xf4, 0xcc, 0xa8, 0x65, 0x19, 0x6f, 0xf3,
+	0x84, 0x06, 0x8f, 0x73, 0x08, 0xeb, 0x48, 0x38, 0x31, 0xe9, 0xc5, 0xd0, 0x7f, 0x80, 0xa6, 0xac,
+	0x03, 0x68, 0x20, 0x6b, 0x28, 0xae, 0x00, 0x4c, 0x8d, 0x56, 0x69, 0xa2, 0x4a, 0x4b, 0x1e, 0xfa,
+	0x3c, 0xe3, 0xae, 0x49, 0x8d, 0xff, 0xdc, 0x05, 0x38, 0xce, 0x62, 0xec, 0x9a, 0x5a, 0xe7, 0xf5,
+	0x86, 0x34, 0x76, 0xca, 0x66, 0xda, 0x64, 0xf6, 0x88, 0x77, 0xec, 0xca, 0x06, 0x8b, 0x57, 0x21,
+	0x48, 0x56, 0x3e, 0x1c, 0xba, 0x7b, 0xe1, 0x93, 0xc7, 0xe7, 0x82, 0xfd, 0xbb, 0x1f, 0x95, 0x92,
+	0xa9, 0x64, 0xae, 0x25, 0x2e, 0xb5, 0x39, 0xf2, 0xa9, 0xd7, 0x23, 0x9a, 0x35, 0xa3, 0x59, 0x94,
+	0x7b, 0x5b, 0x6e, 0xd6, 0x4d, 0x9e, 0x45, 0x54, 0xf1, 0x26, 0x0c, 0x0c, 0x96, 0xba, 0x32, 0x09,
+	0x96, 0x71, 0x8f, 0x4f, 0xd1, 0xe4, 0x08, 0xe9, 0x19, 0xb5, 0x9b, 0x34, 0x82, 0xe2, 0x3b, 0x30,
+	0x5a, 0xaa, 0x47, 0x13, 0x65, 0x2d, 0x2e, 0x57, 0xb6, 0xe4, 0x38, 0xea, 0xca, 0xe1, 0x52, 0x3d,
+	0xba, 0xe6, 0x49, 0xe4, 0xb7, 0x24, 0x62, 0xaa, 0xa2, 0xa0, 0x5c, 0x1e, 0xb2, 0x04, 0x2c, 0xd5,
+	0x23, 0xe9, 0x28, 0xe2, 0x2d, 0xd8, 0xcc, 0x75, 0xa2, 0xf2, 0xcc, 0x1e, 0x4d, 0x1e, 0xaa, 0xcc,
+	0x72, 0xe2, 0x3d, 0x31, 0x93, 0x8c, 0x6a, 0xb9, 0x4f, 0x54, 0x66, 0xc5, 0x77, 0x61, 0xd3, 0xe0,
+	0xfd, 0x2a, 0x33, 0x38, 0x99, 0x6b, 0xb2, 0x3d, 0xf0, 0x65, 0x8f, 0x3c, 0xf1, 0x1d, 0xa2, 0x89,
+	0x57, 0x61, 0x50, 0xae, 0x30, 0xa9, 0x72, 0xca, 0xbe, 0x43, 0x16, 0x38, 0x26, 0x90, 0xe1, 0x67,
+	0xaa, 0x98, 0x71, 0x5a, 0x0e, 0x25, 0x8f, 0xc5, 0x1b, 0x00, 0xb9, 0xaa, 0x8a, 0x64, 0x3e, 0x99,
+	0xa9, 0x15, 0xc7, 0xe1, 0x89, 0xba, 0x0c, 0x9c, 0xd0, 0x4d, 0xb5, 0x12, 0x57, 0x60, 0x68, 0xd0,
+	0x9a, 0xa3, 0x49, 0x8a, 0xb9, 0x3a, 0xe2, 0xc8, 0x3c, 0x71, 0x0a, 0xb0, 0xd4, 0x01, 0x09, 0x89,
+	0x8b, 0x10, 0x62, 0x69, 0xb3, 0x25, 0xa9, 0x75, 0xea, 0x79, 0x13, 0x1a, 0x11, 0x3a, 0x6b, 0xa1,
+	0x27, 0x94, 0x85, 0xf2, 0x8c, 0xcd, 0x18, 0xb9, 0xb3, 0x16, 0xfa, 0x6e, 0x43, 0x13, 0x3b, 0x30,
+	0x5c, 0x19, 0x24, 0xab, 0x67, 0xd3, 0x1c, 0xe3, 0xd3, 0x2c, 0xb2, 0x4e, 0x12, 0x97, 0xa0, 0xff,
+	0x40, 0x99, 0x23, 0x5a, 0x40, 0x70, 0x19, 0x38, 0x53, 0x5f, 0xf1, 0xc7, 0x8e, 0xfc, 0x01, 0x62,
+	0x5a, 0xca, 0x5a, 0x88, 0xac, 0xa7, 0x1f, 0xa0, 0x31, 0x59, 0x8a, 0x65, 0xfc, 0x02, 0x87, 0xcc,
+	0x31, 0x61, 0xfc, 0xfb, 0x16, 0x8c, 0xd6, 0xe7, 0x35, 0x7e, 0xc9, 0x7e, 0xfc, 0x1f, 0xfc, 0xd2,
+	0x45, 0xd0, 0xb3, 0x7e, 0xd9, 0x39, 0x9e, 0xb5, 0xe6, 0x97, 0xf1, 0x71, 0x31, 0x0a, 0x5c, 0xe0,
+	0xd5, 0x95, 0xe7, 0x95, 0x35, 0x13, 0x76, 0x99, 0xd5, 0xe0, 0xf1, 0xdf, 0xda, 0xd0, 0xbd, 0x67,
+	0xd5, 0x0c, 0x4f, 0x0c, 0xe6, 0xff, 0xae, 0x1c, 0x7e, 0xfb, 0x68, 0xeb, 0xac, 0x45, 0xdb, 0x45,
+	0x08, 0xbd, 0xa2, 0xae, 0x12, 0x9d, 0x7c, 0xc1, 0xb5, 0x48, 0x63, 0x84, 0xde, 0x37, 0x07, 0x67,
+	0xff, 0x7f, 0x0d, 0xce, 0xf0, 0xeb, 0xc1, 0xf9, 0x8c, 0xeb, 0x0e, 0xbe, 0x85, 0xeb, 0x8e, 0xdf,
+	0x82, 0xb0, 0xde, 0xf3, 0x44, 0xeb, 0x9e, 0x85, 0x9e, 0x5a, 0xea, 0xaa, 0xb0, 0x6c, 0xdb, 0x8e,
+	0xf4, 0x68, 0xfc, 0xab, 0x16, 0x04, 0xd4, 0x86, 0x51, 0xc5, 0x2c, 0xf4, 0x43, 0x9e, 0x13, 0x4a,
+	0x1a, 0x52, 0xf7, 0xa4, 0x8b, 0x09, 0x15, 0xd8, 0xca, 0xb8, 0xe2, 0x1f, 0xca, 0x81, 0x2e, 0x6e,
+	0x38, 0x82, 0x67, 0x97, 0x55, 0x92, 0x60, 0x59, 0x37, 0x01, 0x03, 0x5d, 0xdc, 0x73, 0x04, 0xca,
+	0xf6, 0x09, 0xef, 0xe7, 0x5b, 0x4d, 0x06, 0xe4, 0x38, 0x2b, 0x34, 0x09, 0x16, 0xd6, 0x65, 0x3c,
+	0x59, 0xc3, 0xf1, 0x1d, 0x08, 0x0e, 0x94, 0x55, 0xae, 0xae, 0xe4, 0x59, 0xe1, 0xd4, 0x1f, 0x49,
+	0x8f, 0xe8, 0x50, 0xd3, 0x5c, 0x4f, 0xeb, 0x06, 0x97, 0xc6, 0xd4, 0x34, 0xd2, 0x77, 0x52, 0x66,
+	0x9f, 0x22, 0x6b, 0x10, 0xc8, 0x90, 0x08, 0xf7, 0xb2, 0x4f, 0x71, 0xfc, 0x31, 0x04, 0x5c, 0x81,
+	0x29, 0x8f, 0x2b, 0x3b, 0x6f, 0xf2, 0xb8, 0xb2, 0x73, 0xa2, 0x2d, 0x75, 0xea, 0x0e, 0xb5, 0x29,
+	0x79, 0x4c, 0x5d, 0x70, 0xaa, 0xac, 0xe2, 0x75, 0xd6, 0x8a, 0x05, 0x29, 0x55, 0x77, 0xc1, 0xc4,
+	0x1f, 0xff, 0xab, 0x05, 0x83, 0x0f, 0x55, 0xb9, 0x70, 0x65, 0x50, 0x40, 0xa0, 0xcc, 0xac, 0xee,
+	0x99, 0x78, 0xbc, 0x56, 0x74, 0xdb, 0xae, 0x34, 0xfa, 0xa2, 0xbb, 0xf3, 0xfc, 0x1d, 0xdc, 0xda,
+	0x62, 0x17, 0xba, 0xae, 0x1a, 0x07, 0xcf, 0xad, 0x58, 0x4e, 0x80, 0xf6, 0x28, 0xaa, 0xe5, 0x14,
+	0x0d, 0xdb, 0x31, 0x90, 0x1e, 0x91, 0x81, 0xeb, 0x1b, 0xeb, 0xb9, 0xc8, 0xf4, 0x90, 0x76, 0x2f,
+	0xe8, 0xcc, 0xcf, 0xf4, 0xe0, 0x1f, 0xe8, 0x14, 0x25, 0x73, 0xc4, 0x79, 0xe8, 0x3d, 0x50, 0x79,
+	0x85, 0xce, 0x29, 0x87, 0x57, 0xb6, 0x8e, 0xf3, 0x10, 0x51, 0xa5, 0xe7, 0x8e, 0x7f, 0xdb, 0x86,
+	0x80, 0xa6, 0x89, 0xb3, 0xd0, 0xce, 0x52, 0x9f, 0x58, 0x7a, 0x4f, 0x1e, 0x9f, 0x6b, 0xbf, 0x7b,
+	0x20, 0xdb, 0x19, 0x77, 0x92, 0x25, 0xc5, 0x39, 0xdb, 0x77, 0x24, 0x1d, 0x78, 0x2a, 0xbb, 0x76,
+	0xbe, 0x39, 0xbb, 0x3e, 0xf5, 0x56, 0x19, 0xd5, 0x6f, 0x15, 0x8a, 0x6c, 0xb5, 0x40, 0xe3, 0x2a,
+	0xe6, 0x48, 0x7a, 0x24, 0x76, 0x21, 0x4c, 0x31, 0xc9, 0x95, 0xc1, 0xd4, 0xbf, 0x4c, 0x9e, 0xb6,
+	0x6f, 0xc3, 0xa5, 0x75, 0x5d, 0x3b, 0xdb, 0x77, 0x8e, 0xe9, 0x9a, 0xd9, 0x97, 0x21, 0x54, 0x69,
+	0x8a, 0xe9, 0x64, 0x7a, 0xc4, 0xa7, 0x0f, 0x64, 0x9f, 0xf1, 0xde, 0x11, 0x45, 0xec, 0x2c, 0x7b,
+	0x80, 0xe5, 0xc4, 0x60, 0x59, 0xe5, 0xae, 0x12, 0x86, 0x72, 0xc8, 0x34, 0xc9, 0xa4, 0xf1, 0xcf,
+	0x21, 0x3c, 0xa8, 0xd7, 0x3f, 0x6e, 0x8c, 0x5a, 0xcf, 0x6b, 0x8c, 0xda, 0x4f, 0x35, 0x46, 0xe3,
+	0xdb, 0xd0, 0x73, 0x16, 0x16, 0xaf, 0x53, 0x83, 0x47, 0x2b, 0xba, 0xc9, 0x27, 0xbb, 0x61, 0x2d,
+	0x42, 0x27, 0x39, 0x44, 0xea, 0x2c, 0xbd, 0x99, 0x19, 0x8c, 0xd1, 0xb9, 0xe7, 0xfe, 0xbc, 0x2a,
+	0x16, 0x2c, 0x92, 0x99, 0xd2, 0xf2, 0x25, 0x05, 0xd2, 0x81, 0x35, 0x15, 0xdb, 0x75, 0x8c, 0xb1,
+	0x8a, 0x02, 0x02, 0x2c, 0x52, 0xd7, 0x2f, 0x6d, 0x4a, 0x1e, 0xb3, 0x33, 0x93, 0x85, 0x52, 0xdf,
+	0xd2, 0x7b, 0x34, 0xfe, 0x29, 0x0c, 0x7c, 0xc2, 0x7a, 0xf7, 0x80, 0xb6, 0xc1, 0x95, 0x4e, 0x5c,
+	0x90, 0xf5, 0xa5, 0x03, 0x34, 0xb5, 0x44, 0x93, 0xa9, 0x9c, 0xb7, 0x09, 0xa4, 0x47, 0xe3, 0x3f,
+	0x76, 0xa0, 0x7f, 0xa7, 0xb2, 0x89, 0x5e, 0x52, 0x0d, 0xed, 0x26, 0xaa, 0x2a, 0x5d, 0xb4, 0x6f,
+	0x5d, 0xd9, 0x6c, 0x5e, 0x4b, 0x44, 0x94, 0x8e, 0x47, 0x71, 0x4e, 0xed, 0xf9, 0x24, 0xa9, 0x63,
+	0xb6, 0x2b, 0x43, 0x22, 0xec, 0x3b, 0x27, 0xec, 0x95, 0xd9, 0xac, 0x50, 0xb9, 0x7f, 0xe8, 0x7a,
+	0xc4, 0x3a, 0x19, 0xa3, 0x8d, 0xaf, 0x50, 0x0e, 0x90, 0x13, 0xa6, 0xde, 0xd7, 0xd8, 0x83, 0x4e,
+	0x76, 0xc2, 0x5a, 0x84, 0xfa, 0xa4, 0x15, 0xaa, 0xc5, 0xc4, 0x57, 0x93, 0x1e, 0x9f, 0x03, 0x88,
+	0xf4, 0xbe, 0xab, 0x28, 0xaf, 0x41, 0xcf, 0x3d, 0x07, 0x9e, 0x8d, 0x2b, 0xf6, 0x3a, 0xcf, 0xf3,
+	0x52, 0x68, 0x8c, 0x8f, 0xac, 0xaf, 0x4b, 0xa1, 0x31, 0xc7, 0xd1, 0x3f, 0xf8, 0xa6, 0xe8, 0x17,
+	0x10, 0x94, 0xb9, 0xb6, 0xdc, 0x5c, 0x75, 0x25, 0x8f, 0xf9, 0xa5, 0xb1, 0xc8, 0x56, 0x2b, 0x4c,
+	0x7d, 0x4b, 0x55, 0x43, 0x3a, 0x04, 0x25, 0x01, 0x4c, 0x27, 0x56, 0x95, 0x0b, 0xee, 0xab, 0x02,
+	0x09, 0x8e, 0x44, 0xae, 0x42, 0xcb, 0xcd, 0xb3, 0xc2, 0xc6, 0xdb, 0x2e, 0x45, 0xd2, 0x78, 0xfc,
+	0xf7, 0x36, 0x00, 0x31, 0x9d, 0x87, 0x93, 0x35, 0xb3, 0x22, 0xc5, 0x47, 0xb5, 0x23, 0x31, 0x10,
+	0xdb, 0x00, 0x65, 0xb5, 0x42, 0x53, 0x62, 0x8a, 0xa9, 0x2f, 0x11, 0x6b, 0x14, 0x71, 0x91, 0x13,
+	0x84, 0xcb, 0x77, 0xcd, 0xe3, 0xb9, 0x71, 0x9b, 0x3d, 0xa0, 0x33, 0xad, 0xe5, 0x8d, 0x18, 0xfa,
+	0xbe, 0x2e, 0xf2, 0xa5, 0x75, 0x65, 0x0d, 0xb9, 0xad, 0x78, 0x84, 0x49, 0x65, 0xb5, 0x69, 0xda,
+	0x0a, 0x8f, 0x59, 0x7b, 0x5d, 0x5a, 0x9f, 0xef, 0x78, 0x4c, 0xf2, 0x75, 0x5b, 0xea, 0x9f, 0x91,
+	0x0d, 0xa6, 0x8e, 0xac, 0x6e, 0x36, 0xb3, 0x07, 0xe8, 0x1f, 0x93, 0xeb, 0x24, 0x36, 0xa5, 0x55,
+	0xc6, 0x62, 0xca, 0xc1, 0x1e, 0xc9, 0x1a, 0x8a, 0xcb, 0x1c, 0xc4, 0xe4, 0xb9, 0x6c, 0xfb, 0xb5,
+	0xe7, 0xbd, 0x77, 0xe8, 0x3a, 0x46, 0xbd, 0x94, 0xb3, 0x1b, 0x3d, 0x9f, 0x86, 0x2e, 0x46, 0x19,
+	0x8c, 0xff, 0xd2, 0x82, 0xde, 0x2d, 0x3d, 0xbd, 0x5e, 0xa4, 0xe2, 0x3c, 0xe7, 0x4a, 0x5b, 0x07,
+	0x40, 0xd3, 0x41, 0xdc, 0xd2, 0xd3, 0x7b, 0x44, 0x97, 0x8e, 0xed, 0x5e, 0x78, 0xaa, 0x6c, 0x9e,
+	0x3a, 0x1e, 0x11, 0x7d, 0xae, 0x72, 0x52, 0xd5, 0x95, 0x60, 0x8f, 0xc4, 0x6b, 0xb0, 0x45, 0xa3,
+	0xc9, 0x71, 0xe0, 0x38, 0x93, 0x8e, 0x88, 0x7a, 0x7d, 0x2d, 0x78, 0xa6, 0x46, 0x2f, 0xd0, 0x05,
+	0x43, 0x28, 0x3d, 0xa2, 0x88, 0x9b, 0x63, 0x9e, 0x4e, 0xa6, 0x2a, 0x59, 0x78, 0xaf, 0x0f, 0x89,
+	0xb0, 0xa7, 0x92, 0xc5, 0xba, 0xa7, 0xb9, 0x1c, 0x5a, 0xc3, 0xf1, 0x55, 0x97, 0x7b, 0xa4, 0x2a,
+	0x66, 0xf8, 0x9c, 0xdc, 0x23, 0x20, 0xc8, 0x55, 0x69, 0x7d, 0x4a, 0xe0, 0xf1, 0xf8, 0xb3, 0x16,
+	0x0c, 0x6e, 0xe9, 0xe9, 0xfe, 0x9c, 0xe7, 0x9d, 0x87, 0x60, 0x91, 0xf9, 0xff, 0x27, 0x5b, 0xc7,
+	0x3f, 0x98, 0x1c, 0x97, 0x7f, 0xba, 0x30, 0xdf, 0xbd, 0x86, 0xef, 0x57, 0xe8, 0x17, 0xeb, 0xc9,
+	0x1a, 0x8a, 0x8b, 0xd0, 0x25, 0x4f, 0xaf, 0x1f, 0x7e, 0x8d, 0xe7, 0x35, 0xba, 0xd5, 0xd1, 0xc4,
+	0x52, 0xe4, 0xc5, 0xa9, 0x7e, 0x58, 0x94, 0xd6, 0xa0, 0x5a, 0xfa, 0x34, 0xb7, 0x46, 0xb9, 0xf0,
+	0x13, 0x08, 0x6e, 0xd2, 0x15, 0x9c, 0x86, 0x4d, 0xfa, 0x5e, 0xab, 0xac, 0x5e, 0x2a, 0x9b, 0x25,
+	0xd1, 0x86, 0xd8, 0x02, 0x20, 0xd2, 0x7e, 0xae, 0x4b, 0x4c, 0xa3, 0x96, 0x18, 0x41, 0x48, 0xf8,
+	0xce, 0x0a, 0x8b, 0xa8, 0x7d, 0xe1, 0x67, 0x30, 0x68, 0xfe, 0x14, 0x89, 0x21, 0xf4, 0x3f, 0xd0,
+	0x0c, 0xdd, 0xbc, 0x1b, 0xd9, 0x23, 0x4c, 0x1d, 0x6e, 0x89, 0x08, 0x46, 0x37, 0x8d, 0x7e, 0x98,
+	0x15, 0x33, 0x47, 0x69, 0x5f, 0xf8, 0x75, 0x1b, 0xba, 0x9c, 0x04, 0xc5, 0x26, 0x0c, 0xb8, 0xa9,
+	0xa2, 0x88, 0x8a, 0x36, 0x04, 0x40, 0x8f, 0xae, 0x8f, 0xb7, 0x23, 0x16, 0x67, 0xbb, 0x1c, 0xd3,
+	0xa8, 0x4d, 0xbb, 0x7f, 0x98, 0x2d, 0x31, 0xbd, 0x53, 0xd9, 0xa8, 0x23, 0x4e, 0xc1, 0xf0, 0x4e,
+	0x65, 0xef, 0x1c, 0xba, 0x4c, 0x15, 0x05, 0xa4, 0xff, 0x1d, 0x2e, 0x39, 0x1f, 0x6a, 0x7d, 0x5b,
+	0x17, 0xb3, 0xa8, 0x4b, 0x8b, 0xed, 0xf1, 0x8d, 0x47, 0x3d, 0x21, 0x60, 0xab, 0x6e, 0xb4, 0x6f,
+	0x70, 0x6e, 0x88, 0xfa, 0xe2, 0x0c, 0x44, 0x35, 0xed, 0xae, 0x2a, 0xb2, 0x64, 0x81, 0x69, 0x14,
+	0xf2, 0x3e, 0x5a, 0xdf, 0x56, 0x66, 0x86, 0xd1, 0x80, 0x96, 0xfd, 0xa8, 0xf0, 0x3f, 0xfb, 0xd4,
+	0x34, 0xc7, 0x08, 0xe8, 0x38, 0xd7, 0x7d, 0x78, 0xde, 0xd6, 0xa5, 0x8d, 0x86, 0xb4, 0xd1, 0x7b,
+	0x19, 0xab, 0x39, 0xa2, 0xe9, 0x92, 0xff, 0x5b, 0x60, 0x1a, 0x6d, 0xd2, 0x19, 0xf6, 0x75, 0x61,
+	0xb3, 0xa2, 0xc2, 0x34, 0x3a, 0x43, 0x3b, 0x1e, 0xe0, 0x0a, 0x8b, 0x14, 0x8b, 0xe4, 0xc8, 0xeb,
+	0xf1, 0xe2, 0x85, 0xf7, 0x21, 0xac, 0x03, 0x82, 0x6c, 0x77, 0x4b, 0x4f, 0xfd, 0x43, 0x35, 0xda,
+	0xa0, 0xcd, 0x88, 0xd7, 0x98, 0x88, 0xcd, 0x72, 0x4b, 0x4f, 0xfd, 0xe4, 0xb6, 0x17, 0xd8, 0x57,
+	0x45, 0x82, 0xac, 0x41, 0xe7, 0xc2, 0x6f, 0x5a, 0x00, 0xc7, 0xfe, 0x44, 0x02, 0x0e, 0x7d, 0xb4,
+	0x4a, 0x95, 0xc5, 0x68, 0x83, 0x6c, 0xe7, 0x28, 0x77, 0xe9, 0x0a, 0xdc, 0x05, 0x39, 0x02, 0xe5,
+	0xc3, 0x25, 0x46, 0x6d, 0xf1, 0x22, 0x9c, 0x76, 0x14, 0xb7, 0x30, 0xf9, 0x56, 0xe9, 0xac, 0x5e,
+	0x0b, 0x5a, 0xb6, 0x7a, 0x33, 0xf3, 0xda, 0x8a, 0x8e, 0x15, 0x75, 0xc9, 0x60, 0xb5, 0xc8, 0xfd,
+	0x0a, 0x2b, 0x8c, 0x7a, 0x7b, 0xb7, 0x3e, 0xff, 0x72, 0x7b, 0xe3, 0x8b, 0x2f, 0xb7, 0x37, 0x3e,
+	0x7f, 0xb2, 0xdd, 0xfa, 0xe2, 0xc9, 0x76, 0xeb, 0x1f, 0x4f, 0xb6, 0x5b, 0xbf, 0xfb, 0x6a, 0x7b,
+	0xe3, 0x8b, 0xaf, 0xb6, 0x37, 0xfe, 0xfa, 0xd5, 0xf6, 0xc6, 0x2f, 0x76, 0x67, 0x99, 0x9d, 0x57,
+	0xd3, 0x4b, 0x89, 0x5e, 0x5e, 0x2e, 0x11, 0xd3, 0x8b, 0x57, 0xdf, 0xc6, 0xab, 0x6f, 0x26, 0x57,
+	0xdf, 0xb8, 0xec, 0x9c, 0xfb, 0xf2, 0x12, 0xcb, 0x52, 0xcd, 0xb0, 0x9c, 0xf6, 0xf8, 0x8f, 0xf1,
+	0x8f, 0xff, 0x1d, 0x00, 0x00, 0xff, 0xff, 0x2f, 0x8e, 0x31, 0x96, 0x5c, 0x16, 0x00, 0x00,
 }
 
 func (m *JobSpec) Marshal() (dAtA []byte, err error) {
@@ -1121,6 +1494,39 @@ func (m *JobSpec) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	if m.Graph != 0 {
+		i = encodeVarintJob(dAtA, i, uint64(m.Graph))
+		i--
+		dAtA[i] = 0x68
+	}
+	if m.Gate != 0 {
+		i = encodeVarintJob(dAtA, i, uint64(m.Gate))
+		i--
+		dAtA[i] = 0x60
+	}
+	if m.AfterEach != 0 {
+		i = encodeVarintJob(dAtA, i, uint64(m.AfterEach))
+		i--
+		dAtA[i] = 0x58
+	}
+	if len(m.AlsoAfter) > 0 {
+		dAtA2 := make([]byte, len(m.AlsoAfter)*10)
+		var j1 int
+		for _, num := range m.AlsoAfter {
+			for num >= 1<<7 {
+				dAtA2[j1] = uint8(uint64(num)&0x7f | 0x80)
+				num >>= 7
+				j1++
+			}
+			dAtA2[j1] = uint8(num)
+			j1++
+		}
+		i -= j1
+		copy(dAtA[i:], dAtA2[:j1])
+		i = encodeVarintJob(dAtA, i, uint64(j1))
+		i--
+		dAtA[i] = 0x52
+	}
 	if len(m.OnDone) > 0 {
 		i -= len(m.OnDone)
 		copy(dAtA[i:], m.OnDone)
@@ -1128,15 +1534,23 @@ func (m *JobSpec) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0x4a
 	}
-	if m.AfterAny {
-		i--
-		if m.AfterAny {
-			dAtA[i] = 1
-		} else {
-			dAtA[i] = 0
+	if len(m.AfterAny) > 0 {
+		dAtA4 := make([]byte, len(m.AfterAny)*10)
+		var j3 int
+		for _, num := range m.AfterAny {
+			for num >= 1<<7 {
+				dAtA4[j3] = uint8(uint64(num)&0x7f | 0x80)
+				num >>= 7
+				j3++
+			}
+			dAtA4[j3] = uint8(num)
+			j3++
 		}
+		i -= j3
+		copy(dAtA[i:], dAtA4[:j3])
+		i = encodeVarintJob(dAtA, i, uint64(j3))
 		i--
-		dAtA[i] = 0x40
+		dAtA[i] = 0x42
 	}
 	if m.Halt != nil {
 		{
@@ -1287,6 +1701,40 @@ func (m *Command) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 			dAtA[i] = 0xf2
 		}
 	}
+	if m.Rerun {
+		i--
+		if m.Rerun {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xc0
+	}
+	if len(m.Outputs) > 0 {
+		for iNdEx := len(m.Outputs) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.Outputs[iNdEx])
+			copy(dAtA[i:], m.Outputs[iNdEx])
+			i = encodeVarintJob(dAtA, i, uint64(len(m.Outputs[iNdEx])))
+			i--
+			dAtA[i] = 0x1
+			i--
+			dAtA[i] = 0xba
+		}
+	}
+	if len(m.Inputs) > 0 {
+		for iNdEx := len(m.Inputs) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.Inputs[iNdEx])
+			copy(dAtA[i:], m.Inputs[iNdEx])
+			i = encodeVarintJob(dAtA, i, uint64(len(m.Inputs[iNdEx])))
+			i--
+			dAtA[i] = 0x1
+			i--
+			dAtA[i] = 0xb2
+		}
+	}
 	if m.NoInput {
 		i--
 		if m.NoInput {
@@ -1383,21 +1831,21 @@ func (m *Command) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 		dAtA[i] = 0x6a
 	}
 	if len(m.OkExits) > 0 {
-		dAtA7 := make([]byte, len(m.OkExits)*10)
-		var j6 int
+		dAtA11 := make([]byte, len(m.OkExits)*10)
+		var j10 int
 		for _, num1 := range m.OkExits {
 			num := uint64(num1)
 			for num >= 1<<7 {
-				dAtA7[j6] = uint8(uint64(num)&0x7f | 0x80)
+				dAtA11[j10] = uint8(uint64(num)&0x7f | 0x80)
 				num >>= 7
-				j6++
+				j10++
 			}
-			dAtA7[j6] = uint8(num)
-			j6++
+			dAtA11[j10] = uint8(num)
+			j10++
 		}
-		i -= j6
-		copy(dAtA[i:], dAtA7[:j6])
-		i = encodeVarintJob(dAtA, i, uint64(j6))
+		i -= j10
+		copy(dAtA[i:], dAtA11[:j10])
+		i = encodeVarintJob(dAtA, i, uint64(j10))
 		i--
 		dAtA[i] = 0x62
 	}
@@ -1570,6 +2018,31 @@ func (m *Scheduling) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	if len(m.Overrides) > 0 {
+		for iNdEx := len(m.Overrides) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.Overrides[iNdEx])
+			copy(dAtA[i:], m.Overrides[iNdEx])
+			i = encodeVarintJob(dAtA, i, uint64(len(m.Overrides[iNdEx])))
+			i--
+			dAtA[i] = 0x1
+			i--
+			dAtA[i] = 0x9a
+		}
+	}
+	if m.Varying != nil {
+		{
+			size, err := m.Varying.MarshalToSizedBuffer(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = encodeVarintJob(dAtA, i, uint64(size))
+		}
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0x92
+	}
 	if m.Preemptible {
 		i--
 		if m.Preemptible {
@@ -1693,6 +2166,178 @@ func (m *Scheduling) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 		i -= len(m.Pool)
 		copy(dAtA[i:], m.Pool)
 		i = encodeVarintJob(dAtA, i, uint64(len(m.Pool)))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *VaryingNeeds) Marshal() (dAtA []byte, err error) {
+	size := m.Size()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBuffer(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *VaryingNeeds) MarshalTo(dAtA []byte) (int, error) {
+	size := m.Size()
+	return m.MarshalToSizedBuffer(dAtA[:size])
+}
+
+func (m *VaryingNeeds) MarshalToSizedBuffer(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if len(m.Estimate) > 0 {
+		i -= len(m.Estimate)
+		copy(dAtA[i:], m.Estimate)
+		i = encodeVarintJob(dAtA, i, uint64(len(m.Estimate)))
+		i--
+		dAtA[i] = 0x2a
+	}
+	if len(m.Timeout) > 0 {
+		i -= len(m.Timeout)
+		copy(dAtA[i:], m.Timeout)
+		i = encodeVarintJob(dAtA, i, uint64(len(m.Timeout)))
+		i--
+		dAtA[i] = 0x22
+	}
+	if len(m.GPUs) > 0 {
+		i -= len(m.GPUs)
+		copy(dAtA[i:], m.GPUs)
+		i = encodeVarintJob(dAtA, i, uint64(len(m.GPUs)))
+		i--
+		dAtA[i] = 0x1a
+	}
+	if len(m.Memory) > 0 {
+		i -= len(m.Memory)
+		copy(dAtA[i:], m.Memory)
+		i = encodeVarintJob(dAtA, i, uint64(len(m.Memory)))
+		i--
+		dAtA[i] = 0x12
+	}
+	if len(m.CPUs) > 0 {
+		i -= len(m.CPUs)
+		copy(dAtA[i:], m.CPUs)
+		i = encodeVarintJob(dAtA, i, uint64(len(m.CPUs)))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Stage) Marshal() (dAtA []byte, err error) {
+	size := m.Size()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBuffer(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Stage) MarshalTo(dAtA []byte) (int, error) {
+	size := m.Size()
+	return m.MarshalToSizedBuffer(dAtA[:size])
+}
+
+func (m *Stage) MarshalToSizedBuffer(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.RetryDelay != 0 {
+		i = encodeVarintJob(dAtA, i, uint64(m.RetryDelay))
+		i--
+		dAtA[i] = 0x48
+	}
+	if m.MaxAttempts != 0 {
+		i = encodeVarintJob(dAtA, i, uint64(m.MaxAttempts))
+		i--
+		dAtA[i] = 0x40
+	}
+	if len(m.Resources) > 0 {
+		for iNdEx := len(m.Resources) - 1; iNdEx >= 0; iNdEx-- {
+			{
+				size, err := m.Resources[iNdEx].MarshalToSizedBuffer(dAtA[:i])
+				if err != nil {
+					return 0, err
+				}
+				i -= size
+				i = encodeVarintJob(dAtA, i, uint64(size))
+			}
+			i--
+			dAtA[i] = 0x3a
+		}
+	}
+	if m.GPUs != 0 {
+		i -= 8
+		encoding_binary.LittleEndian.PutUint64(dAtA[i:], uint64(math.Float64bits(float64(m.GPUs))))
+		i--
+		dAtA[i] = 0x31
+	}
+	if len(m.Timeouts) > 0 {
+		dAtA14 := make([]byte, len(m.Timeouts)*10)
+		var j13 int
+		for _, num1 := range m.Timeouts {
+			num := uint64(num1)
+			for num >= 1<<7 {
+				dAtA14[j13] = uint8(uint64(num)&0x7f | 0x80)
+				num >>= 7
+				j13++
+			}
+			dAtA14[j13] = uint8(num)
+			j13++
+		}
+		i -= j13
+		copy(dAtA[i:], dAtA14[:j13])
+		i = encodeVarintJob(dAtA, i, uint64(j13))
+		i--
+		dAtA[i] = 0x2a
+	}
+	if len(m.Memory) > 0 {
+		dAtA16 := make([]byte, len(m.Memory)*10)
+		var j15 int
+		for _, num := range m.Memory {
+			for num >= 1<<7 {
+				dAtA16[j15] = uint8(uint64(num)&0x7f | 0x80)
+				num >>= 7
+				j15++
+			}
+			dAtA16[j15] = uint8(num)
+			j15++
+		}
+		i -= j15
+		copy(dAtA[i:], dAtA16[:j15])
+		i = encodeVarintJob(dAtA, i, uint64(j15))
+		i--
+		dAtA[i] = 0x22
+	}
+	if m.CPUs != 0 {
+		i = encodeVarintJob(dAtA, i, uint64(m.CPUs))
+		i--
+		dAtA[i] = 0x18
+	}
+	if m.Function != nil {
+		{
+			size, err := m.Function.MarshalToSizedBuffer(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = encodeVarintJob(dAtA, i, uint64(size))
+		}
+		i--
+		dAtA[i] = 0x12
+	}
+	if len(m.Name) > 0 {
+		i -= len(m.Name)
+		copy(dAtA[i:], m.Name)
+		i = encodeVarintJob(dAtA, i, uint64(len(m.Name)))
 		i--
 		dAtA[i] = 0xa
 	}
@@ -1905,6 +2550,30 @@ func (m *TaskInput) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	if m.Values != nil {
+		{
+			size, err := m.Values.MarshalToSizedBuffer(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = encodeVarintJob(dAtA, i, uint64(size))
+		}
+		i--
+		dAtA[i] = 0x42
+	}
+	if m.Node != nil {
+		{
+			size, err := m.Node.MarshalToSizedBuffer(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = encodeVarintJob(dAtA, i, uint64(size))
+		}
+		i--
+		dAtA[i] = 0x3a
+	}
 	if len(m.Failure) > 0 {
 		i -= len(m.Failure)
 		copy(dAtA[i:], m.Failure)
@@ -1964,6 +2633,179 @@ func (m *TaskInput) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
+func (m *Node) Marshal() (dAtA []byte, err error) {
+	size := m.Size()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBuffer(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Node) MarshalTo(dAtA []byte) (int, error) {
+	size := m.Size()
+	return m.MarshalToSizedBuffer(dAtA[:size])
+}
+
+func (m *Node) MarshalToSizedBuffer(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.GivesResult {
+		i--
+		if m.GivesResult {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x48
+	}
+	if m.AddedBy != 0 {
+		i = encodeVarintJob(dAtA, i, uint64(m.AddedBy))
+		i--
+		dAtA[i] = 0x40
+	}
+	if m.Place != 0 {
+		i = encodeVarintJob(dAtA, i, uint64(m.Place))
+		i--
+		dAtA[i] = 0x38
+	}
+	if m.Declared != nil {
+		{
+			size, err := m.Declared.MarshalToSizedBuffer(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = encodeVarintJob(dAtA, i, uint64(size))
+		}
+		i--
+		dAtA[i] = 0x32
+	}
+	if len(m.Makers) > 0 {
+		i -= len(m.Makers)
+		copy(dAtA[i:], m.Makers)
+		i = encodeVarintJob(dAtA, i, uint64(len(m.Makers)))
+		i--
+		dAtA[i] = 0x2a
+	}
+	if len(m.After) > 0 {
+		i -= len(m.After)
+		copy(dAtA[i:], m.After)
+		i = encodeVarintJob(dAtA, i, uint64(len(m.After)))
+		i--
+		dAtA[i] = 0x22
+	}
+	if m.Estimate != 0 {
+		i = encodeVarintJob(dAtA, i, uint64(m.Estimate))
+		i--
+		dAtA[i] = 0x18
+	}
+	if len(m.Stage) > 0 {
+		i -= len(m.Stage)
+		copy(dAtA[i:], m.Stage)
+		i = encodeVarintJob(dAtA, i, uint64(len(m.Stage)))
+		i--
+		dAtA[i] = 0x12
+	}
+	if len(m.ID) > 0 {
+		i -= len(m.ID)
+		copy(dAtA[i:], m.ID)
+		i = encodeVarintJob(dAtA, i, uint64(len(m.ID)))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Declared) Marshal() (dAtA []byte, err error) {
+	size := m.Size()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBuffer(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Declared) MarshalTo(dAtA []byte) (int, error) {
+	size := m.Size()
+	return m.MarshalToSizedBuffer(dAtA[:size])
+}
+
+func (m *Declared) MarshalToSizedBuffer(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if len(m.Outputs) > 0 {
+		for iNdEx := len(m.Outputs) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.Outputs[iNdEx])
+			copy(dAtA[i:], m.Outputs[iNdEx])
+			i = encodeVarintJob(dAtA, i, uint64(len(m.Outputs[iNdEx])))
+			i--
+			dAtA[i] = 0x12
+		}
+	}
+	if len(m.Inputs) > 0 {
+		for iNdEx := len(m.Inputs) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.Inputs[iNdEx])
+			copy(dAtA[i:], m.Inputs[iNdEx])
+			i = encodeVarintJob(dAtA, i, uint64(len(m.Inputs[iNdEx])))
+			i--
+			dAtA[i] = 0xa
+		}
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Values) Marshal() (dAtA []byte, err error) {
+	size := m.Size()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBuffer(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Values) MarshalTo(dAtA []byte) (int, error) {
+	size := m.Size()
+	return m.MarshalToSizedBuffer(dAtA[:size])
+}
+
+func (m *Values) MarshalToSizedBuffer(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if len(m.Fetch) > 0 {
+		i -= len(m.Fetch)
+		copy(dAtA[i:], m.Fetch)
+		i = encodeVarintJob(dAtA, i, uint64(len(m.Fetch)))
+		i--
+		dAtA[i] = 0x12
+	}
+	if len(m.Results) > 0 {
+		for iNdEx := len(m.Results) - 1; iNdEx >= 0; iNdEx-- {
+			{
+				size, err := m.Results[iNdEx].MarshalToSizedBuffer(dAtA[:i])
+				if err != nil {
+					return 0, err
+				}
+				i -= size
+				i = encodeVarintJob(dAtA, i, uint64(size))
+			}
+			i--
+			dAtA[i] = 0xa
+		}
+	}
+	return len(dAtA) - i, nil
+}
+
 func (m *TaskChunk) Marshal() (dAtA []byte, err error) {
 	size := m.Size()
 	dAtA = make([]byte, size)
@@ -1995,20 +2837,20 @@ func (m *TaskChunk) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 		dAtA[i] = 0x20
 	}
 	if len(m.Ends) > 0 {
-		dAtA11 := make([]byte, len(m.Ends)*10)
-		var j10 int
+		dAtA24 := make([]byte, len(m.Ends)*10)
+		var j23 int
 		for _, num := range m.Ends {
 			for num >= 1<<7 {
-				dAtA11[j10] = uint8(uint64(num)&0x7f | 0x80)
+				dAtA24[j23] = uint8(uint64(num)&0x7f | 0x80)
 				num >>= 7
-				j10++
+				j23++
 			}
-			dAtA11[j10] = uint8(num)
-			j10++
+			dAtA24[j23] = uint8(num)
+			j23++
 		}
-		i -= j10
-		copy(dAtA[i:], dAtA11[:j10])
-		i = encodeVarintJob(dAtA, i, uint64(j10))
+		i -= j23
+		copy(dAtA[i:], dAtA24[:j23])
+		i = encodeVarintJob(dAtA, i, uint64(j23))
 		i--
 		dAtA[i] = 0x1a
 	}
@@ -2089,6 +2931,21 @@ func (m *Outcome) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 		dAtA[i] = 0x1
 		i--
 		dAtA[i] = 0xf2
+	}
+	if m.FailedTask != 0 {
+		i = encodeVarintJob(dAtA, i, uint64(m.FailedTask))
+		i--
+		dAtA[i] = 0x60
+	}
+	if m.Skipped {
+		i--
+		if m.Skipped {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x58
 	}
 	if m.Slot != 0 {
 		i = encodeVarintJob(dAtA, i, uint64(m.Slot))
@@ -2297,6 +3154,16 @@ func (m *JobEnd) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	if m.Skipped != 0 {
+		i = encodeVarintJob(dAtA, i, uint64(m.Skipped))
+		i--
+		dAtA[i] = 0x38
+	}
+	if m.HeldBack != 0 {
+		i = encodeVarintJob(dAtA, i, uint64(m.HeldBack))
+		i--
+		dAtA[i] = 0x30
+	}
 	if m.Broken {
 		i--
 		if m.Broken {
@@ -2390,6 +3257,16 @@ func (m *JobChange) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	if m.Downstream {
+		i--
+		if m.Downstream {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x20
+	}
 	if len(m.Tasks) > 0 {
 		for iNdEx := len(m.Tasks) - 1; iNdEx >= 0; iNdEx-- {
 			{
@@ -2458,12 +3335,32 @@ func (m *JobSpec) Size() (n int) {
 		l = m.Halt.Size()
 		n += 1 + l + sovJob(uint64(l))
 	}
-	if m.AfterAny {
-		n += 2
+	if len(m.AfterAny) > 0 {
+		l = 0
+		for _, e := range m.AfterAny {
+			l += sovJob(uint64(e))
+		}
+		n += 1 + sovJob(uint64(l)) + l
 	}
 	l = len(m.OnDone)
 	if l > 0 {
 		n += 1 + l + sovJob(uint64(l))
+	}
+	if len(m.AlsoAfter) > 0 {
+		l = 0
+		for _, e := range m.AlsoAfter {
+			l += sovJob(uint64(e))
+		}
+		n += 1 + sovJob(uint64(l)) + l
+	}
+	if m.AfterEach != 0 {
+		n += 1 + sovJob(uint64(m.AfterEach))
+	}
+	if m.Gate != 0 {
+		n += 1 + sovJob(uint64(m.Gate))
+	}
+	if m.Graph != 0 {
+		n += 1 + sovJob(uint64(m.Graph))
 	}
 	return n
 }
@@ -2589,6 +3486,21 @@ func (m *Command) Size() (n int) {
 	if m.NoInput {
 		n += 3
 	}
+	if len(m.Inputs) > 0 {
+		for _, s := range m.Inputs {
+			l = len(s)
+			n += 2 + l + sovJob(uint64(l))
+		}
+	}
+	if len(m.Outputs) > 0 {
+		for _, s := range m.Outputs {
+			l = len(s)
+			n += 2 + l + sovJob(uint64(l))
+		}
+	}
+	if m.Rerun {
+		n += 3
+	}
 	if len(m.Programs) > 0 {
 		for _, s := range m.Programs {
 			l = len(s)
@@ -2681,6 +3593,94 @@ func (m *Scheduling) Size() (n int) {
 	}
 	if m.Preemptible {
 		n += 3
+	}
+	if m.Varying != nil {
+		l = m.Varying.Size()
+		n += 2 + l + sovJob(uint64(l))
+	}
+	if len(m.Overrides) > 0 {
+		for _, s := range m.Overrides {
+			l = len(s)
+			n += 2 + l + sovJob(uint64(l))
+		}
+	}
+	return n
+}
+
+func (m *VaryingNeeds) Size() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.CPUs)
+	if l > 0 {
+		n += 1 + l + sovJob(uint64(l))
+	}
+	l = len(m.Memory)
+	if l > 0 {
+		n += 1 + l + sovJob(uint64(l))
+	}
+	l = len(m.GPUs)
+	if l > 0 {
+		n += 1 + l + sovJob(uint64(l))
+	}
+	l = len(m.Timeout)
+	if l > 0 {
+		n += 1 + l + sovJob(uint64(l))
+	}
+	l = len(m.Estimate)
+	if l > 0 {
+		n += 1 + l + sovJob(uint64(l))
+	}
+	return n
+}
+
+func (m *Stage) Size() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.Name)
+	if l > 0 {
+		n += 1 + l + sovJob(uint64(l))
+	}
+	if m.Function != nil {
+		l = m.Function.Size()
+		n += 1 + l + sovJob(uint64(l))
+	}
+	if m.CPUs != 0 {
+		n += 1 + sovJob(uint64(m.CPUs))
+	}
+	if len(m.Memory) > 0 {
+		l = 0
+		for _, e := range m.Memory {
+			l += sovJob(uint64(e))
+		}
+		n += 1 + sovJob(uint64(l)) + l
+	}
+	if len(m.Timeouts) > 0 {
+		l = 0
+		for _, e := range m.Timeouts {
+			l += sovJob(uint64(e))
+		}
+		n += 1 + sovJob(uint64(l)) + l
+	}
+	if m.GPUs != 0 {
+		n += 9
+	}
+	if len(m.Resources) > 0 {
+		for _, e := range m.Resources {
+			l = e.Size()
+			n += 1 + l + sovJob(uint64(l))
+		}
+	}
+	if m.MaxAttempts != 0 {
+		n += 1 + sovJob(uint64(m.MaxAttempts))
+	}
+	if m.RetryDelay != 0 {
+		n += 1 + sovJob(uint64(m.RetryDelay))
 	}
 	return n
 }
@@ -2798,6 +3798,95 @@ func (m *TaskInput) Size() (n int) {
 	if l > 0 {
 		n += 1 + l + sovJob(uint64(l))
 	}
+	if m.Node != nil {
+		l = m.Node.Size()
+		n += 1 + l + sovJob(uint64(l))
+	}
+	if m.Values != nil {
+		l = m.Values.Size()
+		n += 1 + l + sovJob(uint64(l))
+	}
+	return n
+}
+
+func (m *Node) Size() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.ID)
+	if l > 0 {
+		n += 1 + l + sovJob(uint64(l))
+	}
+	l = len(m.Stage)
+	if l > 0 {
+		n += 1 + l + sovJob(uint64(l))
+	}
+	if m.Estimate != 0 {
+		n += 1 + sovJob(uint64(m.Estimate))
+	}
+	l = len(m.After)
+	if l > 0 {
+		n += 1 + l + sovJob(uint64(l))
+	}
+	l = len(m.Makers)
+	if l > 0 {
+		n += 1 + l + sovJob(uint64(l))
+	}
+	if m.Declared != nil {
+		l = m.Declared.Size()
+		n += 1 + l + sovJob(uint64(l))
+	}
+	if m.Place != 0 {
+		n += 1 + sovJob(uint64(m.Place))
+	}
+	if m.AddedBy != 0 {
+		n += 1 + sovJob(uint64(m.AddedBy))
+	}
+	if m.GivesResult {
+		n += 2
+	}
+	return n
+}
+
+func (m *Declared) Size() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if len(m.Inputs) > 0 {
+		for _, s := range m.Inputs {
+			l = len(s)
+			n += 1 + l + sovJob(uint64(l))
+		}
+	}
+	if len(m.Outputs) > 0 {
+		for _, s := range m.Outputs {
+			l = len(s)
+			n += 1 + l + sovJob(uint64(l))
+		}
+	}
+	return n
+}
+
+func (m *Values) Size() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if len(m.Results) > 0 {
+		for _, e := range m.Results {
+			l = e.Size()
+			n += 1 + l + sovJob(uint64(l))
+		}
+	}
+	l = len(m.Fetch)
+	if l > 0 {
+		n += 1 + l + sovJob(uint64(l))
+	}
 	return n
 }
 
@@ -2885,6 +3974,12 @@ func (m *Outcome) Size() (n int) {
 	if m.Slot != 0 {
 		n += 1 + sovJob(uint64(m.Slot))
 	}
+	if m.Skipped {
+		n += 2
+	}
+	if m.FailedTask != 0 {
+		n += 1 + sovJob(uint64(m.FailedTask))
+	}
 	l = len(m.Hint)
 	if l > 0 {
 		n += 2 + l + sovJob(uint64(l))
@@ -2958,6 +4053,12 @@ func (m *JobEnd) Size() (n int) {
 	if m.Broken {
 		n += 2
 	}
+	if m.HeldBack != 0 {
+		n += 1 + sovJob(uint64(m.HeldBack))
+	}
+	if m.Skipped != 0 {
+		n += 1 + sovJob(uint64(m.Skipped))
+	}
 	return n
 }
 
@@ -2993,6 +4094,9 @@ func (m *JobChange) Size() (n int) {
 			l = e.Size()
 			n += 1 + l + sovJob(uint64(l))
 		}
+	}
+	if m.Downstream {
+		n += 2
 	}
 	return n
 }
@@ -3250,25 +4354,81 @@ func (m *JobSpec) Unmarshal(dAtA []byte) error {
 			}
 			iNdEx = postIndex
 		case 8:
-			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field AfterAny", wireType)
-			}
-			var v int
-			for shift := uint(0); ; shift += 7 {
-				if shift >= 64 {
-					return ErrIntOverflowJob
+			if wireType == 0 {
+				var v uint64
+				for shift := uint(0); ; shift += 7 {
+					if shift >= 64 {
+						return ErrIntOverflowJob
+					}
+					if iNdEx >= l {
+						return io.ErrUnexpectedEOF
+					}
+					b := dAtA[iNdEx]
+					iNdEx++
+					v |= uint64(b&0x7F) << shift
+					if b < 0x80 {
+						break
+					}
 				}
-				if iNdEx >= l {
+				m.AfterAny = append(m.AfterAny, v)
+			} else if wireType == 2 {
+				var packedLen int
+				for shift := uint(0); ; shift += 7 {
+					if shift >= 64 {
+						return ErrIntOverflowJob
+					}
+					if iNdEx >= l {
+						return io.ErrUnexpectedEOF
+					}
+					b := dAtA[iNdEx]
+					iNdEx++
+					packedLen |= int(b&0x7F) << shift
+					if b < 0x80 {
+						break
+					}
+				}
+				if packedLen < 0 {
+					return ErrInvalidLengthJob
+				}
+				postIndex := iNdEx + packedLen
+				if postIndex < 0 {
+					return ErrInvalidLengthJob
+				}
+				if postIndex > l {
 					return io.ErrUnexpectedEOF
 				}
-				b := dAtA[iNdEx]
-				iNdEx++
-				v |= int(b&0x7F) << shift
-				if b < 0x80 {
-					break
+				var elementCount int
+				var count int
+				for _, integer := range dAtA[iNdEx:postIndex] {
+					if integer < 128 {
+						count++
+					}
 				}
+				elementCount = count
+				if elementCount != 0 && len(m.AfterAny) == 0 {
+					m.AfterAny = make([]uint64, 0, elementCount)
+				}
+				for iNdEx < postIndex {
+					var v uint64
+					for shift := uint(0); ; shift += 7 {
+						if shift >= 64 {
+							return ErrIntOverflowJob
+						}
+						if iNdEx >= l {
+							return io.ErrUnexpectedEOF
+						}
+						b := dAtA[iNdEx]
+						iNdEx++
+						v |= uint64(b&0x7F) << shift
+						if b < 0x80 {
+							break
+						}
+					}
+					m.AfterAny = append(m.AfterAny, v)
+				}
+			} else {
+				return fmt.Errorf("proto: wrong wireType = %d for field AfterAny", wireType)
 			}
-			m.AfterAny = bool(v != 0)
 		case 9:
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field OnDone", wireType)
@@ -3301,6 +4461,139 @@ func (m *JobSpec) Unmarshal(dAtA []byte) error {
 			}
 			m.OnDone = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
+		case 10:
+			if wireType == 0 {
+				var v uint64
+				for shift := uint(0); ; shift += 7 {
+					if shift >= 64 {
+						return ErrIntOverflowJob
+					}
+					if iNdEx >= l {
+						return io.ErrUnexpectedEOF
+					}
+					b := dAtA[iNdEx]
+					iNdEx++
+					v |= uint64(b&0x7F) << shift
+					if b < 0x80 {
+						break
+					}
+				}
+				m.AlsoAfter = append(m.AlsoAfter, v)
+			} else if wireType == 2 {
+				var packedLen int
+				for shift := uint(0); ; shift += 7 {
+					if shift >= 64 {
+						return ErrIntOverflowJob
+					}
+					if iNdEx >= l {
+						return io.ErrUnexpectedEOF
+					}
+					b := dAtA[iNdEx]
+					iNdEx++
+					packedLen |= int(b&0x7F) << shift
+					if b < 0x80 {
+						break
+					}
+				}
+				if packedLen < 0 {
+					return ErrInvalidLengthJob
+				}
+				postIndex := iNdEx + packedLen
+				if postIndex < 0 {
+					return ErrInvalidLengthJob
+				}
+				if postIndex > l {
+					return io.ErrUnexpectedEOF
+				}
+				var elementCount int
+				var count int
+				for _, integer := range dAtA[iNdEx:postIndex] {
+					if integer < 128 {
+						count++
+					}
+				}
+				elementCount = count
+				if elementCount != 0 && len(m.AlsoAfter) == 0 {
+					m.AlsoAfter = make([]uint64, 0, elementCount)
+				}
+				for iNdEx < postIndex {
+					var v uint64
+					for shift := uint(0); ; shift += 7 {
+						if shift >= 64 {
+							return ErrIntOverflowJob
+						}
+						if iNdEx >= l {
+							return io.ErrUnexpectedEOF
+						}
+						b := dAtA[iNdEx]
+						iNdEx++
+						v |= uint64(b&0x7F) << shift
+						if b < 0x80 {
+							break
+						}
+					}
+					m.AlsoAfter = append(m.AlsoAfter, v)
+				}
+			} else {
+				return fmt.Errorf("proto: wrong wireType = %d for field AlsoAfter", wireType)
+			}
+		case 11:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field AfterEach", wireType)
+			}
+			m.AfterEach = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.AfterEach |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 12:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Gate", wireType)
+			}
+			m.Gate = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Gate |= Gate(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 13:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Graph", wireType)
+			}
+			m.Graph = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Graph |= GraphKind(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := skipJob(dAtA[iNdEx:])
@@ -4145,6 +5438,90 @@ func (m *Command) Unmarshal(dAtA []byte) error {
 				}
 			}
 			m.NoInput = bool(v != 0)
+		case 22:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Inputs", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Inputs = append(m.Inputs, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
+		case 23:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Outputs", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Outputs = append(m.Outputs, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
+		case 24:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Rerun", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Rerun = bool(v != 0)
 		case 30:
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Programs", wireType)
@@ -4723,6 +6100,656 @@ func (m *Scheduling) Unmarshal(dAtA []byte) error {
 				}
 			}
 			m.Preemptible = bool(v != 0)
+		case 18:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Varying", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Varying == nil {
+				m.Varying = &VaryingNeeds{}
+			}
+			if err := m.Varying.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 19:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Overrides", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Overrides = append(m.Overrides, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := skipJob(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return ErrInvalidLengthJob
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *VaryingNeeds) Unmarshal(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		for shift := uint(0); ; shift += 7 {
+			if shift >= 64 {
+				return ErrIntOverflowJob
+			}
+			if iNdEx >= l {
+				return io.ErrUnexpectedEOF
+			}
+			b := dAtA[iNdEx]
+			iNdEx++
+			wire |= uint64(b&0x7F) << shift
+			if b < 0x80 {
+				break
+			}
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: VaryingNeeds: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: VaryingNeeds: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field CPUs", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.CPUs = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Memory", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Memory = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 3:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field GPUs", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.GPUs = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 4:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Timeout", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Timeout = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 5:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Estimate", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Estimate = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := skipJob(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return ErrInvalidLengthJob
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Stage) Unmarshal(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		for shift := uint(0); ; shift += 7 {
+			if shift >= 64 {
+				return ErrIntOverflowJob
+			}
+			if iNdEx >= l {
+				return io.ErrUnexpectedEOF
+			}
+			b := dAtA[iNdEx]
+			iNdEx++
+			wire |= uint64(b&0x7F) << shift
+			if b < 0x80 {
+				break
+			}
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Stage: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Stage: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Name", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Name = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Function", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Function == nil {
+				m.Function = &Function{}
+			}
+			if err := m.Function.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field CPUs", wireType)
+			}
+			m.CPUs = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.CPUs |= int32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 4:
+			if wireType == 0 {
+				var v uint64
+				for shift := uint(0); ; shift += 7 {
+					if shift >= 64 {
+						return ErrIntOverflowJob
+					}
+					if iNdEx >= l {
+						return io.ErrUnexpectedEOF
+					}
+					b := dAtA[iNdEx]
+					iNdEx++
+					v |= uint64(b&0x7F) << shift
+					if b < 0x80 {
+						break
+					}
+				}
+				m.Memory = append(m.Memory, v)
+			} else if wireType == 2 {
+				var packedLen int
+				for shift := uint(0); ; shift += 7 {
+					if shift >= 64 {
+						return ErrIntOverflowJob
+					}
+					if iNdEx >= l {
+						return io.ErrUnexpectedEOF
+					}
+					b := dAtA[iNdEx]
+					iNdEx++
+					packedLen |= int(b&0x7F) << shift
+					if b < 0x80 {
+						break
+					}
+				}
+				if packedLen < 0 {
+					return ErrInvalidLengthJob
+				}
+				postIndex := iNdEx + packedLen
+				if postIndex < 0 {
+					return ErrInvalidLengthJob
+				}
+				if postIndex > l {
+					return io.ErrUnexpectedEOF
+				}
+				var elementCount int
+				var count int
+				for _, integer := range dAtA[iNdEx:postIndex] {
+					if integer < 128 {
+						count++
+					}
+				}
+				elementCount = count
+				if elementCount != 0 && len(m.Memory) == 0 {
+					m.Memory = make([]uint64, 0, elementCount)
+				}
+				for iNdEx < postIndex {
+					var v uint64
+					for shift := uint(0); ; shift += 7 {
+						if shift >= 64 {
+							return ErrIntOverflowJob
+						}
+						if iNdEx >= l {
+							return io.ErrUnexpectedEOF
+						}
+						b := dAtA[iNdEx]
+						iNdEx++
+						v |= uint64(b&0x7F) << shift
+						if b < 0x80 {
+							break
+						}
+					}
+					m.Memory = append(m.Memory, v)
+				}
+			} else {
+				return fmt.Errorf("proto: wrong wireType = %d for field Memory", wireType)
+			}
+		case 5:
+			if wireType == 0 {
+				var v time.Duration
+				for shift := uint(0); ; shift += 7 {
+					if shift >= 64 {
+						return ErrIntOverflowJob
+					}
+					if iNdEx >= l {
+						return io.ErrUnexpectedEOF
+					}
+					b := dAtA[iNdEx]
+					iNdEx++
+					v |= time.Duration(b&0x7F) << shift
+					if b < 0x80 {
+						break
+					}
+				}
+				m.Timeouts = append(m.Timeouts, v)
+			} else if wireType == 2 {
+				var packedLen int
+				for shift := uint(0); ; shift += 7 {
+					if shift >= 64 {
+						return ErrIntOverflowJob
+					}
+					if iNdEx >= l {
+						return io.ErrUnexpectedEOF
+					}
+					b := dAtA[iNdEx]
+					iNdEx++
+					packedLen |= int(b&0x7F) << shift
+					if b < 0x80 {
+						break
+					}
+				}
+				if packedLen < 0 {
+					return ErrInvalidLengthJob
+				}
+				postIndex := iNdEx + packedLen
+				if postIndex < 0 {
+					return ErrInvalidLengthJob
+				}
+				if postIndex > l {
+					return io.ErrUnexpectedEOF
+				}
+				var elementCount int
+				var count int
+				for _, integer := range dAtA[iNdEx:postIndex] {
+					if integer < 128 {
+						count++
+					}
+				}
+				elementCount = count
+				if elementCount != 0 && len(m.Timeouts) == 0 {
+					m.Timeouts = make([]time.Duration, 0, elementCount)
+				}
+				for iNdEx < postIndex {
+					var v time.Duration
+					for shift := uint(0); ; shift += 7 {
+						if shift >= 64 {
+							return ErrIntOverflowJob
+						}
+						if iNdEx >= l {
+							return io.ErrUnexpectedEOF
+						}
+						b := dAtA[iNdEx]
+						iNdEx++
+						v |= time.Duration(b&0x7F) << shift
+						if b < 0x80 {
+							break
+						}
+					}
+					m.Timeouts = append(m.Timeouts, v)
+				}
+			} else {
+				return fmt.Errorf("proto: wrong wireType = %d for field Timeouts", wireType)
+			}
+		case 6:
+			if wireType != 1 {
+				return fmt.Errorf("proto: wrong wireType = %d for field GPUs", wireType)
+			}
+			var v uint64
+			if (iNdEx + 8) > l {
+				return io.ErrUnexpectedEOF
+			}
+			v = uint64(encoding_binary.LittleEndian.Uint64(dAtA[iNdEx:]))
+			iNdEx += 8
+			m.GPUs = float64(math.Float64frombits(v))
+		case 7:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Resources", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Resources = append(m.Resources, Resource{})
+			if err := m.Resources[len(m.Resources)-1].Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field MaxAttempts", wireType)
+			}
+			m.MaxAttempts = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.MaxAttempts |= int32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field RetryDelay", wireType)
+			}
+			m.RetryDelay = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.RetryDelay |= time.Duration(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := skipJob(dAtA[iNdEx:])
@@ -5468,6 +7495,607 @@ func (m *TaskInput) Unmarshal(dAtA []byte) error {
 			}
 			m.Failure = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
+		case 7:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Node", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Node == nil {
+				m.Node = &Node{}
+			}
+			if err := m.Node.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 8:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Values", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Values == nil {
+				m.Values = &Values{}
+			}
+			if err := m.Values.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := skipJob(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return ErrInvalidLengthJob
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Node) Unmarshal(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		for shift := uint(0); ; shift += 7 {
+			if shift >= 64 {
+				return ErrIntOverflowJob
+			}
+			if iNdEx >= l {
+				return io.ErrUnexpectedEOF
+			}
+			b := dAtA[iNdEx]
+			iNdEx++
+			wire |= uint64(b&0x7F) << shift
+			if b < 0x80 {
+				break
+			}
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Node: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Node: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ID", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.ID = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Stage", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Stage = append(m.Stage[:0], dAtA[iNdEx:postIndex]...)
+			if m.Stage == nil {
+				m.Stage = []byte{}
+			}
+			iNdEx = postIndex
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Estimate", wireType)
+			}
+			m.Estimate = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Estimate |= time.Duration(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 4:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field After", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.After = append(m.After[:0], dAtA[iNdEx:postIndex]...)
+			if m.After == nil {
+				m.After = []byte{}
+			}
+			iNdEx = postIndex
+		case 5:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Makers", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Makers = append(m.Makers[:0], dAtA[iNdEx:postIndex]...)
+			if m.Makers == nil {
+				m.Makers = []byte{}
+			}
+			iNdEx = postIndex
+		case 6:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Declared", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Declared == nil {
+				m.Declared = &Data{}
+			}
+			if err := m.Declared.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 7:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Place", wireType)
+			}
+			m.Place = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Place |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field AddedBy", wireType)
+			}
+			m.AddedBy = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.AddedBy |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field GivesResult", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.GivesResult = bool(v != 0)
+		default:
+			iNdEx = preIndex
+			skippy, err := skipJob(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return ErrInvalidLengthJob
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Declared) Unmarshal(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		for shift := uint(0); ; shift += 7 {
+			if shift >= 64 {
+				return ErrIntOverflowJob
+			}
+			if iNdEx >= l {
+				return io.ErrUnexpectedEOF
+			}
+			b := dAtA[iNdEx]
+			iNdEx++
+			wire |= uint64(b&0x7F) << shift
+			if b < 0x80 {
+				break
+			}
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Declared: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Declared: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Inputs", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Inputs = append(m.Inputs, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Outputs", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Outputs = append(m.Outputs, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := skipJob(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return ErrInvalidLengthJob
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Values) Unmarshal(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		for shift := uint(0); ; shift += 7 {
+			if shift >= 64 {
+				return ErrIntOverflowJob
+			}
+			if iNdEx >= l {
+				return io.ErrUnexpectedEOF
+			}
+			b := dAtA[iNdEx]
+			iNdEx++
+			wire |= uint64(b&0x7F) << shift
+			if b < 0x80 {
+				break
+			}
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Values: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Values: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Results", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Results = append(m.Results, Data{})
+			if err := m.Results[len(m.Results)-1].Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Fetch", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return ErrInvalidLengthJob
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return ErrInvalidLengthJob
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Fetch = append(m.Fetch[:0], dAtA[iNdEx:postIndex]...)
+			if m.Fetch == nil {
+				m.Fetch = []byte{}
+			}
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := skipJob(dAtA[iNdEx:])
@@ -6061,6 +8689,45 @@ func (m *Outcome) Unmarshal(dAtA []byte) error {
 					break
 				}
 			}
+		case 11:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Skipped", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Skipped = bool(v != 0)
+		case 12:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field FailedTask", wireType)
+			}
+			m.FailedTask = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.FailedTask |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		case 30:
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Hint", wireType)
@@ -6587,6 +9254,44 @@ func (m *JobEnd) Unmarshal(dAtA []byte) error {
 				}
 			}
 			m.Broken = bool(v != 0)
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field HeldBack", wireType)
+			}
+			m.HeldBack = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.HeldBack |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 7:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Skipped", wireType)
+			}
+			m.Skipped = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Skipped |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := skipJob(dAtA[iNdEx:])
@@ -6788,6 +9493,26 @@ func (m *JobChange) Unmarshal(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 4:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Downstream", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowJob
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Downstream = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := skipJob(dAtA[iNdEx:])

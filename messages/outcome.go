@@ -15,7 +15,7 @@ func (d *Data) Len() uint64 {
 
 // Counts reports whether an attempt that ended this way uses up one of its task's attempts.
 func (c Cause) Counts() bool {
-	return c != Succeeded && c != Killed && c != Returned && c != ExecutorLost
+	return c != Succeeded && c != Killed && c != Returned && c != ExecutorLost && c != Continued
 }
 
 // Describe says in a few words how the attempt ended. Attempts that ended alike get the same words.
@@ -27,6 +27,8 @@ func (o *Outcome) Describe() string {
 	switch o.Cause {
 	case Succeeded:
 		return "succeeded"
+	case Continued:
+		return "added tasks that give its result"
 	case Exited:
 		return fmt.Sprintf("exit %d", o.ExitCode)
 	case Signalled:

@@ -216,7 +216,7 @@ func (s *simulation) tasksOf(stored *store.Job, filter store.Filter) []store.Tas
 
 func (s *simulation) noteRules(job *simJob) {
 	stored := s.driver.store.Job(uint64(job.id))
-	if stored == nil || job.spec.AfterAny { // the control changes such a job by itself
+	if stored == nil || len(job.spec.AfterAny) > 0 || stored.Spec().Gate != messages.GateAutomatic { // the control changes such a job by itself
 		return
 	}
 	runs := stored.Runs()

@@ -65,10 +65,13 @@ func (s *simulation) noteDurable() {
 
 // checkStart is called as a task starts.
 func (s *simulation) checkStart(job *simJob) {
-	if id := job.spec.After; id != 0 {
-		if before := s.jobs[id-1]; job.spec.AfterAny && !before.ended && !before.removed {
+	for _, id := range job.spec.AfterAny {
+		if before := s.jobs[id-1]; !before.ended && !before.removed {
 			s.failf("a task of job %d started before the end of job %d was on disk", job.id, id)
-		} else if !job.spec.AfterAny && !before.succeeded && (!job.retried || !before.removed) {
+		}
+	}
+	for _, id := range control.MustSucceed(&job.spec) {
+		if before := s.jobs[id-1]; !before.succeeded && (!job.retried || !before.removed) {
 			s.failf("a task of job %d started before the success of job %d was on disk", job.id, id)
 		}
 	}
@@ -146,7 +149,7 @@ func (s *simulation) checkFinalState(job *simJob, rule *messages.Halt, got store
 		enough := rule.Count != 0 && reason >= rule.Count || rule.Count == 0 && got.Sealed && float64(reason) >= rule.Percent/100*float64(got.Tasks)
 		justified = enough && (counted == reason || counted > reason && (!rule.Now || job.retried) || job.changes.retried) && (end.State == messages.JobFailed || got.Succeeded > 0)
 	case end.Broken:
-		justified = got.Broken != "" && (job.sendsOnly <= len(job.tasks) || job.changes.appending) || job.spec.After != 0 && s.jobs[job.spec.After-1].removed
+		justified = got.Broken != "" && (job.sendsOnly <= len(job.tasks) || job.changes.appending) || slices.ContainsFunc(job.needs(), func(id uint64) bool { return s.jobs[id-1].removed })
 	default:
 		justified = whole && got.Broken == "" && (end.State == messages.JobSucceeded) == (got.Succeeded == got.Tasks)
 	}

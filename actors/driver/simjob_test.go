@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -70,7 +71,15 @@ func (s *simulation) newJob() *simJob {
 	}
 	if len(s.jobs) > 0 && s.chance(0.3) {
 		if before := pick(s, s.jobs...); !before.removed {
-			job.spec.After, job.spec.AfterAny = uint64(before.id), s.chance(0.3)
+			job.spec.After = uint64(before.id)
+		}
+		if before := pick(s, s.jobs...); !before.removed && s.chance(0.3) {
+			job.spec.AlsoAfter = []uint64{uint64(before.id)}
+		}
+	}
+	if len(s.jobs) > 0 && s.chance(0.1) {
+		if before := pick(s, s.jobs...); !before.removed {
+			job.spec.AfterAny = []uint64{uint64(before.id)}
 		}
 	}
 	job.fillTasks(s, 0, usual, prefers)
@@ -209,17 +218,22 @@ func (s *simulation) removeJob() {
 		})
 }
 
+// needs lists the jobs that must succeed, as a whole or task by task.
+func (job *simJob) needs() []uint64 {
+	return slices.DeleteFunc(append(slices.Clone(control.MustSucceed(&job.spec)), job.spec.AfterEach), func(id uint64) bool { return id == 0 })
+}
+
 // cancelHopeless cancels the jobs that wait for one which has ended badly, as their users would.
 func (s *simulation) cancelHopeless() {
 	for _, job := range s.jobs {
 		if s.driver.dead {
 			break
 		}
-		stored, before := s.driver.store.Job(uint64(job.id)), s.driver.store.Job(job.spec.After)
-		if stored == nil || stored.Summary().End != nil || before == nil || job.spec.AfterAny {
-			continue
+		endedBadly := func(id uint64) bool {
+			before := s.driver.store.Job(id)
+			return before != nil && before.Summary().End != nil && before.Summary().End.State != messages.JobSucceeded
 		}
-		if end := before.Summary().End; end != nil && end.State != messages.JobSucceeded {
+		if stored := s.driver.store.Job(uint64(job.id)); stored != nil && stored.Summary().End == nil && slices.ContainsFunc(job.needs(), endedBadly) {
 			s.askAbout(job, s.cancellation, s.cancelled)
 		}
 	}

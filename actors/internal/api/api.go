@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// The calls. Submit, Results, Live, PutBlob, GetBlob, Export, Rows and Usage are streams, and Run takes rpc.StreamPool.
+// The calls. Submit, Results, Live, PutBlob, GetBlob, Export, Rows, Values and Usage are streams, and Run takes rpc.StreamPool.
 const (
 	Hello     rpc.Method[messages.HelloRequest, messages.HelloReply]     = "Hello"
 	Submit    rpc.Method[messages.SubmitRequest, messages.SubmitReply]   = "Submit"
@@ -35,6 +35,7 @@ const (
 	Retry     rpc.Method[messages.ChangeRequest, messages.JobStatus]     = "Retry"
 	Change    rpc.Method[messages.ChangeRequest, messages.ChangeReply]   = "Change"
 	Spec      rpc.Method[messages.JobRef, messages.JobSpec]              = "Spec"
+	Values    rpc.Method[messages.ValuesRequest, messages.Values]        = "Values"
 	Remove    rpc.Method[messages.ChangeRequest, messages.Empty]         = "Remove"
 	Drain     rpc.Method[messages.DrainRequest, messages.ExecutorsReply] = "Drain"
 	Inspect   rpc.Method[messages.InspectRequest, messages.InspectReply] = "Inspect"

@@ -20,6 +20,12 @@ import (
 // Change pauses, resumes, updates, retries or adds to a job, or cancels or requeues some of its tasks.
 func (c *Control) Change(m Change) { c.enqueue(m.Job, &changeRequest{Change: m}) }
 
+// OwnRequest numbers a change that the driver makes by itself, below the numbers of clients. It is
+// made once for each occasion.
+func OwnRequest(kind messages.ChangeKind, occasion uint64) uint64 {
+	return occasion<<8 | uint64(kind) + 1
+}
+
 type changeStep uint8
 
 const (
@@ -34,7 +40,7 @@ type changeRequest struct {
 	// record is what was handed to the journal, and reply what has come of it.
 	record *ChangeRecord
 	reply  Reply
-	// released marks the control's own update, which ends the wait of a job that runs after any end.
+	// released marks the control's own update, which opens a job's gate.
 	released bool
 }
 
@@ -226,7 +232,7 @@ func (m *Changed) refusal(r *changeRequest) error {
 func (c *Control) applyChange(j *job, r *changeRequest, m *Changed) {
 	// Results that were counted since the change was handed over come after it in the log.
 	j.Succeeded, j.Failed, j.Cancelled = j.Succeeded-m.Undone.Succeeded, j.Failed-m.Undone.Failed, m.Cancelled
-	j.Paused = m.Paused
+	j.Paused, j.Retries = m.Paused, m.Retries
 	j.Input.merge(m.Input)
 	switch r.kind() {
 	case messages.ChangeUpdate:
@@ -261,7 +267,7 @@ func (c *Control) updateJob(j *job, m *Changed) {
 		c.stop(j, brokenBy(err.Error()))
 	}
 	c.failIfHopeless(j)
-	if j.phase == blocked && j.Spec.After == 0 {
+	if j.phase == blocked && j.Spec.Gate == messages.GateOpen {
 		c.start(j, nil)
 	}
 }

@@ -94,7 +94,7 @@ func (c *Control) setClosed(j *job) {
 // endSynced follows a job's end to the disk. Only now may others rely on it.
 func (c *Control) endSynced(j *job) {
 	j.phase = ended
-	c.leaveDependency(j)
+	c.leaveDependencies(j)
 	c.forgetRun(j)
 	// What is on disk counts: a cancellation may have come too late to overtake another end.
 	c.lookUpAgain(j)

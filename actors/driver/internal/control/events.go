@@ -42,6 +42,8 @@ type StoredJob struct {
 	Input Input
 	// Cancelled counts the tasks that were cancelled one by one, and Output the bytes that its attempts have recorded.
 	Succeeded, Failed, Cancelled, Output uint64
+	// Retries counts its changes of that kind.
+	Retries uint64
 	// FirstBroken says that its input broke off before anything was appended.
 	Paused, FirstBroken bool
 	// End is nil for a job that has not ended.
@@ -63,17 +65,22 @@ const (
 // Opened brings a job to run.
 type Opened struct {
 	StoredJob
-	Origin Origin
-	// AfterSucceeded says that the store has the job of Spec.After as succeeded.
-	AfterSucceeded bool
-	// Released says that an earlier success of that job has released this one, which stands.
-	Released bool
+	Origin       Origin
+	Dependencies Dependencies
 	// Outcome is that of the change which has opened it again, if one has.
 	Outcome Outcome
 	// Attended says that a submitter is still sending its input; SubmitterLeft will follow.
 	Attended bool
 	// First, if not nil, has the tasks of a small job, which spares it a Load.
 	First *Loaded
+}
+
+// Dependencies is what the store says of the jobs that a job must see succeed.
+type Dependencies struct {
+	// Succeeded have, although that may not be on disk yet. An earlier success of the Released has released the job, which stands.
+	Succeeded, Released []JobID
+	// Ran says that one of the jobs that it runs after has a task that succeeded by running.
+	Ran bool
 }
 
 // InputStored says that more of a job's input is in the store. An older one may follow a newer.
@@ -148,10 +155,10 @@ type Changed struct {
 	// Undone counts the results that a retry has taken back.
 	Undone struct{ Succeeded, Failed uint64 }
 	// The rest is the job just after the change. Run is the latest of its runs.
-	Spec           *messages.JobSpec
-	Input          Input
-	Run, Cancelled uint64
-	Paused         bool
+	Spec                    *messages.JobSpec
+	Input                   Input
+	Run, Cancelled, Retries uint64
+	Paused                  bool
 }
 
 // Removed answers a Removal. After an error, some of the jobs may remain.

@@ -50,8 +50,12 @@ type job struct {
 	requests []request
 	// change is the one among them that the journal is working on, or nil.
 	change *changeRequest
-	// dependents are the jobs that wait for this one to succeed.
+	// dependents are the jobs that wait for this one, and blockers those that this one waits for.
 	dependents []*job
+	blockers   []JobID
+	// upstreamRan says that a job which it runs after has run a task, and doneEnv describes that job's end.
+	upstreamRan bool
+	doneEnv     []string
 
 	// set is its name in the scheduler, and 0 once it has left the scheduler.
 	set      scheduler.SetID
@@ -127,8 +131,8 @@ func (c *Control) Opened(m Opened) {
 		j.set, c.bySet[set.ID] = set.ID, j
 		c.failIfHopeless(j)
 	}
-	if j.phase == blocked && (m.Released || !c.awaitDependency(j, m.AfterSucceeded)) {
-		c.start(j, m.First)
+	if j.phase == blocked {
+		c.awaitDependencies(j, m.Dependencies, m.First)
 	}
 	c.serveRequests(j)
 	c.applyDecisions()

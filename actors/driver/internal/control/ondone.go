@@ -18,7 +18,7 @@ import (
 func OnDoneSpec(id JobID, run uint64, spec *messages.JobSpec) messages.JobSpec {
 	command, scheduling := spec.Work.Command, &spec.Scheduling
 	return messages.JobSpec{
-		Name: fmt.Sprintf("on-done-%d", id), User: spec.User, Key: fmt.Sprintf("on-done-%x", run), After: uint64(id), AfterAny: true,
+		Name: fmt.Sprintf("on-done-%d", id), User: spec.User, Key: fmt.Sprintf("on-done-%x", run), AfterAny: []uint64{uint64(id)},
 		Work:       messages.Work{Command: &messages.Command{Shell: command.Shell, Env: command.Env, Dir: command.Dir, Scratch: command.Scratch}},
 		Scheduling: messages.Scheduling{Pool: scheduling.Pool, Priority: scheduling.Priority},
 	}
@@ -34,16 +34,15 @@ func OnDoneTask(spec *messages.JobSpec) *messages.TaskInput {
 	return &messages.TaskInput{Args: []string{line}}
 }
 
-// releaseAfterAny tells a job how the one that it waited for has ended, which starts it.
-func (c *Control) releaseAfterAny(j, before *job) {
-	env := []string{fmt.Sprint("MUSTER_DONE_JOB=", before.ID), "MUSTER_DONE_STATE=removed"}
-	if before.phase == ended {
-		env = append(env[:1],
-			"MUSTER_DONE_STATE="+StateName(before.End.State), "MUSTER_DONE_NAME="+before.Spec.Name,
-			fmt.Sprint("MUSTER_DONE_TASKS=", before.Input.Tasks), fmt.Sprint("MUSTER_DONE_SUCCEEDED=", before.Succeeded),
-			fmt.Sprint("MUSTER_DONE_FAILED=", before.Failed), fmt.Sprint("MUSTER_DONE_CANCELLED=", before.Input.Tasks-before.Succeeded-before.Failed))
+// describeEnd is the variables that tell a job how the one that it waited for has ended.
+func describeEnd(before *job) []string {
+	id := fmt.Sprint("MUSTER_DONE_JOB=", before.ID)
+	if before.phase != ended {
+		return []string{id, "MUSTER_DONE_STATE=removed"}
 	}
-	// No client's request has the number 1, and a run is released once.
-	request := &messages.ChangeRequest{Change: messages.JobChange{Kind: messages.ChangeUpdate, Request: 1}, Env: env}
-	c.enqueue(j.ID, &changeRequest{Change: Change{Job: j.ID, Request: request}, released: true})
+	return []string{
+		id, "MUSTER_DONE_STATE=" + StateName(before.End.State), "MUSTER_DONE_NAME=" + before.Spec.Name,
+		fmt.Sprint("MUSTER_DONE_TASKS=", before.Input.Tasks), fmt.Sprint("MUSTER_DONE_SUCCEEDED=", before.Succeeded),
+		fmt.Sprint("MUSTER_DONE_FAILED=", before.Failed), fmt.Sprint("MUSTER_DONE_CANCELLED=", before.Input.Tasks-before.Succeeded-before.Failed),
+	}
 }

@@ -57,7 +57,7 @@ func changedSpec(j *job, r *changeRequest) (messages.JobSpec, error) {
 		spec.Work.Command.Env = append(withoutVariable(spec.Work.Command.Env, name), entry)
 	}
 	if r.released {
-		spec.After, spec.AfterAny = 0, false
+		spec.Gate = messages.GateOpen
 	}
 	// The results that stand would halt it at once.
 	if j.End != nil && spec.Halt != nil && (spec.Halt.OnSuccess || j.End.Halted && len(request.Change.Tasks) > 0) {

@@ -39,7 +39,7 @@ func (c *Control) Expired(m Expired) {
 			c.jobs[id], unneeded = &job{StoredJob: StoredJob{ID: id}, phase: removing}, append(unneeded, id)
 		case j.phase == ended:
 			for _, dependent := range j.dependents {
-				c.stop(dependent, dependencyRemoved(dependent))
+				c.stop(dependent, dependencyRemoved(j))
 			}
 		}
 	}

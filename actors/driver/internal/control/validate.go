@@ -43,7 +43,7 @@ func CheckSpec(spec *messages.JobSpec) error {
 		return invalid("a task wants %d cpus; give a number from 1 to %d", s.CPUs, maxAmount)
 	case slices.Min([]time.Duration{s.LaunchGap, s.RetryDelay, s.Estimate, spec.Work.Timeout, spec.Work.Grace}) < 0:
 		return invalid("a job's delays, estimate, timeout and grace period cannot be negative")
-	case spec.Work.Command == nil && (s.Preemptible || spec.Work.Grace != 0 || spec.OnDone != "" || spec.AfterAny):
+	case spec.Work.Command == nil && (s.Preemptible || spec.Work.Grace != 0 || spec.OnDone != ""):
 		return invalid("a Go function cannot be stopped, so its job cannot be preemptible or have a grace period; nor can it have --on-done")
 	case len(spec.OnDone) > maxOnDoneBytes:
 		return invalid("the command of --on-done can have at most %d bytes; put it in a script", maxOnDoneBytes)

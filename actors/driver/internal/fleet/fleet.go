@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/session"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/scheduler"
@@ -110,6 +111,9 @@ func (e *Executor) Capabilities() []string {
 	names := slices.Clone(e.Spec.Features)
 	for i := range e.Spec.Functions {
 		names = append(names, e.Spec.Functions[i].Capability())
+		if slices.Contains(e.Spec.Features, api.FeatureTerms) {
+			names = append(names, api.InGraph(&e.Spec.Functions[i]))
+		}
 	}
 	return names
 }

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/control"
@@ -20,11 +21,7 @@ func Open(s *store.Store, job *store.Job, origin control.Origin, post func(event
 	opened := control.Opened{StoredJob: describe(job), Origin: origin}
 	run := opened.Runs[0]
 	job.OnHorizon(func(index uint64) { post(control.Horizon{Run: run, Index: task.Index(index)}) })
-	if before := s.Job(opened.Spec.After); before != nil {
-		summary := before.Summary()
-		opened.AfterSucceeded = summary.End != nil && summary.End.State == messages.JobSucceeded
-		opened.Released = job.ID() < summary.ReleasedBelow && !opened.Spec.AfterAny
-	}
+	opened.Dependencies = dependenciesOf(s, job)
 	if tasks := opened.Input.Tasks; origin == control.Submitted && tasks > 0 && tasks <= fewTasks {
 		if first := read(job, control.Load{Tasks: int(tasks), Bytes: fewBytes}); first.Err == nil {
 			opened.First = first
@@ -33,12 +30,33 @@ func Open(s *store.Store, job *store.Job, origin control.Origin, post func(event
 	return opened
 }
 
+func dependenciesOf(s *store.Store, job *store.Job) (known control.Dependencies) {
+	spec := job.Spec()
+	required := control.MustSucceed(spec)
+	for i, id := range slices.Concat(required, spec.AfterAny) {
+		before := s.Job(id)
+		if before == nil {
+			continue
+		}
+		summary := before.Summary()
+		known.Ran = known.Ran || summary.Succeeded > summary.Skipped
+		switch {
+		case i >= len(required):
+		case job.ID() < summary.ReleasedBelow && spec.Gate != messages.GateClosed:
+			known.Released = append(known.Released, control.JobID(id))
+		case summary.End != nil && summary.End.State == messages.JobSucceeded:
+			known.Succeeded = append(known.Succeeded, control.JobID(id))
+		}
+	}
+	return known
+}
+
 func describe(job *store.Job) control.StoredJob {
 	summary := job.Summary()
 	return control.StoredJob{
 		ID: control.JobID(job.ID()), Runs: job.Runs(), Spec: job.Spec(), Input: inputOf(summary),
 		Succeeded: summary.Succeeded, Failed: summary.Failed, Cancelled: summary.Cancelled, Output: summary.Output,
-		Paused: summary.Paused, FirstBroken: summary.FirstBroken, End: summary.End,
+		Retries: summary.Retries, Paused: summary.Paused, FirstBroken: summary.FirstBroken, End: summary.End,
 	}
 }
 
@@ -123,7 +141,7 @@ func change(job *store.Job, record *control.ChangeRecord) control.Changed {
 	after, runs := job.Summary(), job.Runs()
 	changed := control.Changed{
 		Job: control.JobID(job.ID()), Outcome: control.Outcome(outcome),
-		Spec: job.Spec(), Input: inputOf(after), Run: runs[len(runs)-1], Cancelled: after.Cancelled, Paused: after.Paused,
+		Spec: job.Spec(), Input: inputOf(after), Run: runs[len(runs)-1], Cancelled: after.Cancelled, Retries: after.Retries, Paused: after.Paused,
 	}
 	changed.Undone.Succeeded, changed.Undone.Failed = before.Succeeded-after.Succeeded, before.Failed-after.Failed
 	switch {

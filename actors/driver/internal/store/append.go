@@ -206,7 +206,7 @@ func (j *Job) writeEnd(end *messages.JobEnd) error {
 		return err
 	}
 	last := endRecord{Summary: j.Summary(), indexOffset: j.writeIndex()}
-	last.End, last.Ended = end, time.Now()
+	last.End, last.Ended, end.Skipped = end, time.Now(), last.Skipped
 	b := j.newBatch()
 	defer b.free()
 	b.addEnd(last)

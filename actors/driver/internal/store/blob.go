@@ -191,7 +191,14 @@ func inputBlobs(encoded []byte) []string {
 	if input.Unmarshal(encoded) != nil {
 		return nil
 	}
-	return blobNames(allData(input.Data, nil, input.Files))
+	if input.Node == nil {
+		return blobNames(allData(input.Data, nil, input.Files))
+	}
+	var stage messages.Stage
+	if stage.Unmarshal(input.Node.Stage) == nil && stage.Function != nil {
+		input.Files = append(input.Files, stage.Function.Broadcasts...)
+	}
+	return blobNames(allData(input.Data, input.Node.Declared, input.Files))
 }
 
 func specBlobs(spec *messages.JobSpec) []string {

@@ -1,10 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
 
+	"github.com/muster/muster/actors/internal/needs"
 	"github.com/muster/muster/messages"
 )
 
@@ -136,7 +138,9 @@ func (j *Job) headAfter(c *Change) specRecord {
 
 // needsFormat2 reports whether a driver of format 1 would run a job with this spec by other rules.
 func needsFormat2(spec *messages.JobSpec) bool {
-	return spec.AfterAny || spec.OnDone != "" || spec.Scheduling.Preemptible || spec.Work.Grace != 0
+	command := cmp.Or(spec.Work.Command, new(messages.Command))
+	return len(spec.AfterAny)+len(spec.AlsoAfter)+len(command.Inputs)+len(command.Outputs) > 0 || spec.AfterEach != 0 || needs.Vary(spec) ||
+		spec.Gate != messages.GateAutomatic || spec.OnDone != "" || spec.Scheduling.Preemptible || spec.Work.Grace != 0
 }
 
 // Runs lists the runs that the job's attempts may name: Run, and one more for each change of its template.

@@ -20,7 +20,7 @@ func TestFormatIsRaisedOnDiskBeforeTheRecordThatNeedsIt(t *testing.T) {
 		"a redo":   func(s *store.Store) error { _, err := change(s.Job(2), messages.ChangeRetry, 1, 1); return err },
 	}
 	for name, spec := range map[string]messages.JobSpec{
-		"after any end": {AfterAny: true}, "on done": {OnDone: "true"},
+		"after any end": {AfterAny: []uint64{1}}, "on done": {OnDone: "true"},
 		"preemptible": {Scheduling: messages.Scheduling{Preemptible: true}}, "grace": {Work: messages.Work{Grace: time.Second}},
 	} {
 		writes["a job with "+name] = func(s *store.Store) error { _, _, err := s.Create(spec); return err }

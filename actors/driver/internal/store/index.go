@@ -7,9 +7,9 @@ import (
 
 // writeIndex records a large job's pages just before its end, so that its tasks can be listed later
 // without reading its whole log. It returns their offset, or 0: a job can do without them,
-// and one with changes does, since the record has no place for those.
+// and one with changes, or tasks that were skipped or spawned, does, since the record has no place for those.
 func (j *Job) writeIndex() uint64 {
-	if j.backlog != nil || j.state.changed || j.state.tasks <= pageSize {
+	if j.backlog != nil || j.state.changed || j.state.skipped+j.state.spawned > 0 || j.state.tasks <= pageSize {
 		return 0
 	}
 	b := j.newBatch()

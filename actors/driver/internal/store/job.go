@@ -37,6 +37,8 @@ type Job struct {
 // Summary is where a job stands. What it points to is shared and must not be changed.
 type Summary struct {
 	Tasks, Succeeded, Failed uint64
+	// Skipped counts those of the succeeded that were up to date, and Spawned the tasks that functions have added.
+	Skipped, Spawned uint64
 	// Cancelled counts the tasks that were cancelled one by one. It is 0 once the job has ended.
 	Cancelled      uint64
 	Sealed, Paused bool

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/muster/muster/messages"
@@ -22,7 +23,7 @@ type jobState struct {
 	abridged bool
 
 	tasks, succeeded, failed uint64
-	output                   uint64
+	skipped, spawned, output uint64
 	sealed                   bool
 	broken                   string
 	end                      *messages.JobEnd
@@ -39,7 +40,7 @@ func newJobState() jobState { return jobState{indexed: true} }
 
 func (l *jobState) summary() Summary {
 	s := Summary{
-		Tasks: l.tasks, Succeeded: l.succeeded, Failed: l.failed, Sealed: l.sealed, Paused: l.paused,
+		Tasks: l.tasks, Succeeded: l.succeeded, Failed: l.failed, Skipped: l.skipped, Spawned: l.spawned, Sealed: l.sealed, Paused: l.paused,
 		Broken: l.broken, FirstBroken: l.firstInputBroke(), Appends: l.appends, Retries: l.retries, ReleasedBelow: l.releasedBelow,
 		End: l.end, Submitted: l.submitted, Ended: l.ended, Output: l.output, LogBytes: l.length, Failures: l.failures.groups(),
 	}
@@ -131,9 +132,11 @@ func (l *jobState) applySeal(broken string) {
 
 func (l *jobState) applyTasks(rec record) error {
 	tasks, err := decodeTasks(rec.payload)
-	if err != nil || l.sealed || tasks.first != l.tasks {
+	spawned := tasks.flags&flagSpawned != 0
+	if err != nil || l.sealed && !spawned || tasks.first != l.tasks {
 		return errMalformed
 	}
+	l.spawned += flagIf(spawned, tasks.count)
 	l.pages.extend(tasks.first).tasks.add(rec)
 	l.tasks += tasks.count
 	return nil
@@ -164,7 +167,11 @@ func (l *jobState) applyResult(rec record) error {
 		if p.revision != nil {
 			p.revision.kept.unset(result.index)
 		}
-		l.succeeded++
+		if l.succeeded++; result.flags&flagSkipped != 0 {
+			p.skipped = cmp.Or(p.skipped, new(bitmap))
+			p.skipped.set(result.index)
+			l.skipped++
+		}
 	}
 	p.results.add(rec)
 	l.output += result.output
@@ -188,6 +195,6 @@ func (l *jobState) applySummary(rec record) error {
 		return errMalformed
 	}
 	l.tasks, l.succeeded, l.failed, l.output = end.Tasks, end.Succeeded, end.Failed, end.Output
-	l.sealed, l.broken, l.failures.stale = end.Sealed, end.Broken, true
+	l.skipped, l.sealed, l.broken, l.failures.stale = end.End.Skipped, end.Sealed, end.Broken, true
 	return l.apply(rec)
 }

@@ -243,13 +243,17 @@ func (f *folder) replay(job *Job, size uint64, hasBlobs bool) error {
 	return nil
 }
 
+func waitsFor(spec *messages.JobSpec, id uint64, summary Summary) bool {
+	return spec.AfterEach == id || (spec.After == id || slices.Contains(spec.AlsoAfter, id)) && summary.Succeeded+summary.Failed == 0
+}
+
 // giveUp does what a discard file asks. It first fails the jobs that still wait for that one,
 // which would otherwise take its absence for a success that was removed.
 func (f *folder) giveUp(e *entry) error {
 	id := e.slot.id
 	f.store.options.Log.Warn().Uint64("job", id).Msg("giving up a job, as its discard file asks")
 	for _, job := range f.store.Unfinished() {
-		if summary := job.Summary(); job.Spec().After == id && summary.Succeeded+summary.Failed == 0 {
+		if summary := job.Summary(); waitsFor(job.Spec(), id, summary) {
 			reason := fmt.Sprintf("job %d, which had to succeed first, was given up; `muster retry %d` runs this one without it", id, job.id)
 			if err := job.End(messages.JobEnd{State: messages.JobFailed, Broken: true, Reason: reason}); err != nil {
 				return err

@@ -17,6 +17,8 @@ const (
 // Records arrive roughly by index, so there are few stretches, and a straggler adds only one.
 type page struct {
 	done, failed bitmap
+	// skipped is nil until one of its tasks has succeeded by being up to date.
+	skipped *bitmap
 	// staged marks results in the batch that is being built. Only the writer uses it.
 	staged bitmap
 	// retried says that tasks without a result may have attempts here.

@@ -79,6 +79,9 @@ const (
 	flagFailed
 	// flagFreesInput says that the blob with the task's data is deleted once this result is durable.
 	flagFreesInput
+	flagSkipped
+	// flagSpawned says that a function has added the tasks, and not the job's submitter.
+	flagSpawned
 )
 
 func flagIf(set bool, flag uint64) uint64 {
@@ -141,6 +144,7 @@ type resultRecord struct {
 
 func (b *batch) addResult(result *messages.TaskResult, size int, flags uint64) {
 	flags |= flagIf(result.Superseded, flagSuperseded) | flagIf(result.Outcome.Cause != messages.Succeeded, flagFailed)
+	flags |= flagIf(result.Outcome.Skipped, flagSkipped)
 	var output uint64
 	for data := range outcomeData(&result.Outcome) {
 		output += data.Len()

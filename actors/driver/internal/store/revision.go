@@ -169,7 +169,10 @@ func (l *jobState) applyChange(rec record) error {
 	if reopens {
 		// The tasks that its end has left without a result stay cancelled, unless this change names them.
 		if l.succeeded+l.failed+l.cancelled < l.tasks {
-			l.cancelTasks(l.everyTask())
+			// Those that were held back wait again, since the change may let what they depend on succeed.
+			if l.end.HeldBack == 0 {
+				l.cancelTasks(l.everyTask())
+			}
 		}
 		l.end, l.ended, l.endOffset, l.runs = nil, time.Time{}, 0, nil
 	}
@@ -205,6 +208,10 @@ func (l *jobState) retryTasks(c *messages.JobChange, offset uint64) (tasks uint6
 		p, r := w.page, w.page.revise()
 		succeeded, failed := w.mask&Succeeded.match(p, w.word), w.mask&p.failed[w.word]
 		l.succeeded, l.failed, l.cancelled = l.succeeded-ones(succeeded), l.failed-ones(failed), l.cancelled-ones(w.mask&r.cancelled[w.word])
+		if p.skipped != nil {
+			l.skipped -= ones(w.mask & p.skipped[w.word])
+			p.skipped[w.word] &^= w.mask
+		}
 		p.done[w.word] &^= w.mask
 		p.failed[w.word] &^= w.mask
 		r.cancelled[w.word] &^= w.mask

@@ -75,6 +75,8 @@ type attempt struct {
 	granted chan struct{}
 }
 
+func (a *attempt) cores() int { return a.job.CoresOf(&a.Attempt) }
+
 // New returns idle slots.
 func New(env *work.Environment, cores int, notify func()) *Slots {
 	return &Slots{env: env, notify: notify, free: cores, jobs: map[uint64]*job{}, numbers: slotNumbersByJob{}, running: map[messages.AttemptID]*attempt{}}
@@ -165,13 +167,13 @@ func (s *Slots) dispatch() {
 
 // next takes the first attempt of the queue, if there are cores for it.
 func (s *Slots) next() *attempt {
-	if len(s.queue) == 0 || int(s.queue[0].job.CPUs) > s.free {
+	if len(s.queue) == 0 || s.queue[0].cores() > s.free {
 		return nil
 	}
 	a := s.queue[0]
 	s.queue[0], s.queue = nil, s.queue[1:]
 	s.busy++
-	s.free -= int(a.job.CPUs)
+	s.free -= a.cores()
 	s.running[a.Ref.ID], a.state = a, messages.TaskRunning
 	a.Slot = a.job.numbers.take()
 	if a.job.Work.Command != nil {
@@ -223,7 +225,7 @@ func (s *Slots) releaseCores(a *attempt) {
 	if !a.released {
 		a.released = true
 		s.busy--
-		s.free += int(a.job.CPUs)
+		s.free += a.cores()
 		a.job.numbers.free(a.Slot)
 	}
 }
@@ -362,10 +364,10 @@ func (s *Slots) Collect(all bool) []messages.TaskStatus {
 	if all {
 		s.reports = slices.DeleteFunc(s.reports, func(r messages.TaskStatus) bool { return r.State != messages.TaskEnded })
 		for _, a := range s.running {
-			s.reportState(a, a.job.Needs)
+			s.reportState(a, a.job.NeedsOf(&a.Attempt))
 		}
 		for _, a := range s.queue {
-			s.reportState(a, a.job.Needs)
+			s.reportState(a, a.job.NeedsOf(&a.Attempt))
 		}
 	}
 	// The reports are sent and kept as they are, so only the buffer is reused.

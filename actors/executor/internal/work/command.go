@@ -74,7 +74,7 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 		return err
 	}
 	values := template.Values{Args: input.Args, Number: uint64(task.NumberOf(task.Index(a.Ref.Index), input)), Slot: a.Slot}
-	task := runner.Task{Values: values, Env: attemptEnv(a, values.Number), Timeout: j.Work.Timeout, MemoryLimit: j.Memory, OutputLimit: int64(j.outputLimit)}
+	task := runner.Task{Values: values, Env: attemptEnv(a, values.Number), Timeout: j.timeoutOf(a), MemoryLimit: j.memoryOf(a), OutputLimit: int64(j.outputLimit)}
 	files := taskFiles{job: j, command: c, values: values, dir: c.Dir}
 	defer files.close()
 	defer j.feedStdin(a, input.Data, &task)()

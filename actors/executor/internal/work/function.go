@@ -28,10 +28,10 @@ func (j *Job) callFunction(ctx context.Context, a *Attempt, input *messages.Task
 			return err
 		}
 	}
-	callCtx := call.WithTask(ctx, task)
-	if j.Work.Timeout > 0 {
+	callCtx, timeout := call.WithTask(ctx, task), j.timeoutOf(a)
+	if timeout > 0 {
 		var cancel context.CancelFunc
-		callCtx, cancel = context.WithTimeout(callCtx, j.Work.Timeout)
+		callCtx, cancel = context.WithTimeout(callCtx, timeout)
 		defer cancel()
 	}
 	// Only a download takes long enough to be worth another reading of the clock.
@@ -40,7 +40,7 @@ func (j *Job) callFunction(ctx context.Context, a *Attempt, input *messages.Task
 	}
 	reply := j.invoke(callCtx, a, argument, outcome)
 	switch {
-	case j.Work.Timeout > 0 && outcome.Duration >= j.Work.Timeout:
+	case timeout > 0 && outcome.Duration >= timeout:
 		*outcome = messages.Outcome{Cause: messages.TimedOut, Duration: outcome.Duration}
 	case j.outputLimit > 0 && uint64(len(reply)) > j.outputLimit:
 		outcome.Cause, outcome.Error = messages.OutputTooLong, overLimit(j.outputLimit)
