@@ -66,9 +66,11 @@ type windowShare struct {
 	pacedAt time.Duration
 	// activeAt is when it last launched or loaded a task.
 	activeAt time.Duration
-	// gangBytes is what a gang was granted, and misfitIn the version of the fleet that it did not fit.
+	// gangBytes is what a gang was granted.
 	gangBytes int
-	misfitIn  uint64
+	// fits says whether a gang suited the executors of judgedIn. That is zero if it must be judged anew.
+	fits     bool
+	judgedIn fleetState
 }
 
 func (s *windowShare) inputBytes() int {
@@ -131,28 +133,21 @@ func (c *Control) affordable(j *job, tasks int) int {
 	return tasks
 }
 
-// feedGang loads a gang, which has to be in the window whole and can never be put back. So gangs
-// share a part of the window, and one that does not fit the cluster gets in only while they use little.
+// feedGang loads a gang, which has to be in the window whole. So gangs share a part of the
+// window, and one that cannot start gets in only while they use little.
 func (c *Control) feedGang(j *job) {
 	b, s := &c.budget, &j.share
 	bytes := int(j.Input.Bytes + j.Input.Tasks*taskOverhead)
 	b.gangs, s.gangBytes = b.gangs-s.gangBytes, 0 // its last load has failed, if there was one
 	switch {
 	case len(j.source.reported) == 0 && (!j.Input.Sealed || s.standing != admitted):
-	case len(j.source.reported) > 0 || b.gangs+bytes <= b.limit/8 || b.gangs <= b.limit/4 && c.gangFits(j):
+	case len(j.source.reported) > 0 || b.gangs+bytes <= b.limit/8 || b.gangs <= b.limit/4 && c.gangCanStart(j):
 		b.gangs, s.gangBytes = b.gangs+bytes, bytes
 		c.load(j, Load{Gang: true, Tasks: int(j.Input.Tasks), Bytes: int(j.Input.Bytes)})
 	default:
 		s.standing, b.evicted = evicted, append(b.evicted, j)
 		c.reviveOffers()
 	}
-}
-
-func (c *Control) gangFits(j *job) bool {
-	if j.share.misfitIn != c.fleet.Version() && c.misfit(j) != "" {
-		j.share.misfitIn = c.fleet.Version()
-	}
-	return j.share.misfitIn != c.fleet.Version()
 }
 
 // emptyWindow gives back all that a job holds, once it has left the scheduler.
@@ -195,6 +190,7 @@ func (c *Control) reclaim() {
 	}
 	waiting, target := b.evicted, b.limit/2
 	b.evicted = nil
+	c.evictGangs(waiting)
 	// If cores are free, the idle jobs' tasks cannot be placed, and those of the evicted jobs might.
 	if len(waiting) > 0 && c.hasFreeCores() {
 		target -= b.limit / 16

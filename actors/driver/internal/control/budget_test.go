@@ -2,6 +2,8 @@ package control_test
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -33,7 +35,8 @@ func TestWaitingJobsNeitherPassTheWindowNorKeepAnotherOut(t *testing.T) {
 		"gangs that fit nowhere":   {jobs: 60, submit: "tasks=9 gang size=500"},
 		"paused":                   {jobs: 200, submit: "tasks=0 more", then: "pause %[1]d\ninput %[1]d tasks=2 size=1500"},
 		"for an absent host":       {jobs: 100, submit: "tasks=50 size=100 require=absent"},
-		"sitting out retry delays": {jobs: 20, submit: "tasks=500 size=100 attempts=2 retry-hours=1"},
+		"sitting out retry delays": {jobs: 8, submit: "tasks=500 size=100 attempts=2 retry-hours=1"},
+		"gangs for an absent host": {jobs: 60, submit: "tasks=4 gang size=500 require=absent"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := &story{t: t}
@@ -85,5 +88,49 @@ func TestTasksThatWerePutBackRunOnceAndFreeTheWindow(t *testing.T) {
 	}
 	if bytes, entries := s.control.WindowBytes(), s.control.JobsInMemory(); bytes != 0 || entries != 0 {
 		t.Errorf("the control still holds %d bytes of tasks and %d entries for jobs", bytes, entries)
+	}
+}
+
+func TestGangsThatCannotStartMakeWayAndRunLater(t *testing.T) {
+	const gangs = 60
+	for name, gang := range map[string]struct{ submit, stop, free string }{
+		"paused":         {stop: "pause %d", free: "resume %d"},
+		"too wide":       {stop: "update %d cpus=9", free: "update %d cpus=1"},
+		"without a host": {submit: "require=b"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := &story{t: t}
+			each := func(command string) {
+				for id := 2; command != "" && id < 2+gangs; id++ {
+					s.do(fmt.Sprintf(command, id))
+				}
+			}
+			runAndCount := func() (unfinished int) {
+				for range 30 {
+					for _, name := range slices.Sorted(maps.Keys(s.executors)) {
+						s.runAll(name, messages.Outcome{Cause: messages.Succeeded})
+					}
+					s.wait(time.Second)
+				}
+				return len(s.store.Unfinished())
+			}
+			s.do("driver window=100000")
+			s.do("join a cpus=4")
+			s.do("submit tasks=4") // so that the gangs are loaded and wait
+			for range gangs {
+				s.do("submit tasks=4 gang size=500 " + gang.submit)
+			}
+			each(gang.stop)
+			s.do("submit tasks=4 gang size=500")
+			if unfinished := runAndCount(); unfinished != gangs {
+				t.Fatalf("%d jobs have not ended, want %d: %v", unfinished, gangs, s.control.Why(2+gangs))
+			}
+			if each(gang.free); gang.free == "" {
+				s.do("join b cpus=4")
+			}
+			if unfinished := runAndCount(); unfinished != 0 {
+				t.Fatalf("%d gangs have not run", unfinished)
+			}
+		})
 	}
 }

@@ -256,7 +256,7 @@ func (c *Control) applyChange(j *job, r *changeRequest, m *Changed) {
 
 // updateJob gives a job a new spec. Attempts that have begun go on under the old one.
 func (c *Control) updateJob(j *job, m *Changed) {
-	j.Spec = m.Spec
+	j.Spec, j.share.judgedIn = m.Spec, fleetState{}
 	if !slices.Contains(j.Runs, m.Run) {
 		j.Runs, c.byRun[m.Run] = append(slices.Clip(j.Runs), m.Run), j
 		j.setTemplate()

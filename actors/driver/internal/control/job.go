@@ -122,13 +122,9 @@ func (c *Control) Opened(m Opened) {
 	}
 	c.startAbandonTimer(j)
 
-	c.lastSet++
-	set := c.taskSet(j)
-	set.ID = c.lastSet
-	if err := c.scheduler.SubmitTasks(c.now, set, &c.decisions); err != nil {
+	if err := c.submitSet(j); err != nil {
 		c.stop(j, brokenBy(err.Error()))
 	} else {
-		j.set, c.bySet[set.ID] = set.ID, j
 		c.failIfHopeless(j)
 	}
 	if j.phase == blocked {
@@ -137,6 +133,18 @@ func (c *Control) Opened(m Opened) {
 	c.serveRequests(j)
 	c.applyDecisions()
 	c.reviveOffers()
+}
+
+// submitSet gives a job a set in the scheduler, with no tasks yet.
+func (c *Control) submitSet(j *job) error {
+	c.lastSet++
+	set := c.taskSet(j)
+	set.ID = c.lastSet
+	err := c.scheduler.SubmitTasks(c.now, set, &c.decisions)
+	if err == nil {
+		j.set, c.bySet[set.ID] = set.ID, j
+	}
+	return err
 }
 
 // setTemplate makes what executors are sent from now on.

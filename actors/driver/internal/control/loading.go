@@ -71,7 +71,7 @@ func (c *Control) addTasks(j *job, m *Loaded) {
 		return
 	}
 	first := j.window.add(m.Indexes, m.Inputs)
-	j.share.activeAt = c.now
+	j.share.activeAt, j.share.judgedIn = c.now, fleetState{}
 	for i, index := range m.Indexes {
 		p := first + position(i)
 		if earlier := m.Earlier[index]; earlier != nil {
