@@ -51,6 +51,9 @@ func BenchmarkCrowd(b *testing.B) {
 			c.StartExecutor("busy", "--cpus", "1", "--resource", "licence=1")
 			c.AwaitRunning(c.Submit("--name", "holder", "--resource", "licence=1", "sleep", ":::", "3600"), 1)
 			joinNoopExecutor(b, c, noop)
+			// Noise only ever adds time, so each figure is the least of several.
+			commandAlone, callAlone := math.Inf(1), math.Inf(1)
+			commandBeside, callBeside := commandAlone, callAlone
 			// measure returns the driver's microseconds for a command and for a call.
 			measure := func() (command, call float64) {
 				start := cpuSeconds(b, c.Driver)
@@ -58,12 +61,13 @@ func BenchmarkCrowd(b *testing.B) {
 					b.Fatalf("the job failed: %+v", result)
 				}
 				between := cpuSeconds(b, c.Driver)
+				command = 1e6 * (between - start) / commands
+				if command > 10*commandAlone { // the calls could take hours
+					b.Fatalf("a command costs %.0f µs beside the crowd, and %.0f µs alone", command, commandAlone)
+				}
 				timeMap(b, c, noop, make([]int, calls))
-				return 1e6 * (between - start) / commands, 1e6 * (cpuSeconds(b, c.Driver) - between) / calls
+				return command, 1e6 * (cpuSeconds(b, c.Driver) - between) / calls
 			}
-			// Noise only ever adds time, so each figure is the least of several.
-			commandAlone, callAlone := math.Inf(1), math.Inf(1)
-			commandBeside, callBeside := commandAlone, callAlone
 			for range 3 {
 				command, call := measure()
 				commandAlone, callAlone = min(commandAlone, command), min(callAlone, call)
