@@ -73,6 +73,10 @@ func TestAFullDiskPausesLaunchesUntilThereIsRoom(t *testing.T) {
 			said := c.AwaitWhy(job, "launches are paused")
 			mentions(t, said, "no space left on device")
 			same(t, "times that the way forward is given", strings.Count(said, "muster rm"), 1)
+			// A few jobs may still fit into logs that were made ahead.
+			for tries := 0; tries < 16 && c.Run("submit", "echo", ":::", "spare").Exit == 0; tries++ {
+				continue
+			}
 			c.refused("no room is left", "submit", "echo", ":::", "refused")
 			c.restart()
 			c.AwaitWhy(job, "launches are paused")
