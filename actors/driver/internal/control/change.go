@@ -101,6 +101,9 @@ func refuseEnded(j *job) error {
 	if j.phase == halting {
 		return refused("job %d has halted, and ends when its running tasks do", j.ID)
 	}
+	if j.refuseChange(&plainRetry) != nil {
+		return refused("job %d has ended (%s)", j.ID, StateName(j.End.State))
+	}
 	return refused("job %d has ended (%s); `muster retry %[1]d` runs what is left, and takes new options", j.ID, StateName(j.End.State))
 }
 
@@ -153,6 +156,9 @@ func (j *job) refuseChange(record *ChangeRecord) error {
 	}
 	return nil
 }
+
+// plainRetry is for asking refuseChange whether `muster retry` is worth suggesting.
+var plainRetry = ChangeRecord{JobChange: messages.JobChange{Kind: messages.ChangeRetry}}
 
 func (j *job) refuseRetry(tasks []messages.TaskRange) error {
 	named, whole := len(tasks) > 0, len(tasks) == 1 && tasks[0] == messages.TaskRange{First: 1, Last: j.Input.Tasks}

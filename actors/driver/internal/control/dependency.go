@@ -123,7 +123,7 @@ func (c *Control) dependencyText(j *job) string {
 	for _, id := range j.blockers {
 		before := c.jobs[id]
 		if before.phase == ended {
-			return fmt.Sprintf("job %d must succeed first, but its state is %s; `muster retry %[1]d` runs it again", id, StateName(before.End.State))
+			return mustSucceedText(j, before)
 		} else if needsSuccessOf(j, before) {
 			awaited = append(awaited, fmt.Sprintf("job %d to succeed", id))
 		} else {
@@ -133,25 +133,42 @@ func (c *Control) dependencyText(j *job) string {
 	if len(awaited) == 0 {
 		return "the jobs before it have ended, and it starts as soon as that is recorded"
 	}
-	return "waiting for " + strings.Join(awaited, " and ") + c.troubleUpstream(j, map[*job]bool{})
+	return "waiting for " + strings.Join(awaited, " and ") + c.troubleUpstream(j, j, map[*job]bool{})
 }
 
 // troubleUpstream names a job that this one waits for, however indirectly, and that cannot go on by itself.
-func (c *Control) troubleUpstream(j *job, seen map[*job]bool) string {
+func (c *Control) troubleUpstream(asker, j *job, seen map[*job]bool) string {
 	for _, id := range j.upstream() {
 		before := c.jobs[id]
 		switch {
 		case before == nil || seen[before]:
 			continue
 		case before.phase == ended && before.End.State != messages.JobSucceeded:
-			return fmt.Sprintf("; up that chain, job %d must succeed first, but its state is %s; `muster retry %[1]d` runs it again", id, StateName(before.End.State))
+			return "; up that chain, " + mustSucceedText(asker, before)
 		case before.Paused && before.phase < halting:
-			return fmt.Sprintf("; job %d is paused, and `muster resume %[1]d` lets it go on", id)
+			return fmt.Sprintf("; job %d is paused, and `muster resume %[1]d%s` lets it go on", id, forceFor(asker, before))
 		}
 		seen[before] = true
-		if trouble := c.troubleUpstream(before, seen); trouble != "" {
+		if trouble := c.troubleUpstream(asker, before, seen); trouble != "" {
 			return trouble
 		}
+	}
+	return ""
+}
+
+// mustSucceedText names the ended job that holds another back, with the way forward.
+func mustSucceedText(j, before *job) string {
+	text := fmt.Sprintf("job %d must succeed first, but its state is %s", before.ID, StateName(before.End.State))
+	if err := before.refuseChange(&plainRetry); err != nil {
+		return fmt.Sprintf("%s; %v", text, err)
+	}
+	return fmt.Sprintf("%s; `muster retry %d%s` runs it again", text, before.ID, forceFor(j, before))
+}
+
+// forceFor is what a command needs if the owner of one job is to change another.
+func forceFor(j, other *job) string {
+	if other.Spec.User != j.Spec.User {
+		return " --force"
 	}
 	return ""
 }

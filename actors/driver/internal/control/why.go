@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -94,7 +95,7 @@ func (c *Control) holdersText(j *job) string {
 		}
 		name := strings.TrimSpace(fmt.Sprintf("job %d %s", other.ID, other.Spec.Name))
 		parts = append(parts, fmt.Sprintf("%s of %s (%s)", name, other.Spec.User, counted(holder.Cores, "core")))
-		if largest == nil && !holder.Preemptible && other.phase == running && other.Spec.Work.Command != nil {
+		if largest == nil && !holder.Preemptible && other.phase == running && other.Spec.Work.Command != nil && c.hasBetterClaim(j, other) {
 			largest = other
 		}
 	}
@@ -105,10 +106,23 @@ func (c *Control) holdersText(j *job) string {
 		return ""
 	}
 	text := "the room is held by " + strings.Join(parts, ", ")
-	if largest != nil && (largest.Spec.User != j.Spec.User || largest.Spec.Scheduling.Pool != j.Spec.Scheduling.Pool || largest.Spec.Scheduling.Priority <= j.Spec.Scheduling.Priority) {
+	if largest != nil {
 		text += fmt.Sprintf("; %s can have job %d give way to better claims with `muster update %[2]d --preemptible`", largest.Spec.User, largest.ID)
 	}
 	return text
+}
+
+// hasBetterClaim reports whether a job would plainly get room from another if that were preemptible.
+// It leaves out weights and the users' other jobs, so it is only good for advice.
+func (c *Control) hasBetterClaim(j, other *job) bool {
+	ours, theirs := &j.Spec.Scheduling, &other.Spec.Scheduling
+	if pool := cmp.Or(ours.Pool, scheduler.DefaultPool); pool == cmp.Or(theirs.Pool, scheduler.DefaultPool) {
+		inOrder := slices.ContainsFunc(c.config.Scheduler.Pools, func(p scheduler.PoolConfig) bool { return p.Name == pool && p.Mode == scheduler.FIFO })
+		if inOrder || ours.Priority != theirs.Priority {
+			return ours.Priority > theirs.Priority
+		}
+	}
+	return (j.started+1)*int(max(ours.CPUs, 1)) < other.started*int(max(theirs.CPUs, 1))
 }
 
 func counted(n int, noun string) string {
