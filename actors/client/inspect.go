@@ -21,7 +21,7 @@ import (
 type AttemptInfo = messages.AttemptInfo
 
 // TaskDetail is what one task runs, and how its attempts went. It marshals to the JSON that `muster show` prints.
-// The variables and limits are the job's present ones.
+// The variables and limits are those of its latest attempt or, while it waits, the job's present ones.
 type TaskDetail struct {
 	Job   uint64   `json:"job"`
 	Task  uint64   `json:"task"`
@@ -79,9 +79,11 @@ func (j *Job) Inspect(ctx context.Context, number uint64, force bool) (*TaskDeta
 	if err != nil {
 		return nil, err
 	}
-	spec, err := ask(ctx, j.client, api.Spec, &j.ref)
-	if err != nil {
-		return nil, err
+	spec := reply.Spec
+	if spec == nil {
+		if spec, err = ask(ctx, j.client, api.Spec, &j.ref); err != nil {
+			return nil, err
+		}
 	}
 	s := &spec.Scheduling
 	d := &TaskDetail{

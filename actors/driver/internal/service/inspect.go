@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/control"
@@ -75,7 +76,26 @@ func (s *Service) inspect(ctx context.Context, request *messages.InspectRequest)
 			})
 		}
 	}
-	return reply, nil
+	if reply.State != messages.StateWaiting {
+		reply.Spec, err = specOf(job, &stored, now)
+	}
+	return reply, coded(err)
+}
+
+// specOf is the spec of the attempt on which a task's state rests, or nil if that is plainly the present one.
+func specOf(job *store.Job, stored *store.Task, now activity) (*messages.JobSpec, error) {
+	if a, runs := now.running[stored.Index]; runs {
+		// This errs on the late side, since a change often starts tasks within a millisecond.
+		return job.SpecAt(messages.AttemptID{}, time.Now().Add(-a.Elapsed).UnixNano())
+	}
+	if len(stored.Attempts) == 0 {
+		return nil, nil
+	}
+	at := slices.IndexFunc(stored.Attempts, func(a messages.TaskResult) bool { return !a.Superseded })
+	if at < 0 {
+		at = len(stored.Attempts) - 1
+	}
+	return job.SpecAt(stored.Attempts[at].ID, stored.Attempts[at].Started)
 }
 
 // hasEnded reports whether an attempt has been recorded since it was seen to run. Its number alone

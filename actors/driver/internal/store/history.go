@@ -113,3 +113,23 @@ func (s *Store) wasRemoved(log *diskLog) bool {
 	defer job.mu.Unlock()
 	return job.gone != nil
 }
+
+// SpecAt returns the spec that the job had when an attempt started, at a time in Unix nanoseconds.
+// For an attempt that is not recorded yet, id is zero. It is nil if the job has never been changed,
+// and otherwise reads the whole log.
+func (j *Job) SpecAt(id messages.AttemptID, started int64) (spec *messages.JobSpec, err error) {
+	j.mu.Lock()
+	changed, length := j.state.specOffset > 0, j.state.length
+	j.mu.Unlock()
+	if !changed {
+		return nil, nil
+	}
+	recorded := false
+	err = j.store.Walk(j.id, 0, length, func(step *Step) {
+		if step.Spec != nil && !recorded && step.Spec.From <= started {
+			spec = step.Spec.JobSpec
+		}
+		recorded = recorded || step.Attempt != nil && step.Attempt.ID == id && id != messages.AttemptID{}
+	})
+	return spec, err
+}
