@@ -69,8 +69,21 @@ func newCancelCommand(env *shell.Env) *cobra.Command {
 		if err == nil {
 			env.Say("job %d: cancelled %s", job.ID(), output.Count(tasks, "task"))
 		}
-		return err
+		return unlessEnded(ctx, env, job, err)
 	})
+}
+
+// unlessEnded drops the refusal to stop tasks of a job that has ended, since nothing is left to stop.
+func unlessEnded(ctx context.Context, env *shell.Env, job *client.Job, err error) error {
+	if err == nil {
+		return err
+	}
+	status, statusErr := job.Status(ctx)
+	if statusErr != nil || status.Ended == nil {
+		return err
+	}
+	env.Say("job %d had already ended (%s)", status.ID, status.State)
+	return nil
 }
 
 func cancelJob(ctx context.Context, env *shell.Env, job *client.Job, o client.CancelOptions) error {
@@ -115,7 +128,7 @@ func newRequeueCommand(env *shell.Env) *cobra.Command {
 		} else if err == nil {
 			env.Say("job %d: requeued %s", job.ID(), output.Count(tasks, "task"))
 		}
-		return err
+		return unlessEnded(ctx, env, job, err)
 	})
 }
 

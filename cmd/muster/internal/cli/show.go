@@ -36,7 +36,7 @@ were sent with it, its limits and its attempts. Tasks are numbered from 1. With
 		task, err := strconv.ParseUint(args[1], 10, 64)
 		switch {
 		case err != nil || task == 0:
-			return fmt.Errorf("%q is not a task's number; tasks are numbered from 1, and `muster status JOB --tasks` lists them", args[1])
+			return fmt.Errorf("%q is not a task's number; tasks are numbered from 1, and `muster status %s --tasks` lists them", args[1], shell.Printable(args[0]))
 		case *script && *asJSON:
 			return errors.New("--script and --json ask for different formats; leave one out")
 		}

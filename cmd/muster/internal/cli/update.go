@@ -22,6 +22,8 @@ type optionFlags struct {
 	client.UpdateOptions
 	set       *pflag.FlagSet
 	variables []string
+	// unset is kept apart from Unset, to which other flags add.
+	unset []string
 }
 
 func addOptionFlags(cmd *cobra.Command) *optionFlags {
@@ -43,7 +45,7 @@ func addOptionFlags(cmd *cobra.Command) *optionFlags {
 	flags.BoolVar(&limits.Preemptible, "preemptible", false, "give way to jobs that have a better claim")
 	flags.Var((*shell.Duration)(&limits.Grace), "grace", "the time from TERM to KILL for a task that gives way")
 	flags.StringArrayVar(&o.variables, "env", nil, "send the variable or function `NAME`, or NAME=VALUE")
-	flags.StringSliceVar(&o.Unset, "unset", nil, "take back an `OPTION`, such as mem, resource:NAME or env:NAME")
+	flags.StringSliceVar(&o.unset, "unset", nil, "take back an `OPTION`, such as mem, resource:NAME or env:NAME")
 	cmd.Flags().AddFlagSet(flags)
 	forceFlag(cmd, &o.Force)
 	return o
@@ -71,8 +73,8 @@ func (o *optionFlags) settle() (given, zeroed []string, err error) {
 			zeroed = append(zeroed, f.Name)
 		}
 	})
-	for i, name := range o.Unset {
-		o.Unset[i] = strings.TrimPrefix(strings.TrimSpace(name), "--")
+	for _, name := range o.unset {
+		o.Unset = append(o.Unset, strings.TrimPrefix(strings.TrimSpace(name), "--"))
 	}
 	o.Env, err = run.Variables(o.variables)
 	return given, zeroed, err
@@ -163,7 +165,7 @@ those that wait for it start.`,
 func warnIfStuck(ctx context.Context, env *shell.Env, job *client.Job) {
 	reasons, _ := job.Why(ctx) // the change stands without this advice
 	for _, reason := range reasons {
-		if reason.Rule == string(scheduler.RuleTooLarge) || reason.Rule == paused {
+		if rule := scheduler.Rule(reason.Rule); rule == scheduler.RuleTooLarge || rule == scheduler.RuleMaxShare || rule == paused {
 			env.Say("job %d waits: %s", job.ID(), shell.Printable(reason.Text))
 		}
 	}
