@@ -15,6 +15,7 @@ import (
 
 // check holds the cluster to its promises, now that the faults have stopped.
 func (s *storm) check() {
+	s.helm.finish()
 	for _, j := range s.jobs {
 		harness.Eventually(s.T, "the client of "+j.label+" ends", func() bool { s.superviseExecutors(); return j.client.Ended() })
 	}
@@ -124,6 +125,11 @@ func (j *job) checkRecorded(tasks int) map[int]string {
 			s.T.Errorf("task %d of %s has the result of attempt %q, but these succeeded: %v", task, j.label, recorded[task], done)
 		}
 		extra := len(j.ledger(task, "start")) - len(j.ledger(task, "fail")) - 1
+		if j.name == "preemptible" {
+			stopped := strings.Count(s.Must("show", j.label, strconv.Itoa(task)), " stopped")
+			s.totals.add("attempts preempted", stopped)
+			extra -= min(extra, stopped) // one may be stopped before it has noted its start
+		}
 		if s.totals.add("attempts repeated after a fault", extra); s.exactlyOnce && extra != 0 {
 			s.T.Errorf("task %d of %s ran %d times too often", task, j.label, extra)
 		}

@@ -14,8 +14,9 @@ import (
 
 // taskScript is run as `sh task JOB KIND N`. An attempt is known by its process id: it notes its
 // start and its success in the task's ledger, and signs its output. The file starts grows by a
-// byte with each attempt.
+// byte with each attempt. One that is preempted exits with 0, which must not pass for a success.
 const taskScript = `ledger=ledgers/$1/$3
+[ $2 != preemptible ] || trap 'exit 0' TERM
 echo "start $$" >>"$ledger"
 echo >>starts
 echo "begin $3 $$"
@@ -23,6 +24,7 @@ case $2 in
 slow) sleep 1000 & sleep 0.3 ;;
 long | file) seq 20000; sleep 0.1 ;;
 flaky) if ! grep -q fail "$ledger"; then echo "fail $$" >>"$ledger"; exit 1; fi; sleep 0.05 ;;
+preemptible) sleep 0.6 ;;
 brief) sleep 0.03 ;;
 esac
 echo "end $3 $$"
@@ -46,6 +48,7 @@ type kind struct {
 }
 
 var kinds = []kind{
+	{"preemptible", 14, []string{"--preemptible"}}, // it comes first, so that it fills the cluster
 	{"instant", 150, nil},
 	{"brief", 40, nil},
 	{"slow", 8, nil},

@@ -42,6 +42,7 @@ type storm struct {
 	// front is the clients' way to the driver.
 	front *harness.Proxy
 	jobs  []*job
+	helm  *helm
 
 	now     time.Duration
 	outages []outage
@@ -80,6 +81,7 @@ func newStorm(t *testing.T, seed uint64, w weather, totals *tally) *storm {
 		e.Process = s.Start(e.args...)
 		s.executors = append(s.executors, e)
 	}
+	s.helm = startHelm(s)
 	return s
 }
 
