@@ -165,6 +165,10 @@ func (m *TaskSetManager) begin(now time.Duration, p *placement, held *need) (id 
 	t.first = slot
 	t.running++
 	t.attempts = uint16(min(earlier+1, math.MaxUint16))
+	if m.group != nil {
+		m.group.attempts++
+		m.member.passedOver = false
+	}
 	m.cores += held.cpus
 	m.addLoad(m.s.weightOf(held))
 	m.idleSince, m.misses = now, 0
@@ -215,6 +219,9 @@ func (m *TaskSetManager) end(slot int32, a *attempt) *task {
 	if m.capped() {
 		s.wake.noteUnblocked(m)
 	}
+	if m.group != nil {
+		m.group.attempts--
+	}
 
 	moved := m.attempts[len(m.attempts)-1]
 	m.attempts[a.setPos], table.at(moved).setPos = moved, a.setPos
@@ -232,7 +239,7 @@ func (m *TaskSetManager) end(slot int32, a *attempt) *task {
 		m.locality.remote--
 	}
 	if a.preempted {
-		m.claiming.losses.noteEnd(s.wake.latest)
+		m.jobLosses().noteEnd(s.wake.latest)
 	}
 	table.remove(slot)
 	return t

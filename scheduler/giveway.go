@@ -22,7 +22,7 @@ func (m *TaskSetManager) mayTake(v *victim) bool {
 	other, more := v.set, m.nextLoad()
 	var mine, theirs, left float64
 	switch p := other.pool; {
-	case other == m:
+	case m.sameJob(other):
 		return false
 	case p != m.pool:
 		load := p.load + p.planned
@@ -36,13 +36,13 @@ func (m *TaskSetManager) mayTake(v *victim) bool {
 		mine, theirs = float64(m.user.load+m.user.planned+more), float64(other.user.load+other.user.planned)
 		left = theirs - float64(v.cores)
 	default:
-		mine, theirs = float64(m.load+m.claiming.planned+more), float64(other.load+other.claiming.planned)
+		mine, theirs = float64(m.plannedJobLoad()+more), float64(other.plannedJobLoad())
 		left = theirs - float64(v.cores)
 	}
-	if mine >= theirs || m.claiming.losses.protects(v) {
+	if mine >= theirs || m.jobLosses().protects(v) {
 		return false
 	}
-	return mine <= left || v.id < m.claiming.arrivedAt && (mine-left < theirs-mine || m.load+m.claiming.planned == 0)
+	return mine <= left || v.id < m.claiming.arrivedAt && (mine-left < theirs-mine || m.plannedJobLoad() == 0)
 }
 
 // lossRecord is the sets to which a set has given way. It takes nothing back from
@@ -59,7 +59,7 @@ func (r *lossRecord) add(to *TaskSetManager, attempts int) {
 	if r.to == nil || len(r.to) > remembered {
 		r.to = map[int64]time.Duration{}
 	}
-	r.to[to.submission] = never
+	r.to[to.jobSubmission()] = never
 	r.dying += attempts
 }
 
@@ -73,6 +73,6 @@ func (r *lossRecord) noteEnd(latest time.Duration) {
 }
 
 func (r *lossRecord) protects(v *victim) bool {
-	until, lost := r.to[v.set.submission]
+	until, lost := r.to[v.set.jobSubmission()]
 	return lost && v.set.s.attempts.at(v.slots[0]).since <= until
 }

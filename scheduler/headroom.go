@@ -22,7 +22,7 @@ type headroom struct {
 
 // noteCompleted counts a set that would have fitted in the headroom.
 func (s *TaskScheduler) noteCompleted(now time.Duration, m *TaskSetManager) {
-	if tasks := m.tasks.count(); s.policy.headroom && tasks > 0 && tasks*m.need.cpus <= s.cluster.cores/headroomOneIn {
+	if tasks := m.tasks.count(); s.policy.headroom && m.group == nil && tasks > 0 && tasks*m.need.cpus <= s.cluster.cores/headroomOneIn {
 		s.sizeHeadroom(now)
 		s.headroom.smallJobs++
 	}

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 )
@@ -16,7 +17,8 @@ type Holder struct {
 // Holders returns the other sets that hold room on the executors that a set could
 // use, most cores first, if it has tasks that wait for room. If its pool's
 // MaxShare is what they wait for, it returns the other sets of that pool, with all
-// their cores. It looks at every attempt.
+// their cores. The sets of a group are one holder, named by their Group, and the set's
+// own group is left out. It looks at every attempt.
 func (s *TaskScheduler) Holders(id SetID) []Holder {
 	m := s.sets[id]
 	if m == nil || !m.wantsRoom() {
@@ -26,22 +28,21 @@ func (s *TaskScheduler) Holders(id SetID) []Holder {
 		return nil
 	}
 	now, limited := s.wake.latest, m.atMaxShare()
-	cores := map[*TaskSetManager]int{}
+	byJob := map[SetID]Holder{}
 	for _, o := range s.cluster.offers {
 		e := o.owner
 		if !limited && !m.lacksRoomOn(now, e) {
 			continue
 		}
 		for _, slot := range e.attempts {
-			if a := s.attempts.at(slot); a.set != m && !a.vacated && (limited && a.set.pool == m.pool || !limited && !a.queued) {
-				cores[a.set] += a.need.cpus
+			if a := s.attempts.at(slot); !a.set.sameJob(m) && !a.vacated && (limited && a.set.pool == m.pool || !limited && !a.queued) {
+				job := a.set.jobID()
+				h := byJob[job]
+				byJob[job] = Holder{Set: job, Cores: h.Cores + a.need.cpus, Preemptible: h.Preemptible || a.set.preemptible()}
 			}
 		}
 	}
-	var holders []Holder
-	for other, held := range cores {
-		holders = append(holders, Holder{Set: other.spec.ID, Cores: held, Preemptible: other.preemptible()})
-	}
+	holders := slices.Collect(maps.Values(byJob))
 	slices.SortFunc(holders, func(a, b Holder) int { return cmp.Or(cmp.Compare(b.Cores, a.Cores), cmp.Compare(a.Set, b.Set)) })
 	return holders
 }

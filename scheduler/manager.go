@@ -7,11 +7,12 @@ import "time"
 type TaskSetManager struct {
 	// What every decision reads comes first: with thousands of sets, a decision
 	// costs about as much as the cache lines that it touches.
-	s    *TaskScheduler
-	need *need
-	pool *Pool
-	user *user
-	node rankNode[*TaskSetManager]
+	s     *TaskScheduler
+	need  *need
+	pool  *Pool
+	user  *user
+	group *group // or nil
+	node  rankNode[*TaskSetManager]
 
 	live, sealed bool
 	// allHeld says that a round found each waiting task to be in its retry delay or
@@ -22,8 +23,8 @@ type TaskSetManager struct {
 	sleeping      bool
 	skipped       bool // it has placed all that it can in this phase of the round
 	waitlisted    bool
-	listed        uint8 // a bit for each listName
-	hasPlainTasks bool  // ones without preferences
+	listed        uint16 // a bit for each listName
+	hasPlainTasks bool   // ones without preferences
 	horizon       int32
 	misses        int32 // rounds that had no room for it since it last launched or left the waitlists
 
@@ -60,6 +61,7 @@ type TaskSetManager struct {
 
 	waiters      []*waiter // its nodes in the waitlists
 	slotsLacking int       // while it is unfit
+	member       membership
 }
 
 func newTaskSetManager(s *TaskScheduler, now time.Duration, set TaskSet, n *need) *TaskSetManager {
@@ -97,12 +99,16 @@ func (m *TaskSetManager) prefetch() {
 }
 
 func (m *TaskSetManager) capped() bool {
-	return m.spec.MaxRunning > 0 && len(m.attempts) >= m.spec.MaxRunning
+	return m.spec.MaxRunning > 0 && m.jobAttempts() >= m.spec.MaxRunning
+}
+
+func (m *TaskSetManager) hasTaskToLaunch() bool {
+	return m.live && !m.allHeld && m.horizon != 0 && m.waiting+m.stragglers.marked != 0
 }
 
 // ready says whether the set would take a slot that suits it.
 func (m *TaskSetManager) ready() bool {
-	if !m.live || m.allHeld || m.sleeping || m.horizon == 0 || m.waiting+m.stragglers.marked == 0 {
+	if !m.hasTaskToLaunch() || m.asleep() {
 		return false
 	}
 	if m.spec.Gang {
@@ -172,7 +178,13 @@ func (m *TaskSetManager) afterEvent(now time.Duration, out *Decisions) {
 	}
 	m.watch()
 	m.refresh()
-	if m.live || len(m.attempts) > 0 {
+	if len(m.attempts) > 0 {
+		return
+	}
+	if m.live {
+		if m.group != nil && m.waiting+m.stragglers.marked == 0 {
+			m.recycle()
+		}
 		return
 	}
 	s := m.s
@@ -180,6 +192,9 @@ func (m *TaskSetManager) afterEvent(now time.Duration, out *Decisions) {
 	s.pools.remove(m)
 	s.releaseNeed(m)
 	s.wake.forget(m)
+	if m.group != nil {
+		s.leaveGroup(m)
+	}
 	if m.succeeded == m.tasks.count() {
 		s.handOverFailures(now, m)
 	}

@@ -172,7 +172,7 @@ func (s *TaskScheduler) placeInTurns(now time.Duration, out *Decisions) {
 			continue
 		}
 		var p placement
-		for !m.capped() && !m.sleeping && !m.atMaxShare() && m.placeOne(now, &p) {
+		for !m.capped() && !m.asleep() && !m.atMaxShare() && m.placeOne(now, &p) {
 			m.launch(now, &p, out)
 		}
 		m.endTurn(now, out)
@@ -219,6 +219,9 @@ func (s *TaskScheduler) refused(now time.Duration, m *TaskSetManager) {
 	r := &s.round
 	if r.all {
 		m.turn.refusedIn = r.pass
+	}
+	if m.group != nil {
+		m.member.passedOver = true
 	}
 	if m.missesThreshold(now) {
 		if !m.waitForRoom() {

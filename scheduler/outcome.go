@@ -43,6 +43,16 @@ func (m *TaskSetManager) historyOf(index int32, t *task) *taskHistory {
 // Finish ends an attempt that succeeded after running for runTime. If it is the
 // task's first success, a TaskEnd is appended and its other attempts are killed.
 func (s *TaskScheduler) Finish(now time.Duration, id AttemptID, runTime time.Duration, out *Decisions) {
+	s.succeed(now, id, runTime, true, out)
+}
+
+// Skip is Finish for a task that was up to date and did not run. Its runTime may let
+// the set's tasks be queued, but says nothing about stragglers or the speeds of hosts.
+func (s *TaskScheduler) Skip(now time.Duration, id AttemptID, runTime time.Duration, out *Decisions) {
+	s.succeed(now, id, runTime, false, out)
+}
+
+func (s *TaskScheduler) succeed(now time.Duration, id AttemptID, runTime time.Duration, ran bool, out *Decisions) {
 	slot := s.attempts.find(id)
 	if slot == 0 {
 		return
@@ -53,8 +63,10 @@ func (s *TaskScheduler) Finish(now time.Duration, id AttemptID, runTime time.Dur
 	}
 	var a attempt
 	t := m.end(slot, &a)
-	a.on.stalled, a.on.lastSuccess = false, now
-	if t.is(taskHasHistory) {
+	if a.on.stalled = false; ran {
+		a.on.lastSuccess = now
+	}
+	if ran && t.is(taskHasHistory) {
 		m.noteHost(&a, t)
 		if !t.is(taskEnded) {
 			m.history[a.index].failures = 0
@@ -64,7 +76,12 @@ func (s *TaskScheduler) Finish(now time.Duration, id AttemptID, runTime time.Dur
 	if t.is(taskEnded) {
 		m.freeEnded(a.index, t)
 	} else {
-		m.measure(&a, runTime)
+		if s.policy.pipeline {
+			m.lengths.short.add(float64(min(runTime, 4*s.cfg.QueuedWork)))
+		}
+		if ran {
+			m.measure(&a, runTime)
+		}
 		m.endTask(a.index, t, id, CauseSucceeded, out)
 	}
 	m.afterEvent(now, out)

@@ -162,6 +162,10 @@ func (m *TaskSetManager) eachPlaceList(places []placeID, kind listKind, visit fu
 }
 
 func (m *TaskSetManager) addTasks(now time.Duration, count int, prefer [][]Location) {
+	if m.group != nil {
+		m.addToGroup(now, count, nil, prefer)
+		return
+	}
 	pt, first := &m.pending, m.tasks.end
 	if len(prefer) == 0 {
 		m.addPlainTasks(count)
@@ -182,9 +186,15 @@ func (m *TaskSetManager) addTasks(now time.Duration, count int, prefer [][]Locat
 	m.refresh()
 }
 
-func (m *TaskSetManager) addPlainTasks(count int) {
-	if count > 0 && !m.hasPlainTasks {
+func (m *TaskSetManager) notePlainTasks() {
+	if !m.hasPlainTasks {
 		m.hasPlainTasks, m.locality.epoch, m.ownUsable.epoch = true, 0, 0
+	}
+}
+
+func (m *TaskSetManager) addPlainTasks(count int) {
+	if count > 0 {
+		m.notePlainTasks()
 	}
 	first := m.tasks.end
 	m.tasks.add(count)
@@ -195,12 +205,18 @@ func (m *TaskSetManager) addPlainTasks(count int) {
 func (m *TaskSetManager) push(index int32, kind listKind) {
 	e := inOrder(index)
 	lowestFirst := m.s.policy.lowestFirst
-	if !lowestFirst {
+	switch {
+	case m.group != nil && kind == regular && index >= m.member.listedBelow:
+		return
+	case m.group != nil && kind == regular:
+		e = m.tasks.key(index).entry(index)
+	case !lowestFirst:
 		m.pending.pushes++
 		e = onTop(index, m.pending.pushes)
 	}
+	trims := lowestFirst && kind == regular
 	push := func(l *taskList) {
-		if lowestFirst && kind == regular {
+		if trims {
 			l.trim(&m.tasks)
 		}
 		l.push(e)

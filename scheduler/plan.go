@@ -44,6 +44,9 @@ func (p *plan) shift(m *TaskSetManager, cores int) {
 		p.shifted = append(p.shifted, m)
 	}
 	m.claiming.planned += cores
+	if m.group != nil {
+		m.group.planned += cores
+	}
 	m.user.planned += cores
 	m.pool.planned += cores
 }
@@ -54,6 +57,9 @@ func (p *plan) serve(sets []*TaskSetManager) (finished bool) {
 	defer func() {
 		for _, m := range p.shifted {
 			m.claiming.planned, m.user.planned, m.pool.planned = 0, 0, 0
+			if m.group != nil {
+				m.group.planned = 0
+			}
 		}
 	}()
 	if p.survey(); len(p.victims) == 0 {
@@ -101,7 +107,7 @@ func (m *TaskSetManager) tasksToClaimFor() []int32 {
 		most = min(most, m.waiting-m.occupying()*int(moment/length))
 	}
 	if m.spec.MaxRunning > 0 {
-		most = min(most, m.spec.MaxRunning-len(m.attempts))
+		most = min(most, m.spec.MaxRunning-m.jobAttempts())
 	}
 	if m.spec.LaunchGap > 0 {
 		most = min(most, 1)

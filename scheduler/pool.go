@@ -170,9 +170,16 @@ func (tree *poolTree) inOrder(queue []*TaskSetManager, filter func(*TaskSetManag
 				queue = append(queue, m)
 			}
 		}
-		slices.SortFunc(queue[from:], byRank)
+		slices.SortFunc(queue[from:], byRankThenUrgency)
 	}
 	return queue
+}
+
+func byRankThenUrgency(a, b *TaskSetManager) int {
+	if a.group != nil && a.group == b.group {
+		return cmp.Compare(a.nextKey(), b.nextKey())
+	}
+	return byRank(a, b)
 }
 
 func byRank[T Schedulable](a, b T) int {
@@ -202,14 +209,18 @@ func (p *Pool) rankInto(r *rank) {
 }
 
 func (m *TaskSetManager) rankInto(r *rank) {
-	r.class, r.usage, r.serial = ^int64(m.spec.Priority), int64(m.load), m.submission
+	load, servedAt, submission := m.load, m.servedAt, m.submission
+	if g := m.group; g != nil {
+		load, servedAt, submission = g.load, g.servedAt, g.submission
+	}
+	r.class, r.usage, r.serial = ^int64(m.spec.Priority), int64(load), submission
 	r.tie = int64(m.spec.Stage)
 	switch {
 	case m.pool.config.Mode == FIFO:
 		r.usage = int64(m.spec.Job)
-	case m.load == 0 && m.s.policy.shareByCores:
+	case load == 0 && m.s.policy.shareByCores:
 		// Taking turns keeps a set from starving where there are more sets than cores.
-		r.tie = m.servedAt
+		r.tie = servedAt
 	}
 }
 
@@ -221,6 +232,9 @@ func (tree *poolTree) nextSequence() int64 {
 func (m *TaskSetManager) addLoad(load int) {
 	turn := m.s.pools.nextSequence()
 	m.load, m.servedAt = m.load+load, turn
+	if g := m.group; g != nil {
+		g.load, g.servedAt = g.load+load, turn
+	}
 	m.user.add(load, turn)
 	m.pool.add(load, turn)
 }
@@ -237,7 +251,9 @@ func (m *TaskSetManager) refresh() {
 		m.noteReranked()
 	}
 	ready := m.ready()
-	if ready && !m.skipped && m.node.pos >= 0 && tree.readySets == 1 {
+	if m.group != nil {
+		ready = m.hasTaskToLaunch() // its group's limits only keep it from leading
+	} else if ready && !m.skipped && m.node.pos >= 0 && tree.readySets == 1 {
 		if tree.stale == nil {
 			tree.stale = m
 		}
@@ -258,9 +274,17 @@ func (m *TaskSetManager) refresh() {
 
 // update puts a set into the ranking at its current rank, or takes it out.
 func (tree *poolTree) update(m *TaskSetManager, ranked bool) {
+	if m.group != nil {
+		m, ranked = m.group.elect(m, ranked)
+	}
+	tree.place(m, ranked)
+}
+
+// place is update for a set that has no group, or leads one, or did.
+func (tree *poolTree) place(m *TaskSetManager, ranked bool) {
 	if stale := tree.stale; stale != nil {
 		if tree.stale = nil; stale != m {
-			tree.update(stale, true)
+			tree.place(stale, true)
 		}
 	}
 	p, u := m.pool, m.user

@@ -90,7 +90,7 @@ func (s *TaskScheduler) claimants() []*TaskSetManager {
 			most.lowestPriority = m.spec.Priority
 		}
 		most.byUser = max(most.byUser, m.user.load)
-		byPool[m.pool], bySet[m.user] = most, max(bySet[m.user], m.load)
+		byPool[m.pool], bySet[m.user] = most, max(bySet[m.user], m.jobLoad())
 		if highest == nil || m.pool.level(m.pool.load) > highest.level(highest.load) {
 			highest = m.pool
 		}
@@ -110,7 +110,7 @@ func (s *TaskScheduler) claimants() []*TaskSetManager {
 		p, more := m.pool, m.nextLoad()
 		most, inPool := byPool[p]
 		if p.level(p.load+more) < highest.level(highest.load) && p != highest || inPool && m.spec.Priority > most.lowestPriority ||
-			p.config.Mode == FAIR && (m.user.load+more < most.byUser || m.load+more < bySet[m.user]) {
+			p.config.Mode == FAIR && (m.user.load+more < most.byUser || m.jobLoad()+more < bySet[m.user]) {
 			found = append(found, &ranked{m, m.claim()})
 		}
 	}
@@ -130,7 +130,7 @@ func (s *TaskScheduler) claimants() []*TaskSetManager {
 // kill preempts a victim's attempts for a set.
 func (v *victim) kill(to *TaskSetManager, out *Decisions) {
 	m := v.set
-	m.claiming.losses.add(to, len(v.slots))
+	m.jobLosses().add(to, len(v.slots))
 	if m.spec.Gang {
 		m.gang.broken = true
 		m.gang.preemptions++

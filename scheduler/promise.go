@@ -31,7 +31,7 @@ type claimState struct {
 
 // arrive follows a change that may give the set a claim that it did not have.
 func (m *TaskSetManager) arrive() {
-	m.claiming.arrivedAt, m.claiming.failedIn, m.claiming.losses.to = m.s.attempts.next, 0, nil
+	m.claiming.arrivedAt, m.claiming.failedIn, m.jobLosses().to = m.s.attempts.next, 0, nil
 	m.s.preemption.ask()
 }
 

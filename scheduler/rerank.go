@@ -5,11 +5,11 @@ import (
 	"slices"
 )
 
-// The ranks of a pool and of a user change with every launch, and either may be
+// The ranks of a pool, a user and a group change with every launch, and each may be
 // in many waitlists. So a change is only logged, and each list catches up when it
 // is searched.
 
-// rerankMark is a pool's or a user's place in a rerankLog.
+// rerankMark is a pool's, a user's or a group's place in a rerankLog.
 type rerankMark struct {
 	waitlisted int           // sets
 	entry      *list.Element // while it has such sets
@@ -18,7 +18,7 @@ type rerankMark struct {
 
 func (mark *rerankMark) mark() *rerankMark { return mark }
 
-// rerankLog holds the pools, or a pool's users, that have waitlisted sets. The one
+// rerankLog holds the pools, a pool's users or a user's groups that have waitlisted sets. The one
 // whose rank changed last is at the front.
 type rerankLog[T interface{ mark() *rerankMark }] struct{ list.List }
 
@@ -47,6 +47,10 @@ func (m *TaskSetManager) noteReranked() {
 	if u.waitlisted > 0 {
 		u.rerankedAt = p.rerankedAt
 		p.rerankedUsers.MoveToFront(u.entry)
+	}
+	if g := m.group; g != nil && g.waitlisted > 0 {
+		g.rerankedAt = p.rerankedAt
+		u.rerankedGroups.MoveToFront(g.entry)
 	}
 }
 
@@ -81,7 +85,12 @@ func (s *TaskScheduler) catchUp(l *waitlist) {
 	since := l.rankedAt
 	l.rankedAt = s.pools.sequence
 	replay(s, &s.waitlists.reranked, since, &l.pools, l.byPool, func(w *waiter) {
-		replay(s, &w.pool.rerankedUsers, since, &w.below, l.byUser, l.updateUser)
+		replay(s, &w.pool.rerankedUsers, since, &w.below, l.byUser, func(w *waiter) {
+			if len(l.byGroup) > 0 {
+				replay(s, &w.user.rerankedGroups, since, &w.below, l.byGroup, l.updateGroup)
+			}
+			l.updateUser(w)
+		})
 		l.updatePool(w)
 	})
 }
@@ -97,6 +106,45 @@ func (l *waitlist) waiterOf(u *user) *waiter {
 		w.user, l.byUser[u] = u, w
 	}
 	return l.byUser[u]
+}
+
+// parentOf returns the node under which a set waits: its group's, or else its user's.
+func (l *waitlist) parentOf(m *TaskSetManager) *waiter {
+	if m.group == nil {
+		return l.waiterOf(m.user)
+	}
+	if l.byGroup == nil {
+		l.byGroup = map[*group]*waiter{}
+	}
+	if l.byGroup[m.group] == nil {
+		w := newWaiter(l, l.waiterOf(m.user))
+		w.group, l.byGroup[m.group] = m.group, w
+	}
+	return l.byGroup[m.group]
+}
+
+// updateAbove follows a set's joining or leaving the list.
+func (l *waitlist) updateAbove(set *waiter) {
+	job := set.job()
+	l.updateGroup(job)
+	l.updateUser(job.parent)
+	l.updatePool(job.parent.parent)
+}
+
+// updateGroup follows a change of a group's rank, or of its sets in the list, and
+// does nothing to a set's node. updateUser must follow.
+func (l *waitlist) updateGroup(w *waiter) {
+	switch {
+	case w.group == nil:
+	case w.below.empty():
+		w.parent.below.remove(w)
+		delete(l.byGroup, w.group)
+	default:
+		top := w.below.top()
+		w.own.copyFrom(&top.easiest)
+		top.set.rankInto(&w.node.rank)
+		w.parent.below.update(w)
+	}
 }
 
 // updateUser follows a change of a user's rank, or of its sets in the list. updatePool must follow.

@@ -98,7 +98,11 @@ func (s *TaskScheduler) reserve(now time.Duration) {
 	}
 }
 
-func (m *TaskSetManager) wantsRoom() bool { return m.ready() && m.waiting > 0 && m.runnable() }
+// wantsRoom is also true of a stage that its group's limits hold only because other stages
+// have overtaken it. They would do so again each time that the limits let a task go.
+func (m *TaskSetManager) wantsRoom() bool {
+	return (m.ready() || m.group != nil && m.member.passedOver && m.hasTaskToLaunch()) && m.waiting > 0 && m.runnable()
+}
 
 // review deals out the reservations anew, to the longest starved first. Narrow
 // sets stand in the same line, or a stream of wide ones would starve them.
@@ -147,7 +151,7 @@ func (s *TaskScheduler) starved(now time.Duration) []*TaskSetManager {
 	s.visits += int64(len(s.contenders.sets))
 	wideSetWaits := false
 	for _, m := range slices.Backward(s.contenders.sets) {
-		if m.ready() && !m.isIn(unfitList) && !m.markIfUnfit() && m.wide() && m.waiting > 0 {
+		if (m.ready() || m.group != nil && m.hasTaskToLaunch()) && !m.isIn(unfitList) && !m.markIfUnfit() && m.wide() && m.waiting > 0 {
 			wideSetWaits = true
 		}
 	}

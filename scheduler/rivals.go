@@ -35,10 +35,13 @@ func (m *TaskSetManager) competition(tasks int) []Reason {
 func (m *TaskSetManager) rivalsInPool(tasks int) []Reason {
 	p, own := m.pool, m.claim()
 	var higher, ahead int
-	users := map[*user]bool{}
+	users, groups := map[*user]bool{}, map[*group]bool{}
 	for _, other := range m.s.rivals() {
-		if other == m || other.pool != p || !other.ready() {
+		if other.sameJob(m) || other.pool != p || !other.ready() || groups[other.group] {
 			continue
+		}
+		if other.group != nil {
+			groups[other.group] = true
 		}
 		switch theirs := other.claim(); {
 		case other.outranks(m):

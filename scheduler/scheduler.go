@@ -29,6 +29,7 @@ type TaskScheduler struct {
 	attempts attemptTable
 	pools    poolTree
 	sets     map[SetID]*TaskSetManager
+	groups   map[SetID]*group
 	needs    map[needKey]*sharedNeed
 
 	live       setList
@@ -65,6 +66,7 @@ func New(cfg Config) *TaskScheduler {
 		random:  rand.New(rand.NewPCG(cfg.Seed, 0)),
 		cluster: newCluster(),
 		sets:    map[SetID]*TaskSetManager{},
+		groups:  map[SetID]*group{},
 		needs:   map[needKey]*sharedNeed{},
 		wake:    wakeState{retryAt: never, checkAt: never},
 		health:  newHealth(),
@@ -90,6 +92,9 @@ func (s *TaskScheduler) SubmitTasks(now time.Duration, set TaskSet, out *Decisio
 	if err := checkChunk(set.FirstIndex, set.Tasks, set.Prefer); err != nil {
 		return err
 	}
+	if set.Gang && set.Group != 0 {
+		return errors.New("a gang cannot be a stage of a group")
+	}
 	need, err := newNeed(set.Request)
 	if err != nil {
 		return err
@@ -100,6 +105,9 @@ func (s *TaskScheduler) SubmitTasks(now time.Duration, set TaskSet, out *Decisio
 	s.live.add(liveList, m)
 	if set.Gang {
 		s.gangs++
+	}
+	if set.Group != 0 {
+		s.joinGroup(m)
 	}
 	s.shareNeed(m)
 	s.pools.add(m)
@@ -116,20 +124,23 @@ func (s *TaskScheduler) SubmitTasks(now time.Duration, set TaskSet, out *Decisio
 // AddTasks appends count tasks to an open set. prefer is empty or holds the
 // preferences of each; it is copied. Tasks for an aborted set are dropped.
 func (s *TaskScheduler) AddTasks(now time.Duration, id SetID, count int, prefer [][]Location) error {
-	m := s.sets[id]
-	if m == nil {
-		return fmt.Errorf("there is no task set %d", id)
-	}
-	if m.sealed {
-		return fmt.Errorf("task set %d is sealed", id)
-	}
-	if err := checkChunk(int(m.tasks.end), count, prefer); err != nil {
-		return err
-	}
-	if m.live {
+	m, err := s.openSet(id, count, prefer)
+	if err == nil && m.live {
 		m.addTasks(now, count, prefer)
 	}
-	return nil
+	return err
+}
+
+// openSet returns the set to which tasks are to be added, or why they cannot be.
+func (s *TaskScheduler) openSet(id SetID, count int, prefer [][]Location) (*TaskSetManager, error) {
+	m := s.sets[id]
+	if m == nil {
+		return nil, fmt.Errorf("there is no task set %d", id)
+	}
+	if m.sealed {
+		return nil, fmt.Errorf("task set %d is sealed", id)
+	}
+	return m, checkChunk(int(m.tasks.end), count, prefer)
 }
 
 func checkChunk(first, count int, prefer [][]Location) error {
@@ -186,6 +197,9 @@ func (s *TaskScheduler) SetHorizon(now time.Duration, id SetID, index int) {
 	}
 	if m.horizon = horizon; horizon == 0 {
 		s.releaseHolds(m)
+	}
+	if m.group != nil {
+		m.moveHorizon()
 	}
 	m.refresh()
 }

@@ -12,6 +12,7 @@ const (
 	unfitList
 	preemptibleList
 	promisedList
+	groupList
 	listNames
 )
 

@@ -28,12 +28,15 @@ func (m *TaskSetManager) entitlement() entitlement {
 	return entitlement{weight: 1, demand: max(demand, 0)}
 }
 
-func (p *Pool) entitlement() entitlement { return p.entitlementFor(p.members) }
+func (p *Pool) entitlement() entitlement {
+	return p.entitlementFor(slices.SortedStableFunc(slices.Values(p.members), byGroup))
+}
 
+// entitlementFor takes sets in which the members of a group are together.
 func (p *Pool) entitlementFor(sets []*TaskSetManager) entitlement {
 	e := entitlement{weight: float64(p.config.Weight), minShare: float64(p.config.MinShare)}
-	for _, m := range sets {
-		e.demand += m.entitlement().demand
+	for job := range byJob(sets) {
+		e.demand += jobEntitlement(job).demand
 	}
 	if p.config.MaxShare > 0 {
 		e.demand = min(e.demand, float64(p.config.MaxShare))
@@ -135,8 +138,11 @@ func (s *TaskScheduler) computeShares() {
 		case a.pool.config.Mode == FIFO:
 			return byRank(a, b)
 		}
-		if a.spec.Priority != b.spec.Priority || a.user == b.user {
+		if a.spec.Priority != b.spec.Priority {
 			return cmp.Compare(b.spec.Priority, a.spec.Priority)
+		}
+		if a.user == b.user {
+			return byGroup(a, b)
 		}
 		return cmp.Compare(a.user.name, b.user.name)
 	})
@@ -160,7 +166,7 @@ func shareWithinPool(cores float64, sets []*TaskSetManager) {
 	for len(sets) > 0 {
 		first := sets[0]
 		peers := leading(sets, func(m *TaskSetManager) bool {
-			return m.pool.config.Mode == FAIR && m.spec.Priority == first.spec.Priority
+			return m.pool.config.Mode == FAIR && m.spec.Priority == first.spec.Priority || m.sameJob(first)
 		})
 		cores -= shareAmongUsers(max(cores, 0), sets[:peers])
 		sets = sets[peers:]
@@ -168,25 +174,30 @@ func shareWithinPool(cores float64, sets []*TaskSetManager) {
 }
 
 // shareAmongUsers divides cores among the users of sets that are in order of user,
-// and then each user's among its sets. It returns the cores that it gave out.
+// and then each user's among its jobs. It returns the cores that it gave out.
 func shareAmongUsers(cores float64, sets []*TaskSetManager) (given float64) {
-	claims := entitlements(sets)
+	claims := make([]entitlement, 0, len(sets))
 	var users []entitlement
-	for i, m := range sets {
-		if i == 0 || m.user != sets[i-1].user {
-			users = append(users, entitlement{weight: 1, had: m.user.due})
+	var last *user
+	for job := range byJob(sets) {
+		if u := job[0].user; u != last {
+			users, last = append(users, entitlement{weight: 1, had: u.due}), u
 		}
-		users[len(users)-1].demand += claims[i].demand
+		claims = append(claims, jobEntitlement(job))
+		users[len(users)-1].demand += claims[len(claims)-1].demand
 	}
 	for _, ofUser := range shareOut(cores, users) {
 		u := sets[0].user
 		n := leading(sets, func(m *TaskSetManager) bool { return m.user == u })
-		for i, share := range shareOut(ofUser, claims[:n]) {
-			sets[i].starving.due = share
+		jobs := countJobs(sets[:n])
+		shares := shareOut(ofUser, claims[:jobs])
+		for job := range byJob(sets[:n]) {
+			shareWithinJob(shares[0], job)
+			shares = shares[1:]
 		}
 		u.due += ofUser
 		given += ofUser
-		sets, claims = sets[n:], claims[n:]
+		sets, claims = sets[n:], claims[jobs:]
 	}
 	return given
 }

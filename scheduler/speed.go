@@ -88,9 +88,6 @@ func (m *TaskSetManager) measure(a *attempt, runTime time.Duration) {
 	if m.spec.Speculate {
 		m.stragglers.record(runTime, s.policy.recentMedian)
 	}
-	if s.policy.pipeline {
-		m.lengths.short.add(float64(min(runTime, 4*s.cfg.QueuedWork)))
-	}
 	if !s.policy.avoidSlowHosts {
 		return
 	}

@@ -47,7 +47,7 @@ func (s *TaskScheduler) Status(id SetID) (status SetStatus, ok bool) {
 // PoolStatus describes a pool.
 type PoolStatus struct {
 	PoolConfig
-	Sets    int
+	Sets    int     // a group counts as one
 	Running int     // attempts, queued ones included
 	Waiting int     // tasks
 	Cores   int     // held by its attempts that have started
@@ -60,8 +60,11 @@ func (s *TaskScheduler) Pools() []PoolStatus {
 	var pools []PoolStatus
 	for i, due := range s.poolShares() {
 		p := tree.all[i]
-		status := PoolStatus{PoolConfig: p.config, Sets: len(p.members), Due: roundShare(due)}
+		status := PoolStatus{PoolConfig: p.config, Due: roundShare(due)}
 		for _, m := range p.members {
+			if m.group == nil || m == m.group.members[0] {
+				status.Sets++
+			}
 			status.Running += len(m.attempts)
 			status.Cores += m.cores - m.queued
 			if m.live {

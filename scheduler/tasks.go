@@ -38,6 +38,7 @@ type page struct {
 	// placeEnd stops at the last task that has any.
 	placeEnd []uint32
 	places   []placeID
+	keys     []taskKey // in a set of a group
 }
 
 // taskTable holds the tasks from first up to end, less the pages that were dropped.

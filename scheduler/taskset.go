@@ -46,6 +46,12 @@ type TaskSet struct {
 	// Job, then Stage, then the order of submission give the FIFO order. A
 	// driver leaves both 0.
 	Job, Stage int
+	// Group, if not 0, makes the set a stage of one job with all others that have
+	// the same. Together they have one rank and one share, never preempt each
+	// other, and are bound by one MaxRunning and LaunchGap. A set that joins a group
+	// takes those two from it, and its Pool, User, Priority, Job, Stage and
+	// Preemptible. It cannot be a gang. See [TaskScheduler.AddUrgentTasks].
+	Group SetID
 
 	// Tasks is the number of tasks at submission. Prefer is empty or holds the
 	// preferences of each of them; it is copied.

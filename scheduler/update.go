@@ -18,6 +18,7 @@ func (s *TaskScheduler) Reopen(id SetID) {
 // RetryDelay, LocalityWait, MaxRunning, LaunchGap, Estimate, Preemptible and
 // NoPipelining, and ignores the other fields. Attempts keep what they hold. A
 // waiting task that has failed MaxAttempts times already gets one more attempt.
+// In a group, Pool, Priority, MaxRunning, LaunchGap and Preemptible change for all its sets.
 // Update does nothing to a set that is gone or not live. On error nothing has changed.
 func (s *TaskScheduler) Update(now time.Duration, set TaskSet) error {
 	m := s.sets[set.ID]
@@ -31,6 +32,9 @@ func (s *TaskScheduler) Update(now time.Duration, set TaskSet) error {
 	if m.spec.Gang {
 		set.MaxRunning, set.LaunchGap = 0, 0
 	}
+	if m.group != nil {
+		m.group.update(now, &set)
+	}
 	m.leaveScheduling()
 	if n.key() != m.shared.key {
 		s.releaseNeed(m)
@@ -38,20 +42,25 @@ func (s *TaskScheduler) Update(now time.Duration, set TaskSet) error {
 		s.shareNeed(m)
 	}
 	old, spec := m.spec, &m.spec
-	spec.Pool, spec.Priority, spec.Preemptible = set.Pool, set.Priority, set.Preemptible
+	spec.takeShared(&set)
 	spec.MaxAttempts, spec.RetryDelay = max(set.MaxAttempts, 1), set.RetryDelay
-	spec.MaxRunning, spec.LaunchGap, spec.NoPipelining = set.MaxRunning, set.LaunchGap, set.NoPipelining
-	spec.LocalityWait, spec.Estimate = set.LocalityWait, set.Estimate
-	if s.pools.builder.poolFor(spec.Pool).Name != m.pool.config.Name {
+	spec.LocalityWait, spec.Estimate, spec.NoPipelining = set.LocalityWait, set.Estimate, set.NoPipelining
+	m.applySettings(now, &old)
+	m.refresh()
+	return nil
+}
+
+// applySettings follows a change of the spec of a set that has left scheduling.
+func (m *TaskSetManager) applySettings(now time.Duration, old *TaskSet) {
+	s := m.s
+	if s.pools.builder.poolFor(m.spec.Pool).Name != m.pool.config.Name {
 		m.changePool()
 	}
-	m.retime(now, &old)
+	m.retime(now, old)
 	m.notePreemptible()
 	m.arrive()
 	m.ownUsable.epoch, m.turn.refusedIn = 0, 0
 	s.wake.roundDue = true
-	m.refresh()
-	return nil
 }
 
 // leaveScheduling takes the set out of all that is ordered or keyed by its need

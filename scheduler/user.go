@@ -21,6 +21,7 @@ type user struct {
 	sets int
 	due  float64 // see computeShares
 	rerankMark
+	rerankedGroups rerankLog[*group]
 }
 
 type userKey struct {

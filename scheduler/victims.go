@@ -30,6 +30,9 @@ func (v *victim) loss() int64 {
 // overShare says whether the victim's set holds more than it is due. Taking from
 // any other would only make that set preempt in its turn.
 func (v *victim) overShare() bool {
+	if g := v.set.group; g != nil {
+		return float64(g.load+g.planned) > g.due+shareSlack
+	}
 	return float64(v.set.load+v.set.claiming.planned) > v.set.starving.due+shareSlack
 }
 

@@ -1,19 +1,20 @@
 package scheduler
 
-// waiter is a node of a waitlist: a pool, a user within a pool, or a set of a user.
+// waiter is a node of a waitlist: a pool, a user within a pool, a group of a user, or a set of either.
 type waiter struct {
 	node rankNode[*waiter]
-	own  threshold // for a pool or a user, those of its sets merged
+	own  threshold // for all but a set, those of its sets merged
 	// easiest is own merged with the thresholds of all nodes below it in the heap.
 	easiest threshold
 
 	list   *waitlist
 	parent *waiter
-	below  waitHeap // a pool's users, or a user's sets
-	// One of these three is set.
-	pool *Pool
-	user *user
-	set  *TaskSetManager
+	below  waitHeap // a pool's users, a user's sets and groups, or a group's sets
+	// One of these four is set.
+	pool  *Pool
+	user  *user
+	group *group
+	set   *TaskSetManager
 }
 
 func newWaiter(list *waitlist, parent *waiter) *waiter {
@@ -25,13 +26,23 @@ func newWaiter(list *waitlist, parent *waiter) *waiter {
 // rankBeside returns the rank that a set's waiter has among w and its peers. A
 // user's own rank is that for its best set, and another may have a lower priority.
 func (w *waiter) rankBeside(set *waiter) rank {
-	switch {
+	switch job := set.job(); {
 	case w.pool != nil:
-		return set.parent.parent.node.rank
+		return job.parent.parent.node.rank
 	case w.user != nil:
-		return set.parent.user.rankFor(&set.node.rank)
+		return job.parent.user.rankFor(&job.node.rank)
+	case w.job() == w:
+		return job.node.rank
 	}
 	return set.node.rank
+}
+
+// job returns the node that stands for a set's waiter under its user.
+func (w *waiter) job() *waiter {
+	if w.parent != nil && w.parent.group != nil {
+		return w.parent
+	}
+	return w
 }
 
 // waitHeap orders waiters by rank, and keeps their merged thresholds, so that a
@@ -114,6 +125,7 @@ func (w *waiter) bestSet(met func(*threshold) bool) *waiter {
 	switch {
 	case w.pool != nil && w.pool.config.MaxShare > 0:
 		return w.below.bestSet(func(t *threshold) bool { return w.pool.admits(t.load, t.priority) && met(t) })
+	case w.group != nil && w.group.held():
 	case w.set == nil:
 		return w.below.bestSet(met)
 	case met(&w.own):

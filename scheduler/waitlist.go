@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -28,10 +29,11 @@ type waitlistKey struct {
 }
 
 type waitlist struct {
-	key    waitlistKey
-	pools  waitHeap
-	byPool map[*Pool]*waiter
-	byUser map[*user]*waiter
+	key     waitlistKey
+	pools   waitHeap
+	byPool  map[*Pool]*waiter
+	byUser  map[*user]*waiter
+	byGroup map[*group]*waiter
 	// rankedAt is the sequence number up to which the ranks in pools are current.
 	rankedAt int64
 	// testedIn is the last phase of a round that tested it. In that phase, none of
@@ -50,7 +52,10 @@ type waitlists struct {
 }
 
 // claim orders sets across pools.
-type claim struct{ pool, user, set rank }
+type claim struct {
+	pool, user, set rank
+	stage           taskKey // within a group
+}
 
 func (c *claim) before(o *claim) bool {
 	if c.pool != o.pool {
@@ -59,6 +64,9 @@ func (c *claim) before(o *claim) bool {
 	if c.user != o.user {
 		return c.user.before(&o.user)
 	}
+	if c.stage != o.stage && c.set == o.set {
+		return c.stage < o.stage
+	}
 	return c.set.before(&o.set)
 }
 
@@ -66,6 +74,9 @@ func (m *TaskSetManager) claim() (c claim) {
 	m.pool.rankInto(&c.pool)
 	m.rankInto(&c.set)
 	c.user = m.user.rankFor(&c.set)
+	if m.group != nil {
+		c.stage = m.nextKey()
+	}
 	return c
 }
 
@@ -89,17 +100,21 @@ func (m *TaskSetManager) joinWaitlists() {
 	own := m.threshold()
 	for _, key.host = range m.awaitedHosts() {
 		l := ws.listFor(key)
-		w := newWaiter(l, l.waiterOf(m.user))
+		w := newWaiter(l, l.parentOf(m))
 		w.set, w.own = m, own
-		m.rankInto(&w.node.rank)
+		if m.rankInto(&w.node.rank); m.group != nil {
+			w.node.rank = m.stageRank()
+		}
 		w.parent.below.update(w)
-		l.updateUser(w.parent)
-		l.updatePool(w.parent.parent)
+		l.updateAbove(w)
 		m.waiters = append(m.waiters, w)
 	}
 	m.waitlisted = true
 	ws.reranked.join(p, m.s.pools.sequence)
 	p.rerankedUsers.join(m.user, m.s.pools.sequence)
+	if m.group != nil {
+		m.user.rerankedGroups.join(m.group, m.s.pools.sequence)
+	}
 }
 
 func (m *TaskSetManager) leaveWaitlists() {
@@ -109,14 +124,16 @@ func (m *TaskSetManager) leaveWaitlists() {
 	ws := &m.s.waitlists
 	for _, w := range m.waiters {
 		w.parent.below.remove(w)
-		w.list.updateUser(w.parent)
-		if w.list.updatePool(w.parent.parent); w.list.pools.empty() {
+		if w.list.updateAbove(w); w.list.pools.empty() {
 			ws.drop(w.list)
 		}
 	}
 	m.waiters, m.waitlisted, m.misses = nil, false, 0
 	ws.reranked.leave(m.pool)
 	m.pool.rerankedUsers.leave(m.user)
+	if m.group != nil {
+		m.user.rerankedGroups.leave(m.group)
+	}
 }
 
 // awaitedHosts returns the hosts of which one must have room before the set can
@@ -195,7 +212,7 @@ func (s *TaskScheduler) testWaitlists(now time.Duration) {
 			if l.testedIn = r.phase; l.metIn(s, now, &l.pools.top().easiest) {
 				s.catchUp(l)
 				top := l.pools.top()
-				l.bound = claim{top.node.rank, top.below.top().node.rank, top.below.top().below.top().node.rank}
+				l.bound = claim{top.node.rank, top.below.top().node.rank, top.below.top().below.top().node.rank, math.MinInt64}
 				ws.candidates = append(ws.candidates, l)
 			}
 		}

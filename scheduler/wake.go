@@ -41,7 +41,7 @@ func (w *wakeState) noteUnblocked(m *TaskSetManager) { w.unblocked.add(unblocked
 
 func (w *wakeState) clearUnblocked(all bool) {
 	for _, m := range slices.Backward(w.unblocked) {
-		if !all && m.ready() && m.s.cluster.freeCores > 0 {
+		if !all && (m.ready() || m.group != nil && m.group.mayHaveWork()) && m.s.cluster.freeCores > 0 {
 			w.roundDue = true
 		}
 		w.unblocked.remove(unblockedList, m)
@@ -123,6 +123,9 @@ const wholeSet = -1
 // sleep stops the set's launches until a time.
 func (m *TaskSetManager) sleep(until time.Duration) {
 	m.sleeping, m.wakesAt = true, until
+	if m.group != nil {
+		m.group.sleeper = m
+	}
 	m.setTimer(until, wholeSet)
 }
 

@@ -102,6 +102,9 @@ func (m *TaskSetManager) heldTasks(now time.Duration) (reasons []Reason, others 
 // limit returns the set's own limit that stops all its launches.
 func (m *TaskSetManager) limit(now time.Duration) (Reason, bool) {
 	wait := max(m.wakesAt-now, 0)
+	if m.group != nil && m.group.asleep() {
+		wait = max(m.group.sleeper.wakesAt-now, 0)
+	}
 	switch {
 	case m.spec.Gang && !m.sealed:
 		return Reason{Rule: RuleGang, Text: "the gang starts once all its input has arrived"}, true
@@ -115,7 +118,7 @@ func (m *TaskSetManager) limit(now time.Duration) (Reason, bool) {
 	case m.capped():
 		text := "the job runs its limit of " + plural(m.spec.MaxRunning, "task") + " at once; `muster update JOB --unset jobs` lifts it"
 		return Reason{Rule: RuleMaxRunning, Text: text}, true
-	case m.sleeping:
+	case m.asleep():
 		text := "the next task starts in " + durationText(wait) + ", as --delay asks; `muster update JOB --unset delay` lifts that"
 		return Reason{Rule: RuleLaunchGap, Wait: wait, Text: text}, true
 	}
