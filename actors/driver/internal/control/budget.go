@@ -85,7 +85,7 @@ func (s *windowShare) taskBytes() int { return s.inputBytes() + taskOverhead }
 func (s *windowShare) recentLaunches(now time.Duration) int {
 	if halvings := (now - s.pacedAt) / paceHalfLife; halvings > 0 {
 		s.pace >>= halvings
-		s.pacedAt += halvings * paceHalfLife
+		s.pacedAt = now - (now-s.pacedAt)%paceHalfLife
 	}
 	return s.pace
 }
