@@ -56,16 +56,21 @@ func BenchmarkCrowd(b *testing.B) {
 			commandBeside, callBeside := commandAlone, callAlone
 			// measure returns the driver's microseconds for a command and for a call.
 			measure := func() (command, call float64) {
-				start := cpuSeconds(b, c.Driver)
-				if result := c.Pipe(strings.Repeat("x\n", commands), "run", "true"); result.Exit != 0 {
-					b.Fatalf("the job failed: %+v", result)
+				// A kind that misses the target by far could otherwise take hours.
+				ctx, cancel := context.WithTimeout(b.Context(), time.Minute)
+				defer cancel()
+				start, submit := cpuSeconds(b, c.Driver), c.Command("run", "true")
+				submit.Stdin = strings.NewReader(strings.Repeat("x\n", commands))
+				run := c.Spawn(submit)
+				defer context.AfterFunc(ctx, run.Kill)()
+				if result := run.Wait(); result.Exit != 0 {
+					b.Fatalf("the commands failed, or took over a minute: %+v", result)
 				}
 				between := cpuSeconds(b, c.Driver)
 				command = 1e6 * (between - start) / commands
-				if command > 10*commandAlone { // the calls could take hours
-					b.Fatalf("a command costs %.0f µs beside the crowd, and %.0f µs alone", command, commandAlone)
+				if _, err := client.Map(ctx, c.Client(), noop, make([]int, calls)); err != nil {
+					b.Fatalf("a command took %.0f µs (%.0f alone), and the calls failed: %v", command, commandAlone, err)
 				}
-				timeMap(b, c, noop, make([]int, calls))
 				return command, 1e6 * (cpuSeconds(b, c.Driver) - between) / calls
 			}
 			for range 3 {
