@@ -273,8 +273,13 @@ func (m *TaskSetManager) waitForRoom() bool {
 	if m.checkAllHeld(); m.allHeld {
 		return false
 	}
-	if m.markIfUnfit() || m.waitlisted && m.thresholdIsCurrent() {
+	if m.markIfUnfit() {
 		return true
+	}
+	if m.waitlisted && m.thresholdIsCurrent() {
+		// A set that requires hosts may be on a list that other hosts meet, such as a gang on the
+		// list for any host. Unless it is skipped, the round finds it there again and again.
+		return !m.spec.Require
 	}
 	patience := min(len(m.attempts), 1) * missesWhileRunning
 	if m.spec.Require {

@@ -247,3 +247,13 @@ func TestAGangKeepsItsRanksWhenItIsRetriedAfterARestart(t *testing.T) {
 	expectLines(t, c.Must("logs", job), "2 1 3", "3 2 3")
 	expectLines(t, strings.Join(awaitLines(c.Shell, "first", 2), "\n"), "alpha,alpha,alpha", "alpha,alpha,alpha")
 }
+
+func TestAGangThatWaitsForItsHostLeavesOtherHostsToOtherJobs(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t)
+	c.StartExecutor("a", "--cpus", "2")
+	c.StartExecutor("b", "--cpus", "2")
+	c.AwaitRunning(c.Submit("--require", "b", "sleep", ":::", "1000"), 1)
+	c.Submit("--gang", "--require", "b", "true", ":::", "1", "2")
+	c.Must(over(100, "run", "--require", "a", "true")...)
+}
