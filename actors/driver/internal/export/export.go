@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/web/tracks"
 	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -93,7 +94,8 @@ func eachAttempt(ctx context.Context, job *store.Job, visit func(*attempt) error
 		}
 	}
 	for _, index := range slices.Sorted(maps.Keys(held)) {
-		if err := release(index, nil); err != nil {
+		stored, _ := job.Task(task.Index(index)) // a task that cannot be read is written without arguments
+		if err := release(index, decode(stored.Input).Args); err != nil {
 			return err
 		}
 	}
