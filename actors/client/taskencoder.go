@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/actors/internal/template"
@@ -86,11 +85,7 @@ func (e *taskEncoder) check(t *Task) (template.Values, error) {
 	}
 	values := template.Values{Args: t.Args, Number: uint64(task.NumberOf(task.Index(e.count-1), &e.input)), Slot: 1}
 	for _, text := range e.prefer {
-		for host := range strings.SplitSeq(text.Expand(values), ",") {
-			if host = strings.TrimSpace(host); host != "" {
-				e.input.Prefer = append(e.input.Prefer, host)
-			}
-		}
+		e.input.Prefer = task.Hosts(e.input.Prefer, text.Expand(values))
 	}
 	if e.needsHosts && len(e.prefer)+len(e.input.Prefer) == 0 {
 		return values, fmt.Errorf("task %d names no host, but the job requires hosts and has kept no template for them; submit a new job", values.Number)

@@ -82,6 +82,8 @@ func (d *DriverActor) Receive(ctx actor.Context) {
 		c.StoreStalled(m)
 	case control.LookedUp:
 		c.LookedUp(m)
+	case control.Copied:
+		c.Copied(m)
 	case control.Changed:
 		c.Changed(m)
 	case control.Removed:

@@ -1,7 +1,11 @@
 // Package task tells apart the ways in which a task is numbered.
 package task
 
-import "github.com/muster/muster/messages"
+import (
+	"strings"
+
+	"github.com/muster/muster/messages"
+)
 
 // Index is a task's place among the inputs of its job, from 0. The store and the messages use it.
 type Index uint64
@@ -22,4 +26,14 @@ func NumberOf(index Index, input *messages.TaskInput) Number {
 		return Number(input.Number)
 	}
 	return index.Number()
+}
+
+// Hosts appends the hosts that a text names, with commas between them.
+func Hosts(hosts []string, text string) []string {
+	for host := range strings.SplitSeq(text, ",") {
+		if host = strings.TrimSpace(host); host != "" {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
 }

@@ -31,6 +31,8 @@ type attempt struct {
 	windowBytes int32
 	// interrupted is nil unless it is killed while its job goes on.
 	interrupted *interruption
+	// parked is nil unless it has ended as an orphan.
+	parked *parkedEnd
 	// killed is set once a kill has been asked for, so that a new session can ask again.
 	speculative, killed bool
 }
@@ -147,6 +149,10 @@ func (c *Control) markStarted(a *attempt, input []byte) {
 	if a.position != noPosition && !a.speculative {
 		a.windowBytes = int32(len(input) + taskOverhead)
 		a.job.started++
+		if g := a.job.graph; g != nil {
+			g.stages[a.position.stage()].started++
+			g.roomMade(a.position)
+		}
 		c.budget.running += int(a.windowBytes)
 	}
 }
@@ -157,6 +163,9 @@ func (c *Control) forgetAttempt(a *attempt) {
 	c.grants.release(a)
 	if a.windowBytes > 0 {
 		a.job.started--
+		if g := a.job.graph; g != nil {
+			g.stages[a.position.stage()].started--
+		}
 		c.budget.running -= int(a.windowBytes)
 	}
 	if a.state == messages.TaskDelivering && a.job != nil {

@@ -153,6 +153,13 @@ func (c *Control) feedGang(j *job) {
 // emptyWindow gives back all that a job holds, once it has left the scheduler.
 func (c *Control) emptyWindow(j *job) {
 	j.window.clear()
+	if g := j.graph; g != nil {
+		c.cache.dropAll(g)
+		g.outline, g.pasts = outline{}, nil
+		for _, s := range g.stages[1:] {
+			s.set = 0
+		}
+	}
 	j.retrying = nil
 	c.budget.gangs -= j.share.gangBytes
 	j.source, j.history, j.before, j.share.gangBytes = source{}, nil, nil, 0

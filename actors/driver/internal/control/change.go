@@ -46,6 +46,13 @@ type changeRequest struct {
 
 func (r *changeRequest) kind() messages.ChangeKind { return r.Request.Change.Kind }
 
+func (r *changeRequest) isOwn() bool { return r.Caller == nil }
+
+// stopsTasks reports whether the tasks that the change names leave the window as it begins.
+func (r *changeRequest) stopsTasks() bool {
+	return r.kind() == messages.ChangeCancelTasks || r.Request.Change.Downstream
+}
+
 // reopens reports whether the change also applies to a job that has ended.
 func (r *changeRequest) reopens() bool {
 	return r.kind() == messages.ChangeRetry || r.kind() == messages.ChangeAppend
@@ -57,13 +64,13 @@ func (r *changeRequest) serve(c *Control, j *job) bool {
 	case r.step == written && r.reply.Err == nil:
 		c.commits.answerWhenSynced(Answer{r.Caller, r.reply})
 		return true
-	case r.step == written && r.released && j.phase == blocked: // nobody else would ask again
+	case r.step == written && r.isOwn() && j.phase < halting: // nobody else would ask again
 		r.step = unchecked
 		c.setDeadline(j, &j.readAgainAt, readPause)
 		return false
 	case r.step == written:
 		err = r.reply.Err
-	case r.released && j.readAgainAt != 0:
+	case r.isOwn() && j.readAgainAt != 0:
 		return false
 	case j.change != nil || j.phase == lookingUp || j.phase == removing:
 		return false
@@ -72,10 +79,14 @@ func (r *changeRequest) serve(c *Control, j *job) bool {
 	case r.Recorded != nil:
 		c.commits.answerWhenSynced(Answer{r.Caller, Reply{Outcome: *r.Recorded}})
 		return true
-	case j.phase == recovering && (r.Request.Waiting || r.kind() == messages.ChangeRequeue || j.End != nil):
+	case j.phase == recovering && (r.Request.Waiting || r.kind() == messages.ChangeRequeue || j.End != nil || j.graph != nil && r.kind() != messages.ChangePause || r.Recalls):
 		return false // which tasks run is not known yet
-	case j.phase < halting && j.source.sealed && j.unfinishedTasks() == 0:
+	case j.phase < halting && j.source.sealed && (j.graph != nil || j.unfinishedTasks() == 0):
 		return false // the scheduler has completed its set for good, so the job must end first
+	case r.Follows && j.phase < halting && j.graph.follower.copying:
+		return false // that may seal its input
+	case r.Follows && j.phase < halting && !j.Input.Sealed:
+		j.graph.follower.appending = false
 	case j.phase >= halting && !r.reopens():
 		err = refuseEnded(j)
 	case j.phase >= halting && j.phase != ended && j.willNotEndSoon():
@@ -110,6 +121,11 @@ func refuseEnded(j *job) error {
 // beginChange checks a change and hands it to the journal.
 func (c *Control) beginChange(j *job, r *changeRequest) (err error) {
 	record := &ChangeRecord{JobChange: r.Request.Change, Spec: *j.Spec, NoRedo: r.kind() == messages.ChangeRetry && j.readsBlocks()}
+	if r.Follows {
+		record.Request = OwnRequest(messages.ChangeAppend, j.Input.Appends)
+	} else if r.kind() == messages.ChangeAppend && j.Spec.AfterEach != 0 {
+		return refused("job %d takes its inputs from job %d; append to that one", j.ID, j.Spec.AfterEach)
+	}
 	if record.Tasks, err = c.selectTasks(j, r); err != nil {
 		return err
 	}
@@ -125,6 +141,9 @@ func (c *Control) beginChange(j *job, r *changeRequest) (err error) {
 	if c.config.Local && (r.reopens() || r.kind() == messages.ChangeCancelTasks) {
 		return refused("a local run does not keep its tasks, so they cannot be retried, added to or cancelled one by one; run it again")
 	}
+	if j.phase != ended && usesGraph(&record.Spec) && j.graph == nil {
+		return refused("job %d runs with the same needs for all its tasks; a list or a column can be given only to `muster retry`, once it has ended", j.ID)
+	}
 	r.step, r.record, j.change = writing, record, r
 	if j.phase == ended {
 		j.phase, c.ready.Reopens = reopening, append(c.ready.Reopens, Reopen{j.ID, record})
@@ -136,8 +155,8 @@ func (c *Control) beginChange(j *job, r *changeRequest) (err error) {
 		j.source.sealed = false
 	}
 	j.source.generation++
-	if r.kind() == messages.ChangeCancelTasks {
-		c.cancelTasks(j, record.Tasks, "cancelled by "+r.Request.User, r.Request.Kill)
+	if r.stopsTasks() {
+		c.cancelTasks(j, record.Tasks, "stopped by "+r.Request.User, r.Request.Kill)
 	}
 	return nil
 }
@@ -147,6 +166,7 @@ func (j *job) refuseChange(record *ChangeRecord) error {
 	switch work := &j.Spec.Work; {
 	case work.Command == nil && work.Function == nil: // it is damaged
 		return refused("%s", j.End.Reason)
+	case record.Downstream && j.phase == blocked:
 	case record.Kind == messages.ChangeRetry:
 		return j.refuseRetry(record.Tasks)
 	case record.Kind == messages.ChangeAppend:
@@ -189,6 +209,8 @@ func (j *job) refuseAppend() error {
 	switch {
 	case j.isGang():
 		return refused("job %d is a gang, which cannot grow; submit a new job", j.ID)
+	case j.Spec.Graph != messages.NoGraph:
+		return refused("job %d is a graph, which takes no more inputs; submit a new job", j.ID)
 	case j.End != nil && j.End.Halted:
 		return refused("job %d was halted, so it takes no more inputs; submit a new job", j.ID)
 	case j.End != nil && j.End.State == messages.JobCancelled && j.End.Reason != "":
@@ -213,7 +235,7 @@ func (c *Control) Changed(m Changed) {
 	if j.takesResults() {
 		if m.Result == ChangeMade {
 			c.applyChange(j, r, &m)
-		} else if r.kind() == messages.ChangeCancelTasks {
+		} else if r.stopsTasks() {
 			c.rewind(j) // the window has let go of tasks that the store still has as waiting
 		}
 		c.inputChanged(j)
@@ -242,19 +264,29 @@ func (c *Control) applyChange(j *job, r *changeRequest, m *Changed) {
 	j.Input.merge(m.Input)
 	switch r.kind() {
 	case messages.ChangeUpdate:
-		c.updateJob(j, m)
+		restaged := j.graph != nil && stagesDiffer(j.Spec, m.Spec)
+		if c.updateJob(j, m); restaged {
+			c.rewind(j)
+		}
 	case messages.ChangeRetry:
 		c.updateJob(j, m)
 		c.rewind(j)
+		if c.wakeFollowers(j, m.Undone.Succeeded > 0); r.Recalls && j.phase < halting {
+			c.block(j)
+		}
 	case messages.ChangeAppend:
-		c.startAbandonTimer(j)
+		if c.startAbandonTimer(j); r.Follows {
+			j.graph.follower.appending = false
+		}
 	case messages.ChangeRequeue:
 		c.requeueTasks(j, r.record.Tasks, "requeued by "+r.Request.User)
 	case messages.ChangeCancelTasks:
 		if j.phase == blocked && j.Input.Sealed && j.unfinishedTasks() == 0 {
 			c.stop(j, j.finalState())
 		}
-		c.releaseUploads(j)
+		if c.releaseUploads(j); j.graph != nil {
+			c.rewind(j)
+		}
 	case messages.ChangePause, messages.ChangeResume:
 		c.updateHorizon(j)
 	}
@@ -267,10 +299,14 @@ func (c *Control) updateJob(j *job, m *Changed) {
 		j.Runs, c.byRun[m.Run] = append(slices.Clip(j.Runs), m.Run), j
 		j.setTemplate()
 	}
-	set := c.taskSet(j)
-	set.ID = j.set
-	if err := c.scheduler.Update(c.now, set); err != nil {
-		c.stop(j, brokenBy(err.Error()))
+	for id, s := range j.sets() {
+		set := c.taskSet(j)
+		if set.ID = id; s != nil {
+			set = c.stageSet(j, s)
+		}
+		if err := c.scheduler.Update(c.now, set); err != nil {
+			c.stop(j, brokenBy(err.Error()))
+		}
 	}
 	c.failIfHopeless(j)
 	if j.phase == blocked && j.Spec.Gate == messages.GateOpen {
@@ -281,8 +317,15 @@ func (c *Control) updateJob(j *job, m *Changed) {
 // rewind has a job look through its stored tasks again from the first, because some that had
 // results now wait. They go before those that have never run, which are put back for that.
 func (c *Control) rewind(j *job) {
-	c.trim(j, 0)
+	if j.phase >= halting {
+		return
+	}
 	s := &j.source
+	if s.rewoundIn = c.awaitSync(j); j.graph != nil {
+		c.rereadOutline(j)
+		return
+	}
+	c.trim(j, 0)
 	s.taken, s.resume = indexSet{}, Cursor{}
 	for p := range j.window.backward() {
 		index, _ := j.window.task(p)

@@ -26,8 +26,34 @@ type commitLog struct {
 	unsynced int
 	// ending has the jobs whose end is not known to be on disk.
 	ending []*job
+	// awaited has the jobs for whose writes something other than an end waits; see awaitSync.
+	awaited []awaitedWrites
 	// behind has the executors that hold results which a stalled job has not written.
 	behind []*fleet.Executor
+}
+
+type awaitedWrites struct {
+	job    *job
+	serial uint64
+}
+
+// awaitSync has writesSynced called once all that a job has written so far is on disk. It returns the batch's serial.
+func (c *Control) awaitSync(j *job) uint64 {
+	l := &c.commits
+	if serial := l.open.serial + 1; j.awaitedSerial != serial {
+		j.awaitedSerial, l.awaited, l.urgent = serial, append(l.awaited, awaitedWrites{j, serial}), true
+		c.reviveOffers()
+	}
+	return j.awaitedSerial
+}
+
+func (c *Control) writesSynced(j *job, serial uint64) {
+	if rewound := &j.source.rewoundIn; *rewound != 0 && *rewound <= serial {
+		*rewound = 0
+		c.touch(j)
+		c.reviveOffers()
+	}
+	c.wakeFollowers(j, false)
 }
 
 // commit is who waits for one batch.
@@ -42,7 +68,7 @@ type commit struct {
 // next returns the write to which a job's next change belongs.
 func (l *commitLog) next(id JobID) *Write {
 	if n := len(l.writes); n > 0 {
-		if w := &l.writes[n-1]; w.Job == id && w.End == nil && w.Broken == "" && w.Change == nil && len(w.Results) < writeResults && l.lastBytes < writeBytes {
+		if w := &l.writes[n-1]; w.Job == id && w.End == nil && w.Broken == "" && w.Copy == nil && w.Change == nil && len(w.Results) < writeResults && l.lastBytes < writeBytes {
 			return w
 		}
 	}
@@ -112,6 +138,13 @@ func (c *Control) Synced(m Synced) {
 	for _, id := range m.Unwritten {
 		unwritten[id] = true
 	}
+	l.awaited = slices.DeleteFunc(l.awaited, func(w awaitedWrites) bool {
+		onDisk := w.serial <= m.Serial && !unwritten[w.job.ID]
+		if onDisk {
+			c.writesSynced(w.job, w.serial)
+		}
+		return onDisk
+	})
 	l.ending = slices.DeleteFunc(l.ending, func(j *job) bool {
 		onDisk := j.endSerial <= m.Serial && !unwritten[j.ID]
 		if onDisk {

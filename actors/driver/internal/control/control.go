@@ -74,12 +74,18 @@ type Control struct {
 	unfinished []*job
 	// touched lists the jobs that may need more tasks after the next round.
 	touched []*job
+	// resumeAfterRound says that tasks have entered a window for which deferred updates wait.
+	resumeAfterRound bool
+	// woken and urgencies are only kept for their memory.
+	woken     []int
+	urgencies []float32
 
 	attempts attemptTable
 	grants   grants
 	outbox   outbox
 	commits  commitLog
 	budget   budget
+	cache    cache
 	disk     diskState
 	counters counters
 }
@@ -90,6 +96,7 @@ func New(config Config) *Control {
 		config: config, scheduler: scheduler.New(config.Scheduler), fleet: fleet.New(config.Epoch), awaited: map[string]bool{},
 		jobs: map[JobID]*job{}, byRun: map[uint64]*job{}, bySet: map[scheduler.SetID]*job{},
 		attempts: newAttemptTable(config.Epoch), grants: grants{}, budget: budget{limit: config.WindowBytes},
+		cache: cache{limit: min(config.WindowBytes/2, maxCacheBytes)},
 	}
 	for _, id := range config.Roster {
 		c.awaited[id] = true

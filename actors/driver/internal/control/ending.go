@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/messages"
+	"github.com/muster/muster/scheduler"
 )
 
 // stopPatience is how long a job's end waits for its killed commands to be reported with their
@@ -21,8 +22,13 @@ func (c *Control) stop(j *job, end *messages.JobEnd) {
 		return
 	}
 	j.phase, j.End = stopping, end
-	c.scheduler.Cancel(c.now, j.set, &c.decisions)
+	for set := range j.sets() {
+		c.scheduler.Cancel(c.now, set, &c.decisions)
+	}
 	for _, a := range c.attempts.of(j) {
+		if a.parked != nil {
+			defer c.unpark(a)
+		}
 		if a.isRequeued() { // it will not run again, so its long grace period is of no use
 			c.kill(a, false)
 		}
@@ -45,15 +51,15 @@ func (c *Control) endIfStopped(j *job) {
 	}
 }
 
-// finalState is the end of a job all of whose tasks have a result.
+// finalState is the end of a job that has no task left which could run.
 func (j *job) finalState() *messages.JobEnd {
 	switch {
 	case j.Input.Broken != "":
 		return brokenBy(j.Input.Broken)
 	case j.Failed > 0:
-		return &messages.JobEnd{State: messages.JobFailed}
+		return &messages.JobEnd{State: messages.JobFailed, HeldBack: j.dependentTasks()}
 	case j.Cancelled > 0:
-		return &messages.JobEnd{State: messages.JobCancelled}
+		return &messages.JobEnd{State: messages.JobCancelled, HeldBack: j.dependentTasks()}
 	}
 	return &messages.JobEnd{State: messages.JobSucceeded}
 }
@@ -79,9 +85,13 @@ func (c *Control) recordEnd(j *job) {
 	c.reviveOffers()
 }
 
-// setClosed follows a job out of the scheduler, which happens when its last attempt has ended.
-func (c *Control) setClosed(j *job) {
-	delete(c.bySet, j.set)
+// setClosed follows a set out of the scheduler, which happens when its last attempt has ended, and
+// with the last of its sets, the job.
+func (c *Control) setClosed(j *job, set scheduler.SetID) {
+	delete(c.bySet, set)
+	if j.openSets--; j.openSets > 0 {
+		return
+	}
 	j.set = 0
 	if j.phase < stopping {
 		c.recordEnd(j)
@@ -95,6 +105,7 @@ func (c *Control) setClosed(j *job) {
 func (c *Control) endSynced(j *job) {
 	j.phase = ended
 	c.leaveDependencies(j)
+	c.leaveLeader(j)
 	c.forgetRun(j)
 	// What is on disk counts: a cancellation may have come too late to overtake another end.
 	c.lookUpAgain(j)

@@ -6,6 +6,7 @@ import (
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/scheduler"
+	"github.com/muster/muster/scheduler/dag"
 )
 
 // This file has the events that do not come from executors. Each goes to the method of its name.
@@ -27,7 +28,7 @@ type Input struct {
 
 // merge takes in other news of the same input, unless that is older.
 func (in *Input) merge(news Input) {
-	if news.Appends > in.Appends || news.Appends == in.Appends && !in.Sealed && news.Tasks >= in.Tasks {
+	if news.Appends > in.Appends || news.Appends == in.Appends && (news.Sealed || !in.Sealed) && news.Tasks >= in.Tasks {
 		*in = news
 	}
 }
@@ -108,12 +109,44 @@ type Loaded struct {
 	Before map[task.Index]int32
 	// Ended has the members of a gang that have results, and whether each succeeded.
 	Ended map[task.Index]bool
+	// Outline goes with Indexes, for a Load that asks for it.
+	Outline []Outlined
+	// Successes answer a Load of a leader's log, and More says that it has not reached the end.
+	Successes []Success
+	More      bool
 	// Next is the first task that was not looked at.
 	Next Cursor
 	// Err is why nothing was read. Passing says that it is worth trying again.
 	Err     error
 	Passing bool
 }
+
+// Outlined is a task's place in its job's graph.
+type Outlined struct {
+	// State is Blocked for a task with no result, and Failed for a cancelled one too. Ran says that it succeeded by running.
+	State dag.State
+	Ran   bool
+	// These three are set for a task with no result, unless it is Defective. The parents of a
+	// submitter's task in a growing graph are counted among the submitter's tasks.
+	Parents   []dag.Range
+	Needs     *messages.Stage
+	Estimate  time.Duration
+	Defective bool
+	// The rest is for a growing graph; see messages.Node and messages.AttemptRef.
+	AddedBy     task.Number
+	GivesResult bool
+	Digest      uint32
+}
+
+// Success is a leader's task whose success is on disk.
+type Success struct {
+	Index   task.Index
+	Host    string
+	Skipped bool
+}
+
+// Copied answers a Copy.
+type Copied InputStored
 
 // LookedUp answers a look-up. With neither Job nor Err, the store does not have the job.
 type LookedUp struct {
@@ -229,7 +262,10 @@ type Change struct {
 	Request *messages.ChangeRequest
 	// Recorded is not nil if the store already has the change of a request with this number.
 	Recorded *Outcome
-	Caller   Caller
+	// Follows marks an append that lets a job take more inputs from its leader. Recalls marks a retry
+	// after which the job waits again for the jobs that it runs after.
+	Follows, Recalls bool
+	Caller           Caller
 }
 
 // Remove deletes an ended job.

@@ -26,7 +26,9 @@ func (c *Control) haltIfDue(j *job, exitCode int32) {
 // halt launches no more of a job's tasks, and lets the running ones finish.
 func (c *Control) halt(j *job, end *messages.JobEnd) {
 	j.phase, j.End = halting, end
-	c.scheduler.Stop(c.now, j.set, &c.decisions)
+	for set := range j.sets() {
+		c.scheduler.Stop(c.now, set, &c.decisions)
+	}
 }
 
 // haltEnd returns the end that the job's halt rule asks for, or nil if the rule is not met.

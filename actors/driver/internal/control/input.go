@@ -1,6 +1,10 @@
 package control
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/muster/muster/messages"
+)
 
 // InputStored takes note of more input, or of its end.
 func (c *Control) InputStored(m InputStored) {
@@ -17,9 +21,10 @@ func (c *Control) InputStored(m InputStored) {
 }
 
 func (c *Control) inputChanged(j *job) {
-	if j.isGang() && j.Input.Broken != "" {
-		c.stop(j, brokenBy(j.Input.Broken)) // a part of a gang must not start
+	if (j.isGang() || j.Spec.Graph == messages.FixedGraph) && j.Input.Broken != "" {
+		c.stop(j, brokenBy(j.Input.Broken)) // a part of it must not start
 	}
+	c.wakeFollowers(j, false)
 	// A share of the tasks is known only now, and a recovered job may have met its rule already.
 	c.haltIfDue(j, 1)
 	c.feed(j)
@@ -42,7 +47,7 @@ func (c *Control) SubmitterLeft(m SubmitterLeft) {
 }
 
 func (c *Control) startAbandonTimer(j *job) {
-	if j.submitters == 0 && !j.Input.Sealed {
+	if j.submitters == 0 && !j.Input.Sealed && j.Spec.AfterEach == 0 {
 		c.setDeadline(j, &j.abandonAt, c.config.AbandonAfter)
 	}
 }

@@ -27,20 +27,24 @@ func (a *attempt) index() task.Index { return task.Index(a.ref.Index) }
 // cancelTasks takes the tasks in some ranges out of the window, and kills their attempts.
 func (c *Control) cancelTasks(j *job, tasks []messages.TaskRange, reason string, force bool) {
 	for _, a := range c.attempts.of(j) {
-		if input := j.resultInput(a.position); task.InRanges(tasks, a.index().Number()) && j.window.has(a.position) {
-			a.interrupted = &interruption{reason: reason, input: input}
-			c.scheduler.Spare(a.core)
-			c.kill(a, force)
+		if task.InRanges(tasks, a.index().Number()) && j.window.has(a.position) {
+			c.discard(a, reason, force)
+			defer c.unpark(a)
 		}
 	}
 	for p := range j.window.backward() {
 		if index, _ := j.window.task(p); task.InRanges(tasks, index.Number()) {
-			c.scheduler.FailTask(c.now, j.set, int(p), &c.decisions)
-			c.takeEnd(func(end scheduler.TaskEnd) bool { return end.Set == j.set && end.Index == int(p) })
-			j.release(p)
+			c.dropFromWindow(j, p)
 		}
 	}
 	c.reviveOffers()
+}
+
+// discard kills an attempt whose task is about to leave the window. However it ends, it gives no result.
+func (c *Control) discard(a *attempt, reason string, force bool) {
+	a.interrupted = &interruption{reason: reason, input: a.job.resultInput(a.position)}
+	c.scheduler.Spare(a.core)
+	c.kill(a, force)
 }
 
 // waitingTasks is every task that no executor has. One in an executor's queue may have started by now.

@@ -53,12 +53,18 @@ type job struct {
 	// dependents are the jobs that wait for this one, and blockers those that this one waits for.
 	dependents []*job
 	blockers   []JobID
+	// followers are the jobs that run after each of its tasks.
+	followers []*job
 	// upstreamRan says that a job which it runs after has run a task, and doneEnv describes that job's end.
 	upstreamRan bool
 	doneEnv     []string
 
 	// set is its name in the scheduler, and 0 once it has left the scheduler.
-	set      scheduler.SetID
+	set scheduler.SetID
+	// openSets counts that one and those of its stages.
+	openSets int
+	// graph is nil for a job whose tasks are all alike and wait for no other task.
+	graph    *graph
 	template messages.JobTemplate
 	source   source
 	window   window
@@ -81,8 +87,8 @@ type job struct {
 	horizon int
 	// These deadlines are 0 unless they apply; see deadlinesPassed.
 	abandonAt, stopBy, readAgainAt time.Duration
-	// endSerial is the batch that has its end.
-	endSerial uint64
+	// endSerial is the batch that has its end, and awaitedSerial the last that awaitSync was asked about.
+	endSerial, awaitedSerial uint64
 	// slot is its place in Control.unfinished.
 	slot    int
 	touched bool
@@ -103,14 +109,16 @@ func (j *job) takesResults() bool { return j.phase < stopping }
 func (c *Control) Opened(m Opened) {
 	j := &job{StoredJob: m.StoredJob, origin: m.Origin, horizon: scheduler.MaxTasks, slot: len(c.unfinished)}
 	if earlier := c.jobs[j.ID]; earlier != nil {
-		j.requests, j.dependents = earlier.requests, earlier.dependents
+		j.requests, j.dependents, j.followers = earlier.requests, earlier.dependents, earlier.followers
 		if r := earlier.change; r != nil {
 			r.step, r.reply.Outcome = written, m.Outcome
 		}
 	}
 	j.setTemplate()
 	j.window.total = &c.budget.held
-	if s := &j.Spec.Scheduling; s.RequireHosts && !s.Gang && !c.config.Local {
+	if s := &j.Spec.Scheduling; usesGraph(j.Spec) {
+		j.graph = newGraph(j.Spec)
+	} else if s.RequireHosts && !s.Gang && !c.config.Local {
 		j.source.lanes = newHostLanes()
 	}
 	c.jobs[j.ID], c.unfinished = j, append(c.unfinished, j)
@@ -121,6 +129,9 @@ func (c *Control) Opened(m Opened) {
 		j.submitters = 1
 	}
 	c.startAbandonTimer(j)
+	if c.wakeFollowers(j, true); j.Spec.AfterEach != 0 {
+		c.joinLeader(j)
+	}
 
 	if err := c.submitSet(j); err != nil {
 		c.stop(j, brokenBy(err.Error()))
@@ -138,11 +149,14 @@ func (c *Control) Opened(m Opened) {
 // submitSet gives a job a set in the scheduler, with no tasks yet.
 func (c *Control) submitSet(j *job) error {
 	c.lastSet++
+	j.set, j.openSets = c.lastSet, 1
 	set := c.taskSet(j)
-	set.ID = c.lastSet
+	set.ID = j.set
 	err := c.scheduler.SubmitTasks(c.now, set, &c.decisions)
 	if err == nil {
-		j.set, c.bySet[set.ID] = set.ID, j
+		c.bySet[set.ID] = j
+	} else {
+		j.set, j.openSets = 0, 0
 	}
 	return err
 }
@@ -169,10 +183,17 @@ func (c *Control) taskSet(j *job) scheduler.TaskSet {
 		NoPipelining: s.NoPipelining || j.Spec.Halt != nil,
 	}
 	// The executor of a local run learns each function as it is used.
-	if f := j.Spec.Work.Function; f != nil && !c.config.Local {
+	switch f := j.Spec.Work.Function; {
+	case c.config.Local:
+	case j.graph != nil || j.declaresFiles():
+		set.Request.Capability = api.FeatureTerms
+	case f != nil:
 		set.Request.Capability = f.Capability()
-	} else if f == nil && j.Spec.Work.Grace != 0 {
+	case j.Spec.Work.Grace != 0:
 		set.Request.Capability = api.FeatureGrace
+	}
+	if j.graph != nil { // its stages have the needs
+		set.Group, set.Request = j.set, scheduler.Request{Capability: set.Request.Capability}
 	}
 	return set
 }
@@ -197,7 +218,7 @@ func (c *Control) start(j *job, first *Loaded) {
 		j.phase = recovering
 	}
 	c.updateHorizon(j)
-	if first != nil {
+	if first != nil && j.graph == nil {
 		c.takeFirstLoad(j, first)
 	}
 	c.inputChanged(j)
@@ -209,6 +230,9 @@ func (c *Control) awaitsExecutors(j *job) bool { return j.origin == Recovered &&
 // executorsAccountedFor moves on the jobs that waited for the executors of the last driver.
 func (c *Control) executorsAccountedFor() {
 	for _, j := range slices.Clone(c.unfinished) {
+		if j.phase == recovering && j.graph != nil {
+			c.settleOrphans(j)
+		}
 		switch {
 		case j.phase == recovering && j.End != nil:
 			c.halt(j, j.End)
@@ -224,12 +248,20 @@ func (c *Control) executorsAccountedFor() {
 
 // updateHorizon tells the scheduler which of a job's loaded tasks it may launch.
 func (c *Control) updateHorizon(j *job) {
-	horizon := j.horizon
-	if j.phase == recovering || j.Paused || j.storage.pause() != "" {
-		horizon = 0
+	for set := range j.sets() {
+		c.scheduler.SetHorizon(c.now, set, c.horizonOf(j))
 	}
-	c.scheduler.SetHorizon(c.now, j.set, horizon)
 	c.reviveOffers()
+}
+
+func (c *Control) horizonOf(j *job) int {
+	switch {
+	case j.phase == recovering || j.Paused || j.storage.pause() != "":
+		return 0
+	case j.graph != nil: // it holds tasks back by not admitting them
+		return scheduler.MaxTasks
+	}
+	return j.horizon
 }
 
 // Watch tells a job's executors whether anyone follows its running tasks.

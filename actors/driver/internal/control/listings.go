@@ -18,6 +18,8 @@ import (
 type Activity struct {
 	// Running counts its attempts that have started, also once it has ended.
 	Running uint64
+	// Dependent counts its tasks that wait for other tasks.
+	Dependent uint64
 	// Blocked says that the job which it runs after has not succeeded yet.
 	Blocked bool
 	// Retrying is nil unless tasks that have failed are being tried again.
@@ -29,8 +31,8 @@ func (c *Control) Activities(runs []uint64) []Activity {
 	activities := make([]Activity, len(runs))
 	for i, run := range runs {
 		if j := c.byRun[run]; j != nil {
-			status, _ := c.scheduler.Status(j.set)
-			activities[i] = Activity{Running: uint64(status.Running), Blocked: j.phase == blocked}
+			running, _ := c.attemptCounts(j)
+			activities[i] = Activity{Running: running, Dependent: j.dependentTasks(), Blocked: j.phase == blocked}
 			activities[i].Retrying = j.retryingTasks()
 		}
 	}

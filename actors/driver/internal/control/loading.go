@@ -21,10 +21,18 @@ func (c *Control) Loaded(m *Loaded) {
 	j.source.loading, j.source.failure = false, ""
 	switch {
 	case m.Load.generation != j.source.generation:
+	case m.Err == nil && m.Load.Leader != 0:
+		c.addSuccesses(j, m)
+	case m.Err == nil && m.Load.Outline:
+		c.addOutline(j, m)
+	case m.Err == nil && j.graph != nil:
+		c.inputsLoaded(j, m)
 	case m.Err == nil:
 		c.addTasks(j, m)
 	case m.Passing:
-		j.source.failure = m.Err.Error()
+		if j.source.failure = m.Err.Error(); m.Load.Leader != 0 {
+			j.graph.follower.due = true
+		}
 		c.setDeadline(j, &j.readAgainAt, readPause)
 	default:
 		c.stop(j, brokenBy(m.Err.Error()))
@@ -74,14 +82,8 @@ func (c *Control) addTasks(j *job, m *Loaded) {
 	j.share.activeAt, j.share.judgedIn = c.now, fleetState{}
 	for i, index := range m.Indexes {
 		p := first + position(i)
-		if earlier := m.Earlier[index]; earlier != nil {
-			c.restoreAttempts(j, p, earlier)
-		}
-		if number := m.Before[index]; number > 0 {
-			if j.before == nil {
-				j.before = map[position]int32{}
-			}
-			j.before[p] = number
+		if len(m.Earlier)+len(m.Before) > 0 {
+			c.restorePast(j, p, past{m.Earlier[index], m.Before[index]}, 0)
 		}
 		if succeeded, hasResult := m.Ended[index]; hasResult {
 			c.restoreMember(j, p, succeeded)
@@ -114,8 +116,15 @@ func (c *Control) preferences(input *messages.TaskInput, required bool) (places 
 	return places
 }
 
-func (c *Control) restoreAttempts(j *job, p position, earlier []messages.TaskResult) {
-	failures := 0
+// restorePast gives a task that has entered the window its earlier attempts, of which so many failures were free.
+func (c *Control) restorePast(j *job, p position, past past, free int) {
+	if past.before > 0 {
+		if j.before == nil {
+			j.before = map[position]int32{}
+		}
+		j.before[p] = past.before
+	}
+	failures, earlier := -free, past.earlier
 	for i := range earlier {
 		j.noteAttempt(p, earlier[i].ID)
 		j.noteFailure(p, &earlier[i])
@@ -123,7 +132,9 @@ func (c *Control) restoreAttempts(j *job, p position, earlier []messages.TaskRes
 			failures++
 		}
 	}
-	c.scheduler.RestoreFailures(j.set, int(p), failures)
+	if len(earlier) > 0 {
+		c.scheduler.RestoreFailures(j.setOf(p), p.inSet(), failures)
+	}
 }
 
 // restoreMember takes in a member of a gang that has its result. It runs again if another member fails.
@@ -136,10 +147,27 @@ func (c *Control) restoreMember(j *job, p position, succeeded bool) {
 
 // reject fails a task that can never be launched.
 func (c *Control) reject(j *job, p position, cause messages.Cause, text string) {
-	c.scheduler.FailTask(c.now, j.set, int(p), &c.decisions)
-	if _, final := c.takeEnd(func(end scheduler.TaskEnd) bool { return end.Set == j.set && end.Index == int(p) }); final {
-		c.taskEndedUnrun(j, p, messages.Outcome{Cause: cause, ExitCode: messages.NoExitCode, Error: text})
+	if c.endInScheduler(j, p) {
+		c.taskEndedUnrun(j, p, *unrun(cause, text))
 	}
+}
+
+func unrun(cause messages.Cause, text string) *messages.Outcome {
+	return &messages.Outcome{Cause: cause, ExitCode: messages.NoExitCode, Error: text}
+}
+
+// endInScheduler has the scheduler give a task up, and reports whether the task had not ended there before.
+func (c *Control) endInScheduler(j *job, p position) bool {
+	set := j.setOf(p)
+	c.scheduler.FailTask(c.now, set, p.inSet(), &c.decisions)
+	_, ended := c.takeEnd(func(end scheduler.TaskEnd) bool { return end.Set == set && end.Index == p.inSet() })
+	return ended
+}
+
+// dropFromWindow takes a task out with no result.
+func (c *Control) dropFromWindow(j *job, p position) {
+	c.endInScheduler(j, p)
+	j.release(p)
 }
 
 func (c *Control) tooLarge(index task.Index, encoded []byte) string {
@@ -155,6 +183,9 @@ func abridge(encoded []byte) []byte {
 	var input messages.TaskInput
 	_ = input.Unmarshal(encoded) // a garbled input is shown as empty
 	short := messages.TaskInput{Number: input.Number}
+	if input.Node != nil {
+		short.Node = &messages.Node{ID: clipped(input.Node.ID)}
+	}
 	for _, arg := range input.Args[:min(len(input.Args), keptArgs)] {
 		if len(arg) > keptBytes {
 			arg = arg[:keptBytes] + "..."

@@ -43,8 +43,11 @@ func (c *Control) failIfElsewhere(j *job, p position, required []scheduler.Locat
 // Horizon holds back the tasks of a local job whose reader has fallen behind.
 func (c *Control) Horizon(m Horizon) {
 	if j := c.byRun[m.Run]; j != nil {
-		// A local job is loaded once and in order, so its positions are its indexes.
+		// A plain local job is loaded once and in order, so its positions are its indexes.
 		j.horizon = int(min(m.Index, scheduler.MaxTasks))
 		c.updateHorizon(j)
+		if c.touch(j); j.graph != nil && j.horizon < scheduler.MaxTasks {
+			c.trim(j, 0)
+		}
 	}
 }

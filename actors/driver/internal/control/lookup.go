@@ -21,11 +21,12 @@ func (c *Control) lookUpAgain(j *job) {
 	delete(c.jobs, j.ID)
 	if j.needed() {
 		fresh := c.find(j.ID)
-		fresh.requests, fresh.dependents, j.requests, j.dependents = j.requests, j.dependents, nil, nil
+		fresh.requests, fresh.dependents, fresh.followers = j.requests, j.dependents, j.followers
+		j.requests, j.dependents, j.followers = nil, nil, nil
 	}
 }
 
-func (j *job) needed() bool { return len(j.requests)+len(j.dependents) > 0 }
+func (j *job) needed() bool { return len(j.requests)+len(j.dependents)+len(j.followers) > 0 }
 
 func (c *Control) forgetIfUnneeded(j *job) {
 	if (j.phase == ended || j.phase == missing) && !j.needed() && c.jobs[j.ID] == j {
@@ -50,6 +51,7 @@ func (c *Control) LookedUp(m LookedUp) {
 		j.StoredJob, j.phase = *m.Job, ended
 	}
 	c.releaseDependents(j)
+	c.wakeFollowers(j, false)
 	c.serveRequests(j)
 	c.applyDecisions()
 	c.resumeDeferred()

@@ -13,6 +13,9 @@ func (c *Control) ReviveOffers() {
 	c.reviving = true // what happens in this round needs no other
 	c.runTimers()
 	c.applyDecisions()
+	c.feedGraphs()
+	c.applyDecisions()
+	c.resumeAfterRound = false
 	c.resumeDeferred()
 	paused := c.pause() != ""
 	if !paused {
@@ -51,7 +54,7 @@ func (c *Control) nextWake(paused bool) (at time.Duration, due bool) {
 	}
 	earliest(c.budget.reclaimAt, c.budget.reclaimAt != 0)
 	earliest(c.now+reclaimInterval, len(c.budget.starved)+len(c.budget.evicted) > 0)
-	earliest(c.now, len(c.touched) > 0)
+	earliest(c.now, len(c.touched) > 0 || c.resumeAfterRound)
 	return at, due
 }
 
@@ -61,7 +64,7 @@ func (c *Control) launchTasks(launches []scheduler.TaskDescription) {
 	}
 	for len(launches) > 0 {
 		j, count := c.bySet[launches[0].Set], 1
-		for count < len(launches) && launches[count].Set == j.set {
+		for count < len(launches) && launches[count].Set == launches[0].Set {
 			count++
 		}
 		var peers []string
@@ -102,7 +105,7 @@ func placement(launch *scheduler.TaskDescription, peers []string, rank uint64) *
 }
 
 func (c *Control) launchTask(j *job, launch *scheduler.TaskDescription, peers []string) {
-	e, p := c.fleet.ByHandle(launch.Executor), position(launch.Index)
+	e, p := c.fleet.ByHandle(launch.Executor), j.positionIn(launch.Set, launch.Index)
 	index, input := j.window.task(p)
 	a := c.attempts.add(&attempt{
 		ref:  messages.AttemptRef{ID: c.attempts.id(launch.ID), Run: j.template.Run, Index: uint64(index), Attempt: j.nextAttempt(p)},
@@ -112,13 +115,16 @@ func (c *Control) launchTask(j *job, launch *scheduler.TaskDescription, peers []
 	if launch.Speculative {
 		a.ref.Attempt++
 	}
+	if j.graph != nil && j.graph.calls != nil {
+		a.ref.Digest = j.graph.calls.digests[index]
+	}
 	if !launch.Queued {
 		c.markStarted(a, input)
 	}
 	if j.source.placed {
 		a.locality = c.notePlace(e, input, launch.Locality)
 	}
-	c.outbox.launch(e, j, &messages.TaskLaunch{Ref: a.ref, Input: input, Queued: launch.Queued, Placement: placement(launch, peers, a.ref.Index)})
+	c.outbox.launch(e, j, &messages.TaskLaunch{Ref: a.ref, Input: input, Queued: launch.Queued, Placement: placement(launch, peers, a.ref.Index), Terms: j.termsOf(p, index)})
 }
 
 // notePlace remembers where a task's files are going, and names its locality if it has a preference.
@@ -142,7 +148,8 @@ func (c *Control) applyDecisions() {
 		for len(out.Ended) > 0 {
 			end := out.Ended[0]
 			out.Ended = out.Ended[1:]
-			c.taskEndedUnrun(c.bySet[end.Set], position(end.Index), c.outcomeOf(end.Cause))
+			j := c.bySet[end.Set]
+			c.taskEndedUnrun(j, j.positionIn(end.Set, end.Index), c.outcomeOf(end.Cause))
 		}
 		for _, kill := range out.Kills {
 			switch a := c.attempts.find(kill.Executor, c.attempts.id(kill.ID)); {
@@ -157,7 +164,7 @@ func (c *Control) applyDecisions() {
 		out.Kills, out.Removed = out.Kills[:0], nil
 		for _, set := range removed {
 			if j := c.bySet[set]; j != nil { // a stray's set has none
-				c.setClosed(j)
+				c.setClosed(j, set)
 			}
 		}
 		c.reviveOffers()

@@ -3,6 +3,7 @@ package control
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -18,10 +19,17 @@ import (
 func OnDoneSpec(id JobID, run uint64, spec *messages.JobSpec) messages.JobSpec {
 	command, scheduling := spec.Work.Command, &spec.Scheduling
 	return messages.JobSpec{
-		Name: fmt.Sprintf("on-done-%d", id), User: spec.User, Key: fmt.Sprintf("on-done-%x", run), AfterAny: []uint64{uint64(id)},
+		Name: fmt.Sprintf("on-done-%d", id), User: spec.User, Key: fmt.Sprintf("%s%x", onDonePrefix, run), AfterAny: []uint64{uint64(id)},
 		Work:       messages.Work{Command: &messages.Command{Shell: command.Shell, Env: command.Env, Dir: command.Dir, Scratch: command.Scratch}},
 		Scheduling: messages.Scheduling{Pool: scheduling.Pool, Priority: scheduling.Priority},
 	}
+}
+
+const onDonePrefix = "on-done-"
+
+// IsOnDone reports whether a job came from OnDoneSpec.
+func IsOnDone(spec *messages.JobSpec) bool {
+	return len(spec.AfterAny) == 1 && strings.HasPrefix(spec.Key, onDonePrefix)
 }
 
 // OnDoneTask has the line as its argument, where no placeholder is looked for.

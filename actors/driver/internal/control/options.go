@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/actors/internal/needs"
 	"github.com/muster/muster/messages"
 )
 
@@ -49,6 +50,10 @@ func changedSpec(j *job, r *changeRequest) (messages.JobSpec, error) {
 		}
 	}
 	setLimits(&spec, request)
+	settleVarying(&spec, request)
+	if r.Recalls {
+		spec.Gate = messages.GateClosed
+	}
 	for _, entry := range request.Env {
 		name, _, isEntry := strings.Cut(entry, "=")
 		if !isEntry || strings.Contains(entry, "\x00") {
@@ -94,6 +99,41 @@ func setLimits(spec *messages.JobSpec, request *messages.ChangeRequest) {
 	for _, resource := range given.Resources {
 		s.Resources = append(withoutResource(s.Resources, resource.Name), resource)
 	}
+}
+
+// settleVarying has the options of a request win over those that differ between tasks.
+func settleVarying(spec *messages.JobSpec, request *messages.ChangeRequest) {
+	s, given := &spec.Scheduling, &request.Scheduling
+	varying, newly := *cmp.Or(s.Varying, new(messages.VaryingNeeds)), cmp.Or(given.Varying, new(messages.VaryingNeeds))
+	var none string
+	for _, option := range []struct {
+		flag        string
+		plain       bool
+		text, newly *string
+	}{
+		{"cpus", given.CPUs != 0, &varying.CPUs, &newly.CPUs}, {"mem", given.Memory != 0, &varying.Memory, &newly.Memory},
+		{"gpus", given.GPUs != 0, &varying.GPUs, &newly.GPUs}, {"timeout", request.Timeout != 0, &varying.Timeout, &newly.Timeout},
+		{"estimate", given.Estimate != 0, &varying.Estimate, &newly.Estimate}, {"resource", len(given.Resources) > 0, &none, &none},
+		{"retries", given.MaxAttempts != 0, &none, &none}, {"retry-delay", given.RetryDelay != 0, &none, &none},
+	} {
+		if !option.plain && *option.newly == "" && !slices.Contains(request.Unset, option.flag) {
+			continue
+		}
+		*option.text = *option.newly
+		if spec.Graph != messages.NoGraph && !slices.Contains(s.Overrides, option.flag) {
+			s.Overrides = append(slices.Clip(s.Overrides), option.flag)
+		}
+	}
+	if s.Varying = &varying; varying == (messages.VaryingNeeds{}) {
+		s.Varying = nil
+	}
+}
+
+// stagesDiffer reports whether a graph's tasks may need something else under a new spec.
+func stagesDiffer(before, after *messages.JobSpec) bool {
+	a, b := &before.Scheduling, &after.Scheduling
+	return !reflect.DeepEqual(needs.Plain(before), needs.Plain(after)) || !reflect.DeepEqual(a.Varying, b.Varying) ||
+		a.Estimate != b.Estimate || !slices.Equal(a.Overrides, b.Overrides)
 }
 
 func withoutResource(resources []messages.Resource, name string) []messages.Resource {

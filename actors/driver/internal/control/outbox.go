@@ -81,7 +81,7 @@ func (o *outbox) expect(e *fleet.Executor) { o.parcel(e).expected++ }
 
 func (o *outbox) launch(e *fleet.Executor, j *job, launch *messages.TaskLaunch) {
 	o.introduce(e, j, launch.Ref.Run)
-	p, size := o.parcel(e), launchOverhead+len(launch.Input)+launch.Placement.Size()
+	p, size := o.parcel(e), launchOverhead+len(launch.Input)+launch.Placement.Size()+launch.Terms.Size()
 	batch := p.room(size)
 	if batch.Tasks == nil {
 		batch.Tasks = make([]messages.TaskLaunch, 0, min(p.expected, messages.BatchBytes/size+1))

@@ -69,15 +69,34 @@ type Write struct {
 	Results  []messages.TaskResult
 	// FreeInputs deletes the input data of the successes among Results once they are on disk.
 	FreeInputs bool
+	// Spawns are answered by InputStored.
+	Spawns []Spawn
 	// Dropped names blobs of output that no record will name.
 	Dropped []string
 	// Broken, if not empty, seals the job's input with this reason. InputStored answers it.
 	Broken string
+	// Copy is answered by Copied.
+	Copy *Copy
 	// Change is answered by Changed, also if it is given up.
 	Change *ChangeRecord
 	End    *messages.JobEnd
 	// Freed names blobs of input to delete once End is on disk.
 	Freed []string
+}
+
+// Spawn adds the tasks that a function has asked for, as the encoded TaskChunk that its executor has sent.
+type Spawn struct {
+	By    task.Index
+	Tasks messages.Data
+}
+
+// Copy gives a job the next of its leader's inputs, a part at a time.
+type Copy struct {
+	From JobID
+	// Tasks is how many it should have in the end. Seal says that no more will follow then, and Broken why, if that is too early.
+	Tasks  uint64
+	Seal   bool
+	Broken string
 }
 
 // Cursor is where a load begins. The store gives Offset its meaning; 0 is always right, but slower.
@@ -95,6 +114,10 @@ type Load struct {
 	Tasks, Bytes int
 	// Gang reads every task instead, with or without a result.
 	Gang bool
+	// Outline reads every task too, and describes it.
+	Outline bool
+	// Leader, if not 0, reads that job's successes instead, from From.Offset on.
+	Leader JobID
 
 	// forAdoption says that only the tasks which executors have reported on are wanted.
 	forAdoption bool

@@ -1,6 +1,10 @@
 package control
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/muster/muster/messages"
+)
 
 // Remove deletes an ended job, unless another waits for it.
 func (c *Control) Remove(m Remove) { c.enqueue(m.Job, &removal{Remove: m}) }
@@ -21,6 +25,8 @@ func (r *removal) serve(c *Control, j *job) bool {
 		return false
 	case len(j.dependents) > 0:
 		c.answer(r.Caller, refused("job %d waits for job %d to succeed; cancel it first", j.dependents[0].ID, j.ID))
+	case len(j.followers) > 0:
+		c.answer(r.Caller, refused("job %d runs after each task of job %d; wait for it or cancel it first", j.followers[0].ID, j.ID))
 	default:
 		j.phase, r.begun = removing, true
 		c.ready.Removals = append(c.ready.Removals, Removal{Jobs: []JobID{j.ID}})
@@ -38,8 +44,10 @@ func (c *Control) Expired(m Expired) {
 		case j == nil:
 			c.jobs[id], unneeded = &job{StoredJob: StoredJob{ID: id}, phase: removing}, append(unneeded, id)
 		case j.phase == ended:
-			for _, dependent := range j.dependents {
-				c.stop(dependent, dependencyRemoved(j))
+			for _, dependent := range slices.Concat(j.dependents, j.followers) {
+				if j.End.State != messages.JobSucceeded {
+					c.stop(dependent, dependencyRemoved(j))
+				}
 			}
 		}
 	}

@@ -123,7 +123,9 @@ func (c *Control) adopt(e *fleet.Executor, status *messages.TaskStatus, started 
 	if j == nil {
 		return nil
 	}
-	j.noteExecutor(e)
+	if j.noteExecutor(e); j.graph != nil && !c.mayAdopt(j, e, ref) {
+		return nil
+	}
 	p := j.window.positionOf(task.Index(ref.Index))
 	if p == noPosition || ref.Attempt <= j.before[p] { // the task has ended, or has been retried since
 		return nil
@@ -132,13 +134,13 @@ func (c *Control) adopt(e *fleet.Executor, status *messages.TaskStatus, started 
 	if cause == messages.Succeeded && outputBytes(&status.Outcome) > c.outputRoom(j) {
 		cause = messages.OutputTooLong // as which it may have been counted already
 	}
-	if status.State == messages.TaskEnded && cause != messages.Succeeded {
+	if status.State == messages.TaskEnded && cause != messages.Succeeded && cause != messages.Continued {
 		if !cause.Counts() || ref.ID.Epoch == c.config.Epoch || j.hasNoted(p, ref.ID) {
 			return nil // the task has moved on, or the failure has been counted
 		}
 	}
 	held := cmp.Or(status.Needs, j.template.Needs) // an update may have changed the job's needs since its launch
-	core, ok := c.scheduler.AdoptAs(c.now, j.set, int(p), e.Handle, schedulerRequest(held), devicesOf(status))
+	core, ok := c.scheduler.AdoptAs(c.now, j.setOf(p), p.inSet(), e.Handle, schedulerRequest(held), devicesOf(status))
 	if !ok {
 		return nil
 	}
@@ -188,6 +190,9 @@ func (c *Control) attemptLives(a *attempt, state messages.TaskState, started tim
 
 // attemptEnded decides what an attempt's outcome counts as, and only then tells the scheduler.
 func (c *Control) attemptEnded(a *attempt, outcome *messages.Outcome, started time.Duration) {
+	if c.park(a, outcome, started) {
+		return
+	}
 	c.counters.attemptEnded(a, outcome, c.now)
 	if a.position == noPosition || !a.job.takesResults() || a.isCancelled() {
 		c.scheduler.Fail(c.now, a.core, scheduler.FailKilled, &c.decisions)
@@ -201,9 +206,14 @@ func (c *Control) attemptEnded(a *attempt, outcome *messages.Outcome, started ti
 		outcome = c.vetSuccess(a, outcome)
 	}
 	switch {
-	case outcome.Cause == messages.Succeeded:
+	case outcome.Cause == messages.Succeeded && outcome.Skipped:
+		a.on.Succeeded++
+		c.scheduler.Skip(c.now, a.core, outcome.Duration, &c.decisions)
+	case outcome.Cause == messages.Succeeded || outcome.Cause == messages.Continued && a.job.Spec.Graph == messages.GrowingGraph:
 		a.on.Succeeded++
 		c.scheduler.Finish(c.now, a.core, outcome.Duration, &c.decisions)
+	case a.job.raisesLimit(a.position, outcome.Cause):
+		c.scheduler.Fail(c.now, a.core, scheduler.FailKilled, &c.decisions)
 	case outcome.Cause.Counts():
 		a.on.Failed++
 		c.scheduler.Fail(c.now, a.core, scheduler.FailError, &c.decisions)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/scheduler"
 )
@@ -50,10 +51,15 @@ func (c *Control) recordAttempt(a *attempt, outcome *messages.Outcome, started t
 			result.Outcome = c.outcomeOf(end.Cause)
 			result.Outcome.Duration = outcome.Duration // it has held its room all the same
 		}
-		c.taskEnded(j, a.position, &result, outcome)
+		if result.Outcome.Cause == messages.Continued {
+			c.continueTask(j, a.position, &result)
+		} else {
+			c.taskEnded(j, a.position, &result, outcome)
+		}
 		return
 	}
-	if j.window.has(a.position) { // otherwise another attempt has given the task its result
+	runsAgain := j.window.has(a.position) // otherwise another attempt has given the task its result
+	if runsAgain {
 		j.noteAttempt(a.position, a.ref.ID)
 		j.noteFailure(a.position, &result)
 	}
@@ -62,7 +68,9 @@ func (c *Control) recordAttempt(a *attempt, outcome *messages.Outcome, started t
 	if stderr := outcome.Stderr; stderr != nil && len(stderr.Inline) > 0 {
 		result.Outcome.Stderr = &messages.Data{Inline: stderr.Inline[max(0, len(stderr.Inline)-keptStderr):]}
 	}
-	c.record(j, &result, outcome)
+	if c.record(j, &result, outcome); runsAgain && j.graph != nil {
+		c.attemptSuperseded(j, a.position, &result)
+	}
 }
 
 // recordStopped records an attempt that its job's end has cut short, with what it has printed.
@@ -89,11 +97,29 @@ func (c *Control) takeEnd(match func(scheduler.TaskEnd) bool) (end scheduler.Tas
 	return end, at >= 0
 }
 
-// taskEnded records a task's one result. This is the only place that counts results.
+// taskEnded records the one result of a task in the window.
 func (c *Control) taskEnded(j *job, p position, result *messages.TaskResult, reported *messages.Outcome) {
-	if result.Input = j.resultInput(p); len(result.Input) > c.config.MaxTaskBytes {
+	c.recordResult(j, j.window.input(p), result, reported)
+	if !j.isGang() {
+		j.release(p)
+	} else if result.Outcome.Cause == messages.Succeeded { // the member stays in the window, since it runs again if another fails
+		j.noteSpentBlock(result.Input)
+	}
+	c.afterResult(j, result)
+}
+
+func (c *Control) recordResult(j *job, input []byte, result *messages.TaskResult, reported *messages.Outcome) {
+	if result.Input = j.shownInput(input); len(result.Input) > c.config.MaxTaskBytes {
 		result.Input = abridge(result.Input)
 	}
+	if j.graph != nil && j.graph.calls != nil {
+		c.passResultOn(j, result)
+	}
+	c.countResult(j, result, reported)
+}
+
+// countResult is the only place that counts results.
+func (c *Control) countResult(j *job, result *messages.TaskResult, reported *messages.Outcome) {
 	c.record(j, result, reported)
 	succeeded := result.Outcome.Cause == messages.Succeeded
 	if succeeded {
@@ -102,10 +128,15 @@ func (c *Control) taskEnded(j *job, p position, result *messages.TaskResult, rep
 		j.Failed++
 	}
 	c.counters.taskEnded(j, succeeded)
-	if !j.isGang() {
-		j.release(p)
-	} else if succeeded { // the member stays in the window, since it runs again if another fails
-		j.noteSpentBlock(result.Input)
+}
+
+// afterResult does all that a result sets off.
+func (c *Control) afterResult(j *job, result *messages.TaskResult) {
+	if j.graph != nil {
+		c.graphTaskEnded(j, task.Index(result.Index), result)
+	}
+	if len(j.followers) > 0 {
+		c.awaitSync(j)
 	}
 	c.haltIfDue(j, result.Outcome.ExitCode)
 	c.touch(j)
@@ -124,14 +155,18 @@ func (c *Control) taskEndedUnrun(j *job, p position, outcome messages.Outcome) {
 }
 
 // resultInput is what a result repeats of its task's input, so that it can be shown alone.
-func (j *job) resultInput(p position) []byte {
+func (j *job) resultInput(p position) []byte { return j.shownInput(j.window.input(p)) }
+
+func (j *job) shownInput(input []byte) []byte {
 	switch {
+	case j.Spec.Graph == messages.GrowingGraph:
+		return numberIn(input)
 	case j.Spec.Work.Command == nil: // a function's caller has no use for its argument
 		return nil
 	case j.readsBlocks():
-		return withoutBlock(j.window.input(p))
+		return withoutBlock(input)
 	}
-	return j.window.input(p)
+	return input
 }
 
 // record hands an attempt to the journal, within the cap on its job's output. The blobs of the

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/actors/internal/task"
+	"github.com/muster/muster/scheduler/dag"
 )
 
 const (
@@ -30,6 +31,8 @@ type source struct {
 	loading bool
 	// generation rises with each change to the job, which makes a load under way stale.
 	generation int
+	// rewoundIn, if not 0, is the batch that must be synced before a load, which could otherwise miss the latest results.
+	rewoundIn uint64
 	// failure is why the last load failed, until one succeeds.
 	failure string
 	// placed is set once a task with preferred hosts or files has been loaded.
@@ -40,6 +43,9 @@ type source struct {
 
 // unloaded reports whether a task is in the store and may need to run, but is not in the window.
 func (j *job) unloaded(index task.Index) bool {
+	if j.graph != nil {
+		return j.unadmitted(index)
+	}
 	return uint64(index) < j.Input.Tasks && !j.source.taken.has(index)
 }
 
@@ -47,7 +53,9 @@ func (j *job) allLoaded() bool { return !j.unloaded(j.source.taken.lowestMissing
 
 // unloadedTasks counts the tasks that wait in the store.
 func (j *job) unloadedTasks() uint64 {
-	if j.allLoaded() {
+	if g := j.graph; g != nil {
+		return uint64(g.dag.Count(dag.Ready)) + j.Input.Tasks - min(j.Input.Tasks, uint64(g.dag.Len()))
+	} else if j.allLoaded() {
 		return 0
 	}
 	return j.unfinishedTasks() - min(j.unfinishedTasks(), uint64(j.window.open))
@@ -57,12 +65,13 @@ func (j *job) unloadedTasks() uint64 {
 func (c *Control) feed(j *job) {
 	s := &j.source
 	switch {
-	case !j.takesTasks() || s.loading || j.change != nil || j.readAgainAt != 0:
+	case !j.takesTasks() || j.change != nil:
+	case j.graph != nil:
+		c.feedGraph(j)
+	case !j.canLoad():
 	case j.allLoaded():
 		if j.Input.Sealed && !s.sealed {
-			s.sealed = true
-			c.scheduler.Seal(c.now, j.set, &c.decisions)
-			c.reviveOffers()
+			c.seal(j)
 		}
 	case j.isGang():
 		c.feedGang(j)
@@ -83,6 +92,19 @@ func (c *Control) feed(j *job) {
 	}
 }
 
+func (j *job) canLoad() bool {
+	return !j.source.loading && j.readAgainAt == 0 && j.source.rewoundIn == 0
+}
+
+// seal tells the scheduler that no task follows, so that the job ends with those that it has.
+func (c *Control) seal(j *job) {
+	j.source.sealed = true
+	for set := range j.sets() {
+		c.scheduler.Seal(c.now, set, &c.decisions)
+	}
+	c.reviveOffers()
+}
+
 func (c *Control) loadIfRoom(j *job, from task.Index, tasks int) {
 	most := largestLoad
 	if j.source.placed || j.window.next == 0 {
@@ -96,10 +118,12 @@ func (c *Control) loadIfRoom(j *job, from task.Index, tasks int) {
 
 func (c *Control) load(j *job, l Load) {
 	l.Job, l.Run, l.generation = j.ID, j.Runs[0], j.source.generation
-	if resume := j.source.resume; l.From.Index >= resume.Index {
+	if resume := j.source.resume; j.graph == nil && l.From.Index >= resume.Index {
 		l.From.Offset = resume.Offset
 	}
-	l.reserved = l.Bytes + l.Tasks*taskOverhead + c.config.MaxTaskBytes // the last task may pass Bytes
+	if j.graph == nil { // a graph loads into the cache
+		l.reserved = l.Bytes + l.Tasks*taskOverhead + c.config.MaxTaskBytes // the last task may pass Bytes
+	}
 	c.budget.held += l.reserved
 	j.source.loading = true
 	c.ready.Loads = append(c.ready.Loads, l)
@@ -112,12 +136,24 @@ func (c *Control) touch(j *job) {
 	}
 }
 
+// feedGraphs comes before a round, so that the tasks which results have just made ready take part in it.
+func (c *Control) feedGraphs() {
+	for i := 0; i < len(c.touched); i++ {
+		if j := c.touched[i]; j.graph != nil {
+			c.feed(j)
+		}
+	}
+}
+
+// feedTouched leaves a job that is touched again meanwhile for the next round.
 func (c *Control) feedTouched() {
-	for _, j := range c.touched {
+	count := len(c.touched)
+	for i := range count {
+		j := c.touched[i]
 		j.touched = false
 		c.feed(j)
 	}
-	c.touched = emptied(c.touched)
+	c.touched = slices.Delete(c.touched, 0, count)
 }
 
 // choose keeps those tasks of a load that are to enter the window, and marks them as taken. So are
@@ -150,10 +186,13 @@ func (c *Control) choose(j *job, m *Loaded) {
 
 // putBack moves a waiting task from the window back to the store, if the scheduler can spare it.
 func (c *Control) putBack(j *job, p position) {
-	if len(j.history[p]) > 0 || !c.scheduler.Withdraw(j.set, int(p)) {
+	if len(j.history[p]) > 0 || !c.scheduler.Withdraw(j.setOf(p), p.inSet()) {
 		return
 	}
 	index, input := j.window.task(p)
+	if j.graph != nil {
+		j.graph.putBack(index)
+	}
 	j.source.taken.remove(index)
 	j.source.sealed = false
 	if lanes := j.source.lanes; lanes != nil {
@@ -169,6 +208,10 @@ func (j *job) release(p position) {
 	delete(j.before, p)
 	if j.source.lanes != nil {
 		j.source.lanes.release(p)
+	}
+	if g := j.graph; g != nil {
+		g.stages[p.stage()].open--
+		g.roomMade(p)
 	}
 	j.window.release(p)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/actors/internal/needs"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/messages"
 )
@@ -16,8 +17,9 @@ const (
 	// maxGang keeps the list of a gang's hosts within one environment variable.
 	maxGang = 2048
 	// maxAmount is the most cores or GPUs that the scheduler counts.
-	maxAmount      = 1 << 24
-	maxOnDoneBytes = 32 << 10
+	maxAmount       = needs.MaxAmount
+	maxDependencies = 10_000
+	maxOnDoneBytes  = 32 << 10
 	// maxTasks is what the scheduler can number.
 	maxTasks = 2_000_000_000
 )
@@ -49,6 +51,15 @@ func CheckSpec(spec *messages.JobSpec) error {
 		return invalid("the command of --on-done can have at most %d bytes; put it in a script", maxOnDoneBytes)
 	case !(s.GPUs >= 0 && s.GPUs <= maxAmount) || s.GPUs > 1 && s.GPUs != math.Trunc(s.GPUs):
 		return invalid("a task cannot have %v gpus; use a whole number, or a fraction below 1", s.GPUs)
+	case s.Gang && usesGraph(spec):
+		return invalid("the tasks of a gang all start together and need the same, so they cannot form a graph, follow single tasks or have needs that vary")
+	case spec.Graph == messages.FixedGraph && spec.Work.Command == nil || spec.Graph == messages.GrowingGraph && spec.Work.Function == nil ||
+		messages.GraphKind_name[int32(spec.Graph)] == "":
+		return invalid("a fixed graph runs commands, and a growing one functions")
+	case spec.AfterEach != 0 && (spec.Work.Command == nil || spec.Graph != messages.NoGraph || spec.Work.Command.Pipe || len(spec.Work.Command.TransferFiles) > 0):
+		return invalid("a job that runs after each task of another must be a command that takes that job's values, with no graph, --pipe or --transferfile")
+	case len(spec.AlsoAfter)+len(spec.AfterAny) > maxDependencies:
+		return invalid("a job can run after at most %d others", maxDependencies)
 	case s.Gang && s.Speculate:
 		return invalid("the tasks of a gang cannot be copied; leave out --speculate")
 	case halt != nil && (!halt.OnFailure && !halt.OnSuccess || halt.Count == 0 && !(halt.Percent > 0 && halt.Percent <= 100)):
@@ -58,6 +69,9 @@ func CheckSpec(spec *messages.JobSpec) error {
 		if r.Name == "" || r.Amount < 1 {
 			return invalid("the resource %q needs a name and an amount above 0", r.Name)
 		}
+	}
+	if _, err := needs.NewResolver(spec); err != nil {
+		return invalid("%v", err)
 	}
 	return nil
 }

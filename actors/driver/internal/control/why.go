@@ -33,9 +33,9 @@ func (c *Control) Why(id JobID) []messages.WaitReason {
 	add := func(rule string, tasks uint64, text string) {
 		reasons = append(reasons, messages.WaitReason{Rule: rule, Tasks: tasks, Text: text})
 	}
-	status, _ := c.scheduler.Status(j.set)
+	running, queued := c.attemptCounts(j)
 	waiting := j.unfinishedTasks()
-	waiting -= min(waiting, uint64(status.Running+status.Queued))
+	waiting -= min(waiting, running+queued)
 	paused := c.pauseOf(j)
 	switch {
 	case j.phase == ending && paused != "":
@@ -54,23 +54,21 @@ func (c *Control) Why(id JobID) []messages.WaitReason {
 		add(ruleRestart, waiting, fmt.Sprintf(
 			"the driver has restarted, and waits a moment for executors that may still run this job's tasks (%d not back yet)", len(c.awaited)))
 	default:
-		for _, reason := range c.scheduler.Why(c.now, j.set) {
-			add(string(reason.Rule), uint64(reason.Tasks), strings.ReplaceAll(reason.Text, "muster update JOB", fmt.Sprint("muster update ", j.ID)))
-		}
-		if text := c.holdersText(j); text != "" {
-			add(ruleHolders, 0, text)
-		}
+		reasons = c.whyUnplaced(j)
 		if unloaded := j.unloadedTasks(); unloaded > 0 {
 			rule, text := c.whyUnloaded(j, unloaded, len(reasons) > 0)
 			add(rule, unloaded, text)
 		}
+		reasons = append(reasons, c.whyBlocked(j)...)
 	}
-	if status.Queued > 0 {
-		add(ruleQueued, uint64(status.Queued), fmt.Sprintf("%d short tasks are queued on executors, and start as cores come free", status.Queued))
+	if queued > 0 {
+		add(ruleQueued, queued, fmt.Sprintf("%d short tasks are queued on executors, and start as cores come free", queued))
 	}
 	switch shortage := j.storage.input.reason; {
 	case shortage != "":
 		add(ruleStore, 0, "its input waits: "+shortage)
+	case !j.Input.Sealed && j.Spec.AfterEach != 0:
+		add(ruleInput, 0, fmt.Sprintf("job %d, whose inputs it takes, may get more", j.Spec.AfterEach))
 	case !j.Input.Sealed && j.submitters > 0:
 		add(ruleInput, 0, "the rest of the job's input has not arrived yet")
 	case !j.Input.Sealed:
@@ -79,15 +77,49 @@ func (c *Control) Why(id JobID) []messages.WaitReason {
 	return reasons
 }
 
+// explainedStages bounds the stages of a job that Why speaks of.
+const explainedStages = 8
+
+// whyUnplaced has the scheduler's reasons for the tasks that wait in the window.
+func (c *Control) whyUnplaced(j *job) (reasons []messages.WaitReason) {
+	holders, explained := "", 0
+	for set, s := range j.sets() {
+		if j.graph != nil && (s == nil || s.open <= s.started) {
+			continue
+		}
+		for _, reason := range c.scheduler.Why(c.now, set) {
+			text := strings.ReplaceAll(reason.Text, "muster update JOB", fmt.Sprint("muster update ", j.ID))
+			if s != nil && s.label() != "" {
+				text = s.label() + ": " + text
+			}
+			if at := slices.IndexFunc(reasons, func(r messages.WaitReason) bool { return r.Text == text }); at >= 0 {
+				reasons[at].Tasks += uint64(reason.Tasks)
+			} else {
+				reasons = append(reasons, messages.WaitReason{Rule: string(reason.Rule), Tasks: uint64(reason.Tasks), Text: text})
+			}
+		}
+		if holders == "" {
+			holders = c.holdersText(j, set)
+		}
+		if explained++; explained == explainedStages {
+			break
+		}
+	}
+	if holders != "" {
+		reasons = append(reasons, messages.WaitReason{Rule: ruleHolders, Text: holders})
+	}
+	return reasons
+}
+
 // namedHolders bounds the jobs that a reason names.
 const namedHolders = 5
 
 // holdersText names the jobs and users that hold the room which a job's tasks wait for, or is empty.
-func (c *Control) holdersText(j *job) string {
+func (c *Control) holdersText(j *job, set scheduler.SetID) string {
 	var parts []string
 	var largest *job
 	others, otherCores := 0, 0
-	for _, holder := range c.scheduler.Holders(j.set) {
+	for _, holder := range c.scheduler.Holders(set) {
 		other := c.bySet[holder.Set]
 		if other == nil || len(parts) == namedHolders {
 			others, otherCores = others+1, otherCores+holder.Cores
@@ -162,6 +194,9 @@ func (c *Control) whyUnloaded(j *job, tasks uint64, explained bool) (rule, text 
 			return string(scheduler.RuleNoExecutors), misfit
 		}
 		return string(scheduler.RuleTooLarge), misfit
+	}
+	if j.graph != nil && !j.graph.whole {
+		return ruleInput, "the job starts once the driver has read all its tasks"
 	}
 	if j.isGang() && !j.Input.Sealed {
 		return string(scheduler.RuleGang), "the gang starts once all its input has arrived"

@@ -10,7 +10,15 @@ import (
 
 // position is the scheduler's name for a task: its place in the order in which the job's tasks were
 // loaded. It differs from the task's index after a restart or a retry, and when tasks are loaded out of order.
-type position int
+// A job with stages has a set for each, and the stage's number is the position's upper half.
+type position int64
+
+func firstPosition(stage int) position { return position(stage) << 32 }
+
+func (p position) stage() int { return int(p >> 32) }
+
+// inSet is the task's index in its set.
+func (p position) inSet() int { return int(uint32(p)) }
 
 // noPosition stands where an attempt has no task in the window.
 const noPosition position = -1
@@ -69,9 +77,16 @@ func (w *window) charge(bytes int) {
 // add copies tasks, whose indexes rise, and returns the position of the first.
 func (w *window) add(indexes []task.Index, inputs [][]byte) position {
 	first := w.next
+	w.addAt(first, indexes, inputs)
+	w.next += position(len(indexes))
+	return first
+}
+
+// addAt is add for the next positions of a stage.
+func (w *window) addAt(first position, indexes []task.Index, inputs [][]byte) {
 	for len(indexes) > 0 {
 		count := min(len(indexes), segmentTasks)
-		s := &segment{first: w.next, indexes: make([]uint32, count), ends: make([]uint32, count), gone: make([]bool, count), open: count}
+		s := &segment{first: first, indexes: make([]uint32, count), ends: make([]uint32, count), gone: make([]bool, count), open: count}
 		for _, input := range inputs[:count] {
 			s.liveBytes += len(input)
 		}
@@ -80,11 +95,10 @@ func (w *window) add(indexes []task.Index, inputs [][]byte) position {
 			s.data = append(s.data, inputs[i]...)
 			s.indexes[i], s.ends[i] = uint32(indexes[i]), uint32(len(s.data))
 		}
-		w.segments, w.next, w.open = append(w.segments, s), w.next+position(count), w.open+count
+		w.segments, first, w.open = slices.Insert(w.segments, w.search(first)+1, s), first+position(count), w.open+count
 		w.charge(s.cost())
 		indexes, inputs = indexes[count:], inputs[count:]
 	}
-	return first
 }
 
 // search returns the place in segments of the last one that starts at or before a position, or -1.
@@ -95,7 +109,7 @@ func (w *window) search(p position) int {
 // locate returns nil if the window does not have the task.
 func (w *window) locate(p position) (*segment, int) {
 	s := w.latest
-	if s == nil || p < s.first || int(p-s.first) >= len(s.gone) {
+	if s == nil || p < s.first || p-s.first >= position(len(s.gone)) {
 		at := w.search(p)
 		if at < 0 {
 			return nil, 0

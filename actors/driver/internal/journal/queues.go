@@ -127,6 +127,14 @@ func (q *Queues) write(job *store.Job, w *control.Write) error {
 		q.backlog -= resultBytes(w)
 		w.Recycle()
 	}
+	for len(w.Spawns) > 0 {
+		if err := spawn(job, &w.Spawns[0]); failed(err) {
+			return err
+		}
+		if w.Spawns = w.Spawns[1:]; len(w.Spawns) == 0 {
+			q.post(InputOf(job))
+		}
+	}
 	job.DropBlobs(w.Dropped)
 	w.Dropped = nil
 	if w.Broken != "" {
@@ -135,6 +143,13 @@ func (q *Queues) write(job *store.Job, w *control.Write) error {
 		}
 		w.Broken = ""
 		q.post(InputOf(job))
+	}
+	if w.Copy != nil {
+		if err := copyInputs(q.store, job, w.Copy); failed(err) {
+			return err
+		}
+		w.Copy = nil
+		q.post(control.Copied(InputOf(job)))
 	}
 	if w.Change != nil { // if it fails, its caller is told and may ask again
 		q.post(change(job, w.Change))

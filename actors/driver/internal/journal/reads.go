@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/actors/internal/needs"
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
@@ -22,7 +23,7 @@ func Open(s *store.Store, job *store.Job, origin control.Origin, post func(event
 	run := opened.Runs[0]
 	job.OnHorizon(func(index uint64) { post(control.Horizon{Run: run, Index: task.Index(index)}) })
 	opened.Dependencies = dependenciesOf(s, job)
-	if tasks := opened.Input.Tasks; origin == control.Submitted && tasks > 0 && tasks <= fewTasks {
+	if tasks := opened.Input.Tasks; origin == control.Submitted && tasks > 0 && tasks <= fewTasks && !needs.Vary(opened.Spec) {
 		if first := read(job, control.Load{Tasks: int(tasks), Bytes: fewBytes}); first.Err == nil {
 			opened.First = first
 		}
@@ -75,6 +76,10 @@ func Load(s *store.Store, l control.Load) *control.Loaded {
 	switch {
 	case job == nil:
 		return &control.Loaded{Load: l, Err: store.ErrRemoved}
+	case l.Leader != 0:
+		return readSuccesses(s, l)
+	case l.Outline:
+		return readOutline(job, l)
 	case l.Gang:
 		return readGang(job, l)
 	}
@@ -83,6 +88,10 @@ func Load(s *store.Store, l control.Load) *control.Loaded {
 
 func read(job *store.Job, l control.Load) *control.Loaded {
 	pending, err := job.Pending(store.Cursor(l.From), store.Limit{Tasks: l.Tasks, Bytes: l.Bytes})
+	return loaded(l, &pending, err)
+}
+
+func loaded(l control.Load, pending *store.Pending, err error) *control.Loaded {
 	return &control.Loaded{
 		Load: l, Indexes: pending.Indexes, Inputs: pending.Inputs, Placed: pending.Placed, Earlier: pending.Earlier, Before: pending.Before,
 		Next: control.Cursor(pending.Next), Err: err, Passing: store.Passing(err),

@@ -20,7 +20,7 @@ type inputStream struct {
 
 // isClosed reports whether the stream takes no more tasks.
 func (in inputStream) isClosed(now store.Summary) bool {
-	return now.Sealed || now.End != nil || now.Appends != in.appends
+	return now.Sealed || now.End != nil || now.Appends != in.appends || in.job.Spec().AfterEach != 0
 }
 
 // broken says why the stream broke off, if it did.
@@ -51,8 +51,15 @@ func (s *Service) openAppend(ctx context.Context, request *messages.ChangeReques
 	if request.Change.Kind != messages.ChangeAppend {
 		return inputStream{}, invalid("a submission cannot make the change %v", request.Change.Kind)
 	}
-	job, outcome, err := s.applyChange(ctx, request)
+	job, err := s.findChangeable(request)
 	if err != nil {
+		return inputStream{}, err
+	}
+	outcome, err := s.applyChange(ctx, job, control.Change{Request: request})
+	if err != nil {
+		return inputStream{}, err
+	}
+	if err := s.extendFollowers(ctx, job); err != nil {
 		return inputStream{}, err
 	}
 	s.Tell(control.SubmitterJoined{Job: idOf(job)})

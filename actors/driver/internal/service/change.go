@@ -42,20 +42,20 @@ func (s *Service) cancel(ctx context.Context, request *messages.ChangeRequest) (
 	return s.status(ctx, job)
 }
 
-// applyChange returns once a change is on disk. A request that is repeated gets the outcome of the first time.
-func (s *Service) applyChange(ctx context.Context, request *messages.ChangeRequest) (*store.Job, control.Outcome, error) {
-	kind := request.Change.Kind
-	verb, known := verbs[kind]
+// findChangeable checks a request, and finds its job.
+func (s *Service) findChangeable(request *messages.ChangeRequest) (*store.Job, error) {
+	verb, known := verbs[request.Change.Kind]
 	if !known || request.Change.Request < api.FirstRequest {
-		return nil, control.Outcome{}, invalid("this driver does not know the change %d with the request number %d", kind, request.Change.Request)
+		return nil, invalid("this driver does not know the change %d with the request number %d", request.Change.Kind, request.Change.Request)
 	}
-	job, err := s.findOwn(request, verb)
-	if err != nil {
-		return nil, control.Outcome{}, err
-	}
-	event := control.Change{Job: idOf(job), Request: request}
-	if outcome, done, err := job.Requested(request.Change.Request); err != nil {
-		return nil, control.Outcome{}, coded(err)
+	return s.findOwn(request, verb)
+}
+
+// applyChange returns once a change is on disk. A request that is repeated gets the outcome of the first time.
+func (s *Service) applyChange(ctx context.Context, job *store.Job, event control.Change) (control.Outcome, error) {
+	event.Job = idOf(job)
+	if outcome, done, err := job.Requested(event.Request.Change.Request); err != nil {
+		return control.Outcome{}, coded(err)
 	} else if done {
 		event.Recorded = (*control.Outcome)(&outcome)
 	}
@@ -63,17 +63,27 @@ func (s *Service) applyChange(ctx context.Context, request *messages.ChangeReque
 		event.Caller = caller
 		return event
 	})
-	if err == nil && (kind == messages.ChangeRetry || kind == messages.ChangeAppend) {
+	if kind := event.Request.Change.Kind; err == nil && (kind == messages.ChangeRetry || kind == messages.ChangeAppend) {
 		err = s.renewOnDone(ctx, job)
 	}
-	return job, reply.Outcome, err
+	return reply.Outcome, err
 }
 
 func (s *Service) change(ctx context.Context, request *messages.ChangeRequest) (*messages.ChangeReply, error) {
 	if request.Change.Kind == messages.ChangeAppend {
 		return nil, invalid("an append must come with its tasks, as a submission")
 	}
-	job, outcome, err := s.applyChange(ctx, request)
+	job, err := s.findChangeable(request)
+	if err != nil {
+		return nil, err
+	}
+	var outcome control.Outcome
+	var downstream []messages.Redone
+	if request.Change.Downstream {
+		outcome, downstream, err = s.retryDownstream(ctx, job, request)
+	} else {
+		outcome, err = s.applyChange(ctx, job, control.Change{Request: request})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +92,7 @@ func (s *Service) change(ctx context.Context, request *messages.ChangeRequest) (
 		return nil, err
 	}
 	warning, err := Ask(ctx, s, func(c *control.Control) string { return c.PoolWarning(request.Scheduling.Pool) })
-	return &messages.ChangeReply{Status: *status, Tasks: outcome.Tasks, Warning: warning}, err
+	return &messages.ChangeReply{Status: *status, Tasks: outcome.Tasks, Warning: warning, Downstream: downstream}, err
 }
 
 // retry serves clients of the first release, which do not number their requests or repeat them.

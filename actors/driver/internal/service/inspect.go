@@ -19,17 +19,17 @@ const maxListedAttempts = 1000
 
 // activity is what a job's stored tasks do not say about themselves.
 type activity struct {
-	ended    bool
+	end      *messages.JobEnd
 	attempts []control.RunningTask
 	running  map[task.Index]control.RunningTask
 	asOf     time.Time
 }
 
 func (s *Service) activityOf(ctx context.Context, job *store.Job) (a activity, err error) {
-	a = activity{ended: job.Summary().End != nil, running: map[task.Index]control.RunningTask{}, asOf: time.Now()}
+	a = activity{end: job.Summary().End, running: map[task.Index]control.RunningTask{}, asOf: time.Now()}
 	a.attempts, err = s.RunningTasks(ctx, job)
 	for _, attempt := range a.attempts {
-		if !a.ended {
+		if a.end == nil {
 			a.running[attempt.Index] = attempt
 		}
 	}
@@ -38,7 +38,7 @@ func (s *Service) activityOf(ctx context.Context, job *store.Job) (a activity, e
 
 // describe says of a task what the call Tasks would.
 func (a *activity) describe(stored store.Task) messages.TaskInfo {
-	page := taskPage{request: new(messages.TasksRequest), ended: a.ended, running: a.running}
+	page := taskPage{request: new(messages.TasksRequest), end: a.end, running: a.running}
 	page.add(stored)
 	return page.tasks[0]
 }

@@ -3,11 +3,15 @@ package service
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/scheduler"
 )
@@ -48,6 +52,7 @@ func jobStatus(job *store.Job, summary store.Summary, activity control.Activity)
 		ID: job.ID(), Name: spec.Name, Tasks: summary.Tasks, Succeeded: summary.Succeeded, Failed: summary.Failed, Sealed: summary.Sealed,
 		User: spec.User, Pool: cmp.Or(spec.Scheduling.Pool, scheduler.DefaultPool), After: spec.After,
 		Submitted: summary.Submitted, Failures: summary.Failures, Needs: needs(&spec.Scheduling), Limits: limits(spec),
+		Skipped: summary.Skipped, AlsoAfter: spec.AlsoAfter, AfterAny: spec.AfterAny, AfterEach: spec.AfterEach, Graph: spec.Graph != messages.NoGraph,
 	}
 	if c := spec.Work.Command; c != nil {
 		s.Command = strings.Join(c.Words, " ")
@@ -58,7 +63,7 @@ func jobStatus(job *store.Job, summary store.Summary, activity control.Activity)
 	left := s.Tasks - s.Succeeded - s.Failed
 	if end := summary.End; end != nil {
 		s.State, s.Cancelled, s.Ended, s.Stopping = control.StateName(end.State), left, &summary.Ended, activity.Running
-		s.Reason, s.Halted, s.HaltExitCode, s.Broken = end.Reason, end.Halted, end.HaltExitCode, end.Broken
+		s.Reason, s.Halted, s.HaltExitCode, s.Broken, s.HeldBack = end.Reason, end.Halted, end.HaltExitCode, end.Broken, end.HeldBack
 		return s
 	}
 	s.Retrying = activity.Retrying
@@ -67,6 +72,7 @@ func jobStatus(job *store.Job, summary store.Summary, activity control.Activity)
 	if s.State, s.Waiting = messages.StateRunning, left-s.Running; s.Waiting+s.Cancelled == s.Tasks || s.Paused && s.Running == 0 {
 		s.State = messages.StateWaiting
 	}
+	s.Dependent = min(activity.Dependent, s.Waiting)
 	return s
 }
 
@@ -175,7 +181,24 @@ func (s *Service) Why(ctx context.Context, ref *messages.JobRef) (*messages.WhyR
 	if job.Summary().End != nil {
 		reasons = nil
 	}
+	for i := range reasons {
+		if reasons[i].Rule == control.RuleDependency {
+			reasons[i].Text = withTaskIDs(job, reasons[i].Text)
+		}
+	}
 	return &messages.WhyReply{Reasons: reasons}, err
+}
+
+// withTaskIDs adds its id to each "task N" of a text, since the control knows only numbers.
+func withTaskIDs(job *store.Job, text string) string {
+	return regexp.MustCompile(`\btask \d+`).ReplaceAllStringFunc(text, func(mention string) string {
+		number, _ := strconv.ParseUint(strings.TrimPrefix(mention, "task "), 10, 64)
+		var input messages.TaskInput
+		if found, err := job.Task(task.Number(number).Index()); err != nil || input.Unmarshal(found.Input) != nil || input.Node == nil || input.Node.ID == "" {
+			return mention
+		}
+		return fmt.Sprintf("%s (%s)", mention, input.Node.ID)
+	})
 }
 
 // RunningTasks lists a job's attempts that have started and not ended.

@@ -86,10 +86,8 @@ func (s *Service) create(ctx context.Context, request *messages.SubmitRequest, a
 		}
 		return job, err
 	}
-	if spec.After != 0 {
-		if _, err := s.Find(&messages.JobRef{ID: spec.After, Submitted: request.AfterSubmitted}); err != nil {
-			return nil, err
-		}
+	if err := s.checkDependencies(spec, request.AfterSubmitted); err != nil {
+		return nil, err
 	}
 	job, _, err := s.Store.Create(*spec)
 	if err != nil {
@@ -160,7 +158,7 @@ func (s *Service) addInput(ctx context.Context, in inputStream, request *message
 			return errors.Join(err, job.SealAfter(in.appends, err.Error()))
 		}
 	}
-	if now := job.Summary(); now.Sealed || now.Appends != in.appends {
+	if now := job.Summary(); now.Sealed || now.Appends != in.appends || job.Spec().AfterEach != 0 {
 		return nil // a repeat; the acknowledgement says whether the job is whole
 	}
 	if chunk != nil {
@@ -209,7 +207,7 @@ func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, in 
 		if err := s.sync(ctx); err != nil {
 			return err
 		}
-		reply := &messages.SubmitReply{Job: job.ID(), Synced: summary.Tasks - in.base, Durable: true, Done: in.isClosed(summary)}
+		reply := &messages.SubmitReply{Job: job.ID(), Synced: summary.Tasks - summary.Spawned - in.base, Durable: true, Done: in.isClosed(summary)}
 		if reply.Broken, err = in.broken(summary); err != nil {
 			return err
 		}

@@ -29,8 +29,8 @@ func (s *Service) Tasks(ctx context.Context, request *messages.TasksRequest) (*m
 	if err != nil {
 		return nil, err
 	}
-	page := taskPage{request: request, ended: job.Summary().End != nil, running: map[task.Index]control.RunningTask{}}
-	if !page.ended {
+	page := taskPage{request: request, end: job.Summary().End, running: map[task.Index]control.RunningTask{}}
+	if page.end == nil {
 		attempts, err := s.RunningTasks(ctx, job)
 		if err != nil {
 			return nil, err
@@ -46,9 +46,9 @@ func (s *Service) Tasks(ctx context.Context, request *messages.TasksRequest) (*m
 				page.add(store.Task{Index: index, State: store.NoResult, Input: page.running[index].Input})
 			}
 		}
-	case page.ended && filter == store.Cancelled: // a job's end cancels all that has no result
+	case page.end != nil && filter == store.Cancelled: // a job's end cancels all that has no result
 		err = page.fill(job, store.Cancelled|store.NoResult)
-	case !page.ended || filter != store.NoResult:
+	case page.end == nil || filter != store.NoResult:
 		err = page.fill(job, filter)
 	}
 	return &messages.TasksReply{Tasks: page.tasks}, coded(err)
@@ -56,7 +56,7 @@ func (s *Service) Tasks(ctx context.Context, request *messages.TasksRequest) (*m
 
 type taskPage struct {
 	request *messages.TasksRequest
-	ended   bool
+	end     *messages.JobEnd
 	running map[task.Index]control.RunningTask
 	tasks   []messages.TaskInfo
 	bytes   int
@@ -87,19 +87,26 @@ func (p *taskPage) add(stored store.Task) {
 	var input messages.TaskInput
 	_ = input.Unmarshal(stored.Input) // a garbled task is listed without arguments
 	info := messages.TaskInfo{Task: uint64(stored.Index.Number()), State: messages.StateWaiting, Args: input.Args}
+	if node := input.Node; node != nil {
+		var stage messages.Stage
+		_ = stage.Unmarshal(node.Stage) // likewise
+		if info.ID, info.Stage = node.ID, stage.Name; stage.Name == "" && stage.Function != nil {
+			info.Stage = stage.Function.Name
+		}
+	}
 	attempt, running := p.running[stored.Index]
 	switch r := stored.Outcome(); {
 	case r != nil:
 		info.State, info.Attempt, info.Host, info.Executor, info.Seconds = messages.StateSucceeded, r.Attempt, r.Host, r.Executor, r.Outcome.Duration.Seconds()
-		if r.Outcome.Cause != messages.Succeeded {
+		if info.Skipped = r.Outcome.Skipped; r.Outcome.Cause != messages.Succeeded {
 			info.State, info.Cause = messages.StateFailed, r.Outcome.Describe()
 		}
 	case stored.State == store.Cancelled:
 		info.State = messages.StateCancelled
 	case running:
 		info.State, info.Attempt, info.Host, info.Executor, info.Seconds = messages.StateRunning, attempt.Attempt, attempt.Host, attempt.Executor, attempt.Elapsed.Seconds()
-	case p.ended:
-		info.State = messages.StateCancelled
+	case p.end != nil:
+		info.State, info.HeldBack = messages.StateCancelled, p.end.HeldBack > 0
 	}
 	if p.request.State == "" || p.request.State == info.State {
 		p.tasks, p.bytes = append(p.tasks, info), p.bytes+info.Size()

@@ -60,8 +60,8 @@ func (j *Job) publish(b *batch) {
 	j.wake()
 }
 
-// AppendTasks adds the tasks of a chunk that the job does not have yet. The blobs that they name
-// are put first. In a Memory store it blocks while too much is unconsumed.
+// AppendTasks adds the tasks of a chunk that the job does not have yet; spawned ones are not counted
+// for that. The blobs that they name are put first. In a Memory store it blocks while too much is unconsumed.
 func (j *Job) AppendTasks(ctx context.Context, chunk *messages.TaskChunk) error {
 	if err := chunk.Validate(); err != nil {
 		return err
@@ -74,7 +74,8 @@ func (j *Job) AppendTasks(ctx context.Context, chunk *messages.TaskChunk) error 
 	if err := j.running(); err != nil {
 		return err
 	}
-	switch have := j.state.tasks; {
+	have := j.state.tasks - j.state.spawned
+	switch {
 	case chunk.First > have:
 		return fmt.Errorf("job %d has %d tasks, so the next cannot be task %d; send those in between first", j.id, have, chunk.First+1)
 	case chunk.Next() <= have:
@@ -82,11 +83,28 @@ func (j *Job) AppendTasks(ctx context.Context, chunk *messages.TaskChunk) error 
 	case j.state.sealed:
 		return fmt.Errorf("job %d is complete with %d tasks and takes no more", j.id, have)
 	}
+	return j.writeTasks(*chunk, int(have-chunk.First), 0)
+}
+
+// Spawn adds tasks that a function has asked for after all the others, also to a job that is sealed.
+func (j *Job) Spawn(chunk *messages.TaskChunk) error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	if err := j.running(); err != nil {
+		return err
+	}
+	return j.writeTasks(*chunk, 0, flagSpawned)
+}
+
+// writeTasks makes the tasks of a chunk, from its from-th on, the job's next. The caller holds writing.
+func (j *Job) writeTasks(placed messages.TaskChunk, from int, common uint64) error {
+	chunk := &placed
+	chunk.First = j.state.tasks - uint64(from)
 	b := j.newBatch()
 	defer b.free()
 	mayNameBlobs := j.blobs.wantsClaims()
-	for from := int(j.state.tasks - chunk.First); from < chunk.Len(); {
-		to, flags := from, flagIf(chunk.Placed, flagPlaced)
+	for from < chunk.Len() {
+		to, flags := from, common|flagIf(chunk.Placed, flagPlaced)
 		for size := 0; to < chunk.Len() && size < tasksRecordBytes && (to == from || (chunk.First+uint64(to))%pageSize != 0); to++ {
 			input := chunk.Input(to)
 			if len(input) > maxMessage {

@@ -41,6 +41,8 @@ type backlog struct {
 
 	readers       int
 	read, retired bool
+	// keepsAll is set for a growing graph, any of whose results a later call may take.
+	keepsAll bool
 
 	// These are guarded by the job's writing lock instead.
 	reported  uint64
@@ -102,6 +104,8 @@ func (w *backlog) task(index uint64) *heldTask {
 // hold takes in a record that the jobState has accepted.
 func (w *backlog) hold(rec record) {
 	if rec.kind == kindSpec {
+		r, _ := decodeSpec(rec.payload)
+		w.keepsAll = r.spec.Graph == messages.GrowingGraph
 		return
 	}
 	if w.written == nil {
@@ -171,7 +175,7 @@ func (w *backlog) consume(index uint64, l *jobState) {
 }
 
 func (w *backlog) horizon() uint64 {
-	if w == nil || !w.output.heavy() {
+	if w == nil || w.keepsAll || !w.output.heavy() {
 		return math.MaxUint64
 	}
 	return w.lowest + 1
@@ -217,13 +221,13 @@ func (j *Job) settle() {
 }
 
 // awaitBacklog waits for room for more tasks. It does not hold back the earliest unfinished task, nor
-// a gang, which cannot start before it is whole.
+// a gang or a graph, which may not be able to go on without the rest.
 func (j *Job) awaitBacklog(ctx context.Context) error {
 	for w := j.backlog; w != nil; {
 		j.mu.Lock()
 		l := &j.state
 		full := w.tasks >= backlogTasks || w.input.heavy()
-		if !full || l.succeeded+l.failed == l.tasks || l.spec.Scheduling.Gang || l.sealed || j.running() != nil {
+		if !full || l.succeeded+l.failed == l.tasks || l.spec.Scheduling.Gang || l.spec.Graph != messages.NoGraph || l.sealed || j.running() != nil {
 			j.mu.Unlock()
 			break
 		}
@@ -239,7 +243,7 @@ func (j *Job) awaitBacklog(ctx context.Context) error {
 // deliver takes out of a batch what is only history, and notes the rest for consume.
 func (r *Reader) deliver(batch *Batch) {
 	j := r.job
-	if j.backlog == nil {
+	if j.backlog == nil || j.backlog.keepsAll {
 		return
 	}
 	j.mu.Lock()

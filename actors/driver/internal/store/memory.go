@@ -19,6 +19,12 @@ func Memory(options Options) *Store {
 	return s
 }
 
+// InMemory reports whether the store is one of Memory.
+func (s *Store) InMemory() bool {
+	_, inMemory := s.medium.(*memory)
+	return inMemory
+}
+
 type memory struct {
 	store  *Store
 	spools spools

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/muster/muster/actors/internal/task"
@@ -29,20 +30,35 @@ type Pending struct {
 	Earlier map[task.Index][]messages.TaskResult
 	// Before has the number of each one's last attempt before that retry.
 	Before map[task.Index]int32
+	// States goes with Indexes, and Skipped has the tasks that were up to date. Only Job.Outline fills them.
+	States  []Filter
+	Skipped map[task.Index]bool
 	// Next is the first task that was not looked at. Those before it that are not listed have results.
 	Next Cursor
 }
 
 // Pending reads the tasks that have no result, from a cursor on. It never waits for more to arrive.
 func (j *Job) Pending(from Cursor, limit Limit) (Pending, error) {
+	return j.readInputs(NoResult, from, limit)
+}
+
+// Outline is Pending for all tasks, whatever has become of them.
+func (j *Job) Outline(from Cursor, limit Limit) (Pending, error) {
+	return j.readInputs(Any, from, limit)
+}
+
+func (j *Job) readInputs(filter Filter, from Cursor, limit Limit) (Pending, error) {
+	if err := j.index(); err != nil {
+		return Pending{}, err
+	}
 	pending := Pending{Next: from}
 	for limit.Bytes > 0 && len(pending.Indexes) < limit.Tasks {
 		j.mu.Lock()
-		if err := j.running(); err != nil {
+		if err := j.running(); err != nil && (filter == NoResult || !errors.Is(err, ErrEnded)) {
 			j.mu.Unlock()
 			return Pending{}, err
 		}
-		view, stored := j.state.view(uint64(pending.Next.Index), NoResult, pending.Next.Offset), j.state.tasks
+		view, stored := j.state.view(uint64(pending.Next.Index), filter, pending.Next.Offset), j.state.tasks
 		j.mu.Unlock()
 		if len(view.indexes) == 0 {
 			pending.Next.Index = max(pending.Next.Index, task.Index(stored))
@@ -53,11 +69,32 @@ func (j *Job) Pending(from Cursor, limit Limit) (Pending, error) {
 		if err := j.readPending(view, &pending, &limit.Bytes); err != nil {
 			return Pending{}, err
 		}
-		if err := j.readEarlier(view, &pending, pending.Indexes[first:]); err != nil {
+		unfinished := pending.Indexes[first:]
+		if filter == Any {
+			unfinished = pending.noteStates(&view, unfinished)
+		}
+		if err := j.readEarlier(view, &pending, unfinished); err != nil {
 			return Pending{}, err
 		}
 	}
 	return pending, nil
+}
+
+// noteStates returns those of the tasks that have no result.
+func (p *Pending) noteStates(view *pageView, indexes []task.Index) (unfinished []task.Index) {
+	for _, index := range indexes {
+		state := view.stateOf(uint64(index))
+		if p.States = append(p.States, state); state == NoResult && view.page.retried {
+			unfinished = append(unfinished, index)
+		}
+		if view.page.skipped != nil && view.page.skipped.has(uint64(index)) {
+			if p.Skipped == nil {
+				p.Skipped = map[task.Index]bool{}
+			}
+			p.Skipped[index] = true
+		}
+	}
+	return unfinished
 }
 
 // readPending adds the tasks of one page, and takes their size off room until none is left.
@@ -101,7 +138,7 @@ func (j *Job) readPending(view pageView, pending *Pending, room *int) error {
 }
 
 func (j *Job) readEarlier(view pageView, pending *Pending, indexes []task.Index) error {
-	if !view.page.retried {
+	if !view.page.retried || len(indexes) == 0 {
 		return nil
 	}
 	for rec, err := range j.results(view.results) {

@@ -59,6 +59,9 @@ func (l *jobState) view(from uint64, filter Filter, tasksOffset uint64) pageView
 		p := l.page(view.indexes[0])
 		view.tasks, view.results = p.tasks.since(tasksOffset), p.results.since(0)
 		view.page = page{done: p.done, failed: p.failed, retried: p.retried}
+		if p.skipped != nil {
+			view.page.skipped = new(*p.skipped)
+		}
 		if r := p.revision; r != nil {
 			view.page.revision = &revision{cancelled: r.cancelled, kept: r.kept, cohorts: slices.Clone(r.cohorts)}
 		}

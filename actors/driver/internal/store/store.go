@@ -85,6 +85,8 @@ type entry struct {
 	loaded   weak.Pointer[Job]
 	// userHash is 0 until Search has read the job.
 	userHash uint32
+	// independent is set once the job is known to run after no other.
+	independent bool
 }
 
 func (e *entry) job() *Job {
