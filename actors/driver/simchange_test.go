@@ -37,7 +37,7 @@ type launchRules struct {
 // steer has users change jobs at random times.
 func (s *simulation) steer() {
 	for range s.IntN(24) {
-		change := pick(s, s.pauseJob, s.resumeJob, s.updateJob, s.cancelTasks, s.requeueTasks, s.retryJob, s.retryTasks, s.appendTasks)
+		change := pick(s, s.pauseJob, s.resumeJob, s.updateJob, s.cancelTasks, s.requeueTasks, s.retryJob, s.retryTasks, s.appendTasks, s.retryDownstream)
 		s.after(s.upTo(faultyTime), change)
 	}
 }
@@ -76,7 +76,10 @@ func (s *simulation) resumePaused() {
 func (s *simulation) updateJob() {
 	s.change(messages.ChangeUpdate, func(job *simJob, request *messages.ChangeRequest) bool {
 		request.Scheduling = messages.Scheduling{Pool: pick(s, "", "third"), Priority: s.Int32N(3), Preemptible: s.chance(0.3), MaxRunning: pick[int32](s, 0, 2, 5)}
-		request.Env, request.Unset = []string{fmt.Sprint("X=", s.IntN(2))}, []string{pick(s, "pool", "jobs", "preemptible", "retry-delay")}
+		request.Unset = []string{pick(s, "pool", "jobs", "preemptible", "retry-delay")}
+		if job.spec.Work.Command != nil {
+			request.Env = []string{fmt.Sprint("X=", s.IntN(2))}
+		}
 		// A released executor does not say what its attempts hold, so a restarted driver assumes the job's latest needs.
 		if !s.mixed && !job.spec.Scheduling.Gang {
 			request.Scheduling.CPUs = s.Int32N(3)
@@ -120,14 +123,14 @@ func (s *simulation) retryJob() {
 
 func (s *simulation) retryTasks() {
 	s.change(messages.ChangeRetry, func(job *simJob, request *messages.ChangeRequest) bool {
-		job.disturbed, job.changes.retried, request.Change.Tasks = true, true, s.someTasks(job)
+		job.disturbed, job.changes.retried, job.redoneAlone, request.Change.Tasks = true, true, true, s.someTasks(job)
 		return true
 	})
 }
 
 func (s *simulation) appendTasks() {
 	s.change(messages.ChangeAppend, func(job *simJob, _ *messages.ChangeRequest) bool {
-		ready := job.accepted && job.changes.open == 0 && job.sendsOnly > len(job.tasks) && len(job.tasks)+10 <= cap(job.tasks)
+		ready := job.accepted && job.leader == nil && job.changes.open == 0 && job.sendsOnly > len(job.tasks) && len(job.tasks)+10 <= cap(job.tasks)
 		job.changes.appending = job.changes.appending || ready
 		return ready
 	})
@@ -135,13 +138,18 @@ func (s *simulation) appendTasks() {
 
 // request sends a change as a client does: again and again until a driver answers. Some answers get lost too.
 func (s *simulation) request(job *simJob, request *messages.ChangeRequest) {
+	s.requestThen(job, control.Change{Request: request}, func(error) {})
+}
+
+func (s *simulation) requestThen(job *simJob, event control.Change, then func(error)) {
+	request := event.Request
 	job.changes.open++
 	job.changes.rules = nil
 	var asked *simDriver
 	var send func()
 	done := false
 	answered := func(reply control.Reply) {
-		if reply.Err == nil {
+		if reply.Err == nil && !event.Follows {
 			s.changeGranted(job, request, reply.Outcome)
 		}
 		if errors.Is(reply.Err, rpc.ErrUnavailable) || store.Passing(reply.Err) || reply.Err == nil && s.chance(0.2) {
@@ -151,6 +159,7 @@ func (s *simulation) request(job *simJob, request *messages.ChangeRequest) {
 		if job.changes.open, done = job.changes.open-1, true; reply.Err == nil && job.changes.open == 0 {
 			s.noteRules(job)
 		}
+		then(reply.Err)
 	}
 	send = func() {
 		if done {
@@ -161,7 +170,8 @@ func (s *simulation) request(job *simJob, request *messages.ChangeRequest) {
 			asked = d
 			caller := make(chan control.Reply)
 			s.callers[caller] = simCall{d, answered}
-			d.tell(control.Change{Job: job.id, Request: request, Recorded: s.recorded(job, request.Change.Request), Caller: caller})
+			event.Job, event.Recorded, event.Caller = job.id, s.recorded(job, request.Change.Request), caller
+			d.tell(event)
 		}
 	}
 	send()
@@ -204,6 +214,7 @@ func (s *simulation) changeGranted(job *simJob, request *messages.ChangeRequest,
 	}
 	job.tasks, job.accepted = job.tasks[:int(outcome.Tasks)+s.IntN(10)], false
 	job.fillTasks(s, int(outcome.Tasks), 200*time.Millisecond, job.spec.Scheduling.RequireHosts)
+	s.extendFollowers(job)
 	s.driver.tell(control.SubmitterJoined{Job: job.id})
 	job.send(s.driver, s.driver.store.Job(uint64(job.id)))
 }
@@ -216,7 +227,7 @@ func (s *simulation) tasksOf(stored *store.Job, filter store.Filter) []store.Tas
 
 func (s *simulation) noteRules(job *simJob) {
 	stored := s.driver.store.Job(uint64(job.id))
-	if stored == nil || len(job.spec.AfterAny) > 0 || stored.Spec().Gate != messages.GateAutomatic { // the control changes such a job by itself
+	if stored == nil || len(job.spec.AfterAny) > 0 || job.leader != nil || stored.Spec().Gate != messages.GateAutomatic { // the control changes such a job by itself
 		return
 	}
 	runs := stored.Runs()
@@ -280,6 +291,9 @@ func (s *simulation) checkChangesKept(job *simJob) {
 
 // checkInputs checks that each input that was sent, first or appended, is in the job once.
 func (s *simulation) checkInputs(job *simJob, stored *store.Job) {
+	if job.leader != nil {
+		return
+	}
 	tasks, end := s.tasksOf(stored, store.Any), stored.Summary().End
 	if len(tasks) > len(job.tasks) || len(tasks) < len(job.tasks) && end.Reason == "" {
 		s.failf("job %d was sent %d tasks, and has %d", job.id, len(job.tasks), len(tasks))

@@ -113,7 +113,8 @@ func (s *simulation) checkAttempt(job *simJob, r *messages.TaskResult) {
 	default:
 		a.failed++
 	}
-	if cause != messages.Succeeded && !cause.Counts() {
+	// Some results come from no attempt, and a call's index may differ from its place in the model.
+	if cause != messages.Succeeded && !cause.Counts() || r.Executor == "" || job.spec.Graph == messages.GrowingGraph {
 		return
 	}
 	s.checkAgainstChanges(job, r)
@@ -132,7 +133,7 @@ func (s *simulation) checkAttempt(job *simJob, r *messages.TaskResult) {
 
 // checkFinalState checks a job's end against the results that the store has counted by itself.
 func (s *simulation) checkFinalState(job *simJob, rule *messages.Halt, got store.Summary) {
-	end, whole := got.End, got.Sealed && got.Succeeded+got.Failed+got.Cancelled == got.Tasks
+	end, whole := got.End, got.Sealed && got.Succeeded+got.Failed+got.Cancelled+got.End.HeldBack == got.Tasks
 	var justified bool
 	switch {
 	case end.State == messages.JobCancelled:
@@ -149,7 +150,7 @@ func (s *simulation) checkFinalState(job *simJob, rule *messages.Halt, got store
 		enough := rule.Count != 0 && reason >= rule.Count || rule.Count == 0 && got.Sealed && float64(reason) >= rule.Percent/100*float64(got.Tasks)
 		justified = enough && (counted == reason || counted > reason && (!rule.Now || job.retried) || job.changes.retried) && (end.State == messages.JobFailed || got.Succeeded > 0)
 	case end.Broken:
-		justified = got.Broken != "" && (job.sendsOnly <= len(job.tasks) || job.changes.appending) || slices.ContainsFunc(job.needs(), func(id uint64) bool { return s.jobs[id-1].removed })
+		justified = got.Broken != "" && (job.sendsOnly <= len(job.tasks) || job.changes.appending || job.leader != nil) || slices.ContainsFunc(job.needs(), func(id uint64) bool { return s.jobs[id-1].removed })
 	default:
 		justified = whole && got.Broken == "" && (end.State == messages.JobSucceeded) == (got.Succeeded == got.Tasks)
 	}
@@ -192,7 +193,12 @@ func (s *simulation) checkEnd() {
 	}
 	for job, stored := range s.stored {
 		s.checkChangesKept(job)
+		if job.spec.Graph == messages.GrowingGraph {
+			s.checkCalls(job, stored)
+			continue
+		}
 		s.checkInputs(job, stored)
+		s.checkOrder(job, stored)
 		if !job.disturbed && !job.spec.Scheduling.Gang && stored.Summary().End.Reason == "" {
 			s.checkRuns(job, stored)
 		}
@@ -204,8 +210,15 @@ func (s *simulation) checkRuns(job *simJob, stored *store.Job) {
 	recorded, err := stored.Tasks(store.Any, 0, 0)
 	s.check(err)
 	scheduling := &job.spec.Scheduling
-	for index, task := range job.tasks {
+	for index, task := range job.tasks[:len(recorded)] {
 		switch result := recorded[index].Result; {
+		case result == nil: // checkOrder has seen that it is held back
+		case task.memory > 4<<10 && result.Outcome.Cause == messages.OutOfMemory:
+		case task.memory > 1<<10 && !job.interrupted && !scheduling.Speculate && !s.givenUp && s.outputCap == math.MaxUint64:
+			if raises := int(task.memory >> 11); task.starts != raises+min(task.flakiness+1, int(scheduling.MaxAttempts)) {
+				s.failf("task %d of job %d needs %d raises, fails %d times and has %d attempts, but ran %d times", index, job.id, raises, task.flakiness, scheduling.MaxAttempts, task.starts)
+			}
+		case task.memory > 0:
 		case result.Outcome.Cause == messages.OutputTooLong || s.outputCap < math.MaxUint64:
 		case result.Outcome.Cause == messages.Exited && task.failures < int(scheduling.MaxAttempts):
 			s.failf("task %d of job %d failed for good after %d of %d attempts", index, job.id, task.failures, scheduling.MaxAttempts)

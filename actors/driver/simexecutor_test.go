@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/session"
 	"github.com/muster/muster/messages"
 )
@@ -40,12 +41,17 @@ type simAttempt struct {
 	started time.Duration
 	// requeued makes whatever ends it count as a kill.
 	requeued bool
+	// returned is what a function has given.
+	returned []byte
 }
 
 func (s *simulation) startExecutor(host *simHost) {
 	e := &simExecutor{simProcess: simProcess{clock: &s.simClock}, sim: s, free: host.cores, jobs: map[uint64]*messages.JobTemplate{}}
 	e.released = s.mixed && s.chance(0.5)
-	spec := messages.ExecutorSpec{ID: fmt.Sprint(host.name, "-", len(s.executors)), Address: host.name, Host: host.name, CPUs: host.cores}
+	spec := messages.ExecutorSpec{ID: fmt.Sprint(host.name, "-", len(s.executors)), Address: host.name, Host: host.name, CPUs: host.cores, Memory: 1 << 30}
+	if !e.released {
+		spec.Features, spec.Functions = api.ExecutorFeatures, []messages.Function{simFunction}
+	}
 	hello := func() *messages.RegisterExecutor { return &messages.RegisterExecutor{Executor: spec} }
 	e.session = session.NewExecutor(e, hello, func(m messages.Message) {
 		if update, ok := m.(*messages.StatusUpdate); ok && update.Leaving {
@@ -94,6 +100,9 @@ func (e *simExecutor) Launch(tasks []messages.TaskLaunch) {
 		}
 		e.sim.launched[task.Ref.ID] = true
 		a := &simAttempt{TaskLaunch: task, job: e.sim.jobs[job.Job-1], cores: job.CPUs, state: messages.TaskQueued}
+		if a.Terms != nil && a.Terms.Needs != nil {
+			a.cores = max(a.Terms.Needs.CPUs, 1)
+		}
 		if !a.Queued && a.cores > e.free {
 			e.sim.failf("attempt %v was given cores that other attempts still use", task.Ref)
 		}
@@ -132,7 +141,7 @@ func (e *simExecutor) dispatch() {
 func (e *simExecutor) start(a *simAttempt) {
 	job := a.job
 	e.sim.checkStart(job)
-	task := &job.tasks[a.Ref.Index]
+	task := job.taskOf(&a.TaskLaunch)
 	task.starts++
 	a.state, a.started = messages.TaskRunning, e.Clock()
 	if a.Queued {
@@ -140,9 +149,13 @@ func (e *simExecutor) start(a *simAttempt) {
 	}
 	e.while(a, messages.TaskRunning, task.length, func() {
 		switch {
+		case task.memory > 0 && task.memory > a.Terms.Needs.Memory:
+			e.end(a, messages.OutOfMemory)
 		case task.failures < task.flakiness:
 			task.failures++
 			e.end(a, messages.Exited)
+		case job.spec.Graph == messages.GrowingGraph:
+			e.call(a)
 		case job.publishes && !a.requeued:
 			a.state = messages.TaskCommitting
 			e.report(a, messages.Outcome{})
@@ -150,6 +163,16 @@ func (e *simExecutor) start(a *simAttempt) {
 			e.end(a, messages.Succeeded)
 		}
 	})
+}
+
+// call ends a function once it has its values.
+func (e *simExecutor) call(a *simAttempt) {
+	cause, returned, ready := e.sim.call(a.job, &a.TaskLaunch)
+	if a.returned = returned; ready {
+		e.end(a, cause)
+	} else {
+		e.while(a, messages.TaskRunning, 100*time.Millisecond, func() { e.call(a) })
+	}
 }
 
 func (e *simExecutor) end(a *simAttempt, cause messages.Cause) {
@@ -161,10 +184,13 @@ func (e *simExecutor) end(a *simAttempt, cause messages.Cause) {
 	}
 	a.state = messages.TaskEnded
 	e.attempts = slices.DeleteFunc(slices.Clone(e.attempts), func(other *simAttempt) bool { return other == a })
-	e.sim.ended[a.Ref.ID] = simEnd{a.job, a.Ref, cause}
-	task, outcome := &a.job.tasks[a.Ref.Index], messages.Outcome{Cause: cause}
+	e.sim.ended[a.Ref.ID] = simEnd{a.job, a.Ref, cause, a.started, e.Clock()}
+	task, outcome := a.job.taskOf(&a.TaskLaunch), messages.Outcome{Cause: cause}
 	if cause != messages.Returned {
 		outcome.Duration, outcome.Stdout = task.length, &messages.Data{Inline: make([]byte, task.printed)}
+	}
+	if a.returned != nil {
+		outcome.Stdout.Inline = a.returned
 	}
 	e.report(a, outcome)
 }

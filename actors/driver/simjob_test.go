@@ -28,6 +28,9 @@ type simTask struct {
 	flakiness, printed int
 	starts, failures   int
 	publisher          messages.AttemptID
+	// memory is the limit that it needs.
+	memory  uint64
+	parents []messages.TaskRange
 }
 
 // simJob is a job and the user who submits and changes it.
@@ -50,6 +53,11 @@ type simJob struct {
 	// promisedEnd is what the driver has told a user who cancelled it.
 	promisedEnd bool
 	changes     simChanges
+
+	leader *simJob
+	// redoneAlone is set once successes may have been redone without what depends on them, and
+	// missedRedo once the job has refused to be redone with its leader.
+	redoneAlone, missedRedo bool
 }
 
 func (s *simulation) newJob() *simJob {
@@ -86,6 +94,7 @@ func (s *simulation) newJob() *simJob {
 	if job.sendsOnly = math.MaxInt; s.chance(0.05) {
 		job.sendsOnly = s.IntN(len(job.tasks) + 1)
 	}
+	s.shapeJob(job)
 	return job
 }
 
@@ -114,6 +123,10 @@ func (s *simulation) submit() {
 	s.check(err)
 	s.check(d.store.Sync()) // so that no power loss gives its id to another
 	s.jobs = append(s.jobs, job)
+	if job.leader != nil {
+		d.tell(journal.Open(d.store, stored, control.Submitted, d.tell))
+		return
+	}
 	s.check(job.addInput(s, stored))
 	opened := journal.Open(d.store, stored, control.Submitted, d.tell)
 	opened.Attended = true
@@ -142,7 +155,7 @@ func (job *simJob) send(d *simDriver, stored *store.Job) {
 		if job.accepted = summary.End != nil || summary.Sealed; job.accepted && d.store.Sync() != nil {
 			job.accepted = false
 		}
-		if job.accepted || err == nil && int(summary.Tasks) == job.sendsOnly {
+		if job.accepted || err == nil && int(summary.Tasks-summary.Spawned) == job.sendsOnly {
 			d.tell(control.SubmitterLeft{Job: job.id})
 		} else {
 			job.send(d, stored)
@@ -151,7 +164,7 @@ func (job *simJob) send(d *simDriver, stored *store.Job) {
 }
 
 func (job *simJob) addInput(s *simulation, stored *store.Job) error {
-	chunk := &messages.TaskChunk{First: stored.Summary().Tasks}
+	chunk := &messages.TaskChunk{First: stored.Summary().Tasks - stored.Summary().Spawned}
 	for n := s.IntN(pick(s, 20, 100)); n > 0 && int(chunk.Next()) < min(len(job.tasks), job.sendsOnly); n-- {
 		chunk.Add(&job.tasks[chunk.Next()].input)
 	}
@@ -233,7 +246,7 @@ func (s *simulation) cancelHopeless() {
 			before := s.driver.store.Job(id)
 			return before != nil && before.Summary().End != nil && before.Summary().End.State != messages.JobSucceeded
 		}
-		if stored := s.driver.store.Job(uint64(job.id)); stored != nil && stored.Summary().End == nil && slices.ContainsFunc(job.needs(), endedBadly) {
+		if stored := s.driver.store.Job(uint64(job.id)); stored != nil && stored.Summary().End == nil && (slices.ContainsFunc(job.needs(), endedBadly) || s.heldByLeader(job)) {
 			s.askAbout(job, s.cancellation, s.cancelled)
 		}
 	}

@@ -25,7 +25,7 @@ var (
 // TestSimulatedFaults runs the real DriverActor, control, store and executors' sessions on virtual
 // time, through lost, repeated and reordered messages, crashes, pauses, failing disks and power losses.
 func TestSimulatedFaults(t *testing.T) {
-	var faults, records, exact, changes int
+	var faults, records, exact, changes, edges int
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		scope := &seedScope{TB: t}
 		s := newSimulation(scope, seed)
@@ -33,9 +33,10 @@ func TestSimulatedFaults(t *testing.T) {
 		if scope.close(); err != nil {
 			t.Fatalf("seed %d, at %v: %v\nrepeat it with -seeds 1 -first-seed %[1]d", seed, s.now, err)
 		}
-		faults, records, exact, changes = faults+s.faults, records+s.records, exact+s.exact, changes+s.changes
+		faults, records, exact, changes, edges = faults+s.faults, records+s.records, exact+s.exact, changes+s.changes, edges+s.edges
 	}
-	t.Logf("%d seeds, %d faults, %d changes, %d records checked; %d tasks ran exactly as often as they had to", *seeds, faults, changes, records, exact)
+	t.Logf("%d seeds, %d faults, %d changes, %d records and %d edges checked; %d tasks ran exactly as often as they had to",
+		*seeds, faults, changes, records, edges, exact)
 }
 
 // seedScope gives up each seed's folders and files at once, not at the end of the test.
@@ -62,9 +63,10 @@ func (s *seedScope) close() {
 }
 
 type simEnd struct {
-	job   *simJob
-	ref   messages.AttemptRef
-	cause messages.Cause
+	job       *simJob
+	ref       messages.AttemptRef
+	cause     messages.Cause
+	began, at time.Duration
 }
 
 type simulation struct {
@@ -94,8 +96,8 @@ type simulation struct {
 	requeuedBy map[messages.AttemptID]uint32
 	ended      map[messages.AttemptID]simEnd
 	// givenUp is set once an executor has crashed or been given up, after which tasks may run twice.
-	givenUp                         bool
-	faults, records, exact, changes int
+	givenUp                                bool
+	faults, records, exact, changes, edges int
 }
 
 type violation struct{ error }
@@ -117,7 +119,7 @@ func newSimulation(t testing.TB, seed uint64) *simulation {
 	s.diskLag = pick(s, time.Millisecond, 20*time.Millisecond, 300*time.Millisecond)
 	s.mischief = mischief{pick(s, 0, 0.02, 0.2), pick(s, 0, 0.02, 0.2), pick(s, 0, 0.02, 0.2)}
 	s.outputCap, s.windowBytes = pick[uint64](s, math.MaxUint64, math.MaxUint64, 100), pick(s, control.DefaultWindowBytes, 8000, 1200)
-	s.mixed = s.chance(0.5)
+	s.mixed = s.chance(0.3)
 	for i := range 1 + s.IntN(4) {
 		host := &simHost{name: fmt.Sprint("h", i), cores: 2 + s.Int32N(3)}
 		s.hosts, s.hostAt[host.name] = append(s.hosts, host), host

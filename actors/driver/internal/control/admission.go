@@ -151,6 +151,10 @@ func (c *Control) admit(j *job, indexes []task.Index) {
 	entrants, room, bytes := make([]entrant, 0, len(indexes)), c.free(j), 0
 	for _, index := range indexes {
 		e := c.prepare(j, index, room-bytes)
+		if own := j.graph.stages[j.graph.dag.Stage(int(index))]; e.failure != nil || e.stage != own {
+			j.graph.makeDue(own) // the room that it was taken for is still free
+			c.touch(j)
+		}
 		if bytes += len(e.input); e.failure != nil {
 			c.failUnadmitted(j, &e)
 		} else {

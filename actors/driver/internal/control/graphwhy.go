@@ -36,7 +36,7 @@ func (c *Control) whyBlocked(j *job) (reasons []messages.WaitReason) {
 		}
 		if parent, _ := g.dag.Blocker(index); first {
 			first, reasons = false, append(reasons, messages.WaitReason{Rule: RuleDependency, Tasks: blocked, Text: fmt.Sprintf(
-				"%s wait for others to succeed: task %d waits for task %d, which %s", counted(int(blocked), "task"), index+1, parent+1, c.whereIs(j, parent))})
+				"tasks (%d) wait for others to succeed: task %d waits for task %d, which %s", blocked, index+1, parent+1, c.whereIs(j, parent))})
 		}
 		if g.dag.Count(dag.Failed) == 0 || g.calls != nil {
 			break
@@ -78,7 +78,7 @@ func (c *Control) leaderText(j *job) string {
 	for j.graph.dag.State(example) != dag.Blocked {
 		example++
 	}
-	text := fmt.Sprintf("%s wait for the same tasks of job %d to succeed, the first being task %d", counted(int(j.dependentTasks()), "task"), leader.ID, example+1)
+	text := fmt.Sprintf("tasks (%d) wait for the same tasks of job %d to succeed, the first being task %d", j.dependentTasks(), leader.ID, example+1)
 	if leader.phase < ended && leader.Failed+leader.Cancelled > 0 {
 		return fmt.Sprintf("%s; %d of that job's tasks did not, and `muster retry %d%s` runs them again", text, leader.Failed+leader.Cancelled, leader.ID, forceFor(j, leader))
 	}

@@ -30,7 +30,7 @@ func words(format string, args ...any) *lines { return new(lines).addIf(true, fo
 
 // render words all of a Ready, in its order. A wake-up that an earlier Ready has asked for is not repeated.
 func (s *story) render(ready *control.Ready) (out lines) {
-	if reflect.TypeFor[control.Ready]().NumField() != 10 || reflect.TypeFor[control.Write]().NumField() != 9 {
+	if reflect.TypeFor[control.Ready]().NumField() != 10 || reflect.TypeFor[control.Write]().NumField() != 11 {
 		s.t.Fatal("a Ready or a Write has a member that the stories do not show")
 	}
 	for _, send := range ready.Sends {
@@ -48,7 +48,11 @@ func (s *story) render(ready *control.Ready) (out lines) {
 		out.addIf(batch.Urgent, "sync at once").addIf(!batch.Urgent, "sync")
 	}
 	for _, load := range ready.Loads {
-		out.add("%s", words("load up to %d tasks from %d.%d", load.Tasks, load.Job, load.From.Index+1).addIf(load.Gang, "the whole gang"))
+		if load.Leader != 0 {
+			out.add("read the successes of job %d for job %d", load.Leader, load.Job)
+			continue
+		}
+		out.add("%s", words("load up to %d tasks from %d.%d", load.Tasks, load.Job, load.From.Index+1).addIf(load.Gang, "the whole gang").addIf(load.Outline, "for the outline"))
 	}
 	for _, id := range ready.Lookups {
 		out.add("look up job %d", id)
@@ -95,6 +99,12 @@ func (s *story) renderMessage(to *executor, message messages.Message) (out lines
 		var names []string
 		for _, launch := range m.Tasks {
 			names = append(names, s.attemptName(launch.Ref))
+			if t := launch.Terms; t != nil && t.Needs != nil && t.Needs.Memory > 0 {
+				names = append(names, fmt.Sprintf("with %d bytes", t.Needs.Memory))
+			}
+			if t := launch.Terms; t != nil && t.Staleness != messages.MayBeFresh {
+				names = append(names, t.Staleness.String())
+			}
 			if p := launch.Placement; p != nil && p.GPUs != nil {
 				names = append(names, fmt.Sprint("with GPUs ", p.GPUs))
 			}
@@ -147,6 +157,12 @@ func renderWrite(w *control.Write) (out lines) {
 		out.add("%s", text.addIf(w.FreeInputs && !r.Superseded && o.Cause == messages.Succeeded, "free its block"))
 	}
 	out.addIf(w.Dropped != nil, "drop blobs %v", w.Dropped).addIf(w.Broken != "", "seal job %d: %s", w.Job, w.Broken)
+	for _, spawn := range w.Spawns {
+		out.add("add the tasks of %d.%d", w.Job, spawn.By+1)
+	}
+	if c := w.Copy; c != nil {
+		out.add("%s", words("copy %d inputs from job %d to job %d", c.Tasks, c.From, w.Job).addIf(c.Seal, "seal"))
+	}
 	if w.Change != nil {
 		out.add("change job %d: %s", w.Job, renderChange(w.Change))
 	}
