@@ -173,6 +173,22 @@ func TestRequeueCostsNoAttemptWhateverTheExit(t *testing.T) {
 	c.expect(0, "had already ended (succeeded)", "requeue", job, "--running", "1")
 }
 
+func TestARequeuedAttemptThatEndsWhileTheDriverIsAwayIsRecorded(t *testing.T) {
+	c := working(t)
+	job := c.Submit("--grace", "1h", "echo $$ >pid; trap 'echo >warned' TERM; "+numbered, ":::", "a")
+	c.awaitStarts(1)
+	c.AwaitRunning(job, 1)
+	c.Must("requeue", job, "--tasks", "1")
+	harness.Eventually(t, "the task has had TERM", func() bool { return c.exists("warned") })
+	c.Driver.Kill()
+	c.open("a")
+	c.awaitDeath("pid")
+	c.StartDriver()
+	c.Must("wait", job)
+	same(t, "logs", c.Must("logs", job), "a2\n")
+	same(t, "the first attempt", c.detail(job, "1").Attempts[0].Outcome, "stopped")
+}
+
 func TestAGangIsRequeuedAndRetriedOnlyWhole(t *testing.T) {
 	c := working(t)
 	job := c.Submit("--gang", numbered, ":::", "a", "b")

@@ -135,7 +135,10 @@ func (c *Control) adopt(e *fleet.Executor, status *messages.TaskStatus, started 
 		cause = messages.OutputTooLong // as which it may have been counted already
 	}
 	if status.State == messages.TaskEnded && cause != messages.Succeeded && cause != messages.Continued {
-		if !cause.Counts() || ref.ID.Epoch == c.config.Epoch || j.hasNoted(p, ref.ID) {
+		// One that an earlier driver requeued has held its room and used up its number. A gang's member
+		// is left out, since its end would stop the members that have started since.
+		stopped := cause == messages.Killed && status.Outcome.Duration > 0 && !j.isGang()
+		if !cause.Counts() && !stopped || ref.ID.Epoch == c.config.Epoch || j.hasNoted(p, ref.ID) {
 			return nil // the task has moved on, or the failure has been counted
 		}
 	}
