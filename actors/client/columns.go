@@ -61,11 +61,11 @@ func (o columnOrder) values(args []string, row int) (values []string, err error)
 		}
 		return values, nil
 	case o.from != nil || len(args) == 0 || len(args)%len(o.columns) != 0:
-		return nil, fmt.Errorf("the job has the columns %s, but new task %d has %d values; give the options that its input had, such as --csv --header :", names, row, len(args))
+		return nil, fmt.Errorf("the job has the columns %s, but new task %d has %d values; give the options that its input had, such as `--csv --header :`", names, row, len(args))
 	case row == 1 && !slices.ContainsFunc(o.columns, func(name string) bool {
 		return !slices.ContainsFunc(args, func(arg string) bool { return sameName(name, arg) })
 	}):
-		return nil, errors.New("the first new row names the job's columns; add --header :")
+		return nil, errors.New("the first new row names the job's columns; add `--header :`")
 	}
 	return slices.Clone(args), nil
 }

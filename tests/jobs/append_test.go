@@ -56,7 +56,7 @@ func TestAppendMatchesColumnsByNameAndSendsFiles(t *testing.T) {
 	c.Write("b", "B\n")
 	job := c.Submit("--csv", "--header", ":", "--transferfile", "{file}", "--return", "{n}.out", "cp {file} {n}.out", "::::", "first.csv")
 	c.refused(`lacks the job's column "file"`, "submit", "--append", job, "--csv", "--header", ":", "::::", "lacking.csv")
-	c.refused("add --header", "submit", "--append", job, "--csv", "::::", "reordered.csv")
+	c.refused("add `--header :`", "submit", "--append", job, "--csv", "::::", "reordered.csv")
 	c.Must("submit", "--append", job, "--csv", "--header", ":", "::::", "reordered.csv")
 	c.Must("wait", job)
 	c.Must("fetch", job)
