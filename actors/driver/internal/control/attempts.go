@@ -31,8 +31,6 @@ type attempt struct {
 	windowBytes int32
 	// interrupted is nil unless it is killed while its job goes on.
 	interrupted *interruption
-	// parked is nil unless it has ended as an orphan.
-	parked *parkedEnd
 	// killed is set once a kill has been asked for, so that a new session can ask again.
 	speculative, killed bool
 }

@@ -24,8 +24,6 @@ type calls struct {
 	// runs says where the submitter's tasks are, and submitted counts them.
 	runs      []submittedRun
 	submitted int32
-	// digests is by index; see AttemptRef.
-	digests []uint32
 	// awaited maps a task that will give another its result to that other.
 	awaited map[task.Index]task.Index
 	// inWindow has the tasks that were in the window when the outline's reading began, until they add tasks.
@@ -45,7 +43,7 @@ func newCalls() *calls {
 
 // add notes the next task, and returns its parents by their indexes.
 func (k *calls) add(index task.Index, t *Outlined) []dag.Range {
-	if k.digests = append(k.digests, t.Digest); t.AddedBy != 0 {
+	if t.AddedBy != 0 {
 		return t.Parents
 	}
 	if last := len(k.runs) - 1; last < 0 || k.runs[last].index-k.runs[last].number != int32(index)-k.submitted {

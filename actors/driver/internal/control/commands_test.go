@@ -156,6 +156,7 @@ func (c *command) asMachine() bool {
 		check(s.t, err)
 		s.wait(span)
 	case "sync":
+		check(s.t, s.store.Sync())
 		s.post(s.queues.Written())
 	case "expire":
 		s.post(control.Expired{Jobs: []control.JobID{c.id()}})
@@ -218,9 +219,16 @@ func (c *command) submit() {
 		User: "ada", After: c.number("after"), Scheduling: c.scheduling(), Halt: c.halt(), OnDone: c.text("on-done"),
 		Work: messages.Work{Command: &messages.Command{Words: []string{"work"}, Pipe: c.has("pipe")}},
 	}
+	if spec.AfterEach = c.number("after-each"); c.has("graph") {
+		spec.Graph = messages.FixedGraph
+	}
+	if memory := c.text("mem"); memory != "" {
+		spec.Scheduling.Varying = &messages.VaryingNeeds{Memory: memory}
+	}
 	job, _, err := s.store.Create(spec)
-	check(s.t, err)
-	c.addInput(job)
+	if check(s.t, err); spec.AfterEach == 0 {
+		c.addInput(job)
+	}
 	opened := journal.Open(s.store, job, control.Submitted, s.post)
 	opened.Attended = c.has("more")
 	s.post(opened)
@@ -243,6 +251,14 @@ func (c *command) addInput(job *store.Job) {
 	}
 	for range c.number("tasks") {
 		chunk.Add(&input)
+	}
+	// A graph such as "-,1,1,2+3" has the parents of each task.
+	for parents := range strings.FieldsFuncSeq(c.text("graph"), func(r rune) bool { return r == ',' }) {
+		var after []messages.TaskRange
+		for parent := range strings.FieldsFuncSeq(parents, func(r rune) bool { return r == '+' || r == '-' }) {
+			after = append(after, messages.TaskRange{First: c.parse(parent), Last: c.parse(parent)})
+		}
+		chunk.Add(&messages.TaskInput{Node: &messages.Node{After: messages.PackRanges(after)}})
 	}
 	check(c.s.t, job.AppendTasks(c.s.t.Context(), chunk))
 	if !c.has("more") {
@@ -274,7 +290,7 @@ func (c *command) change(kind messages.ChangeKind) {
 func (c *command) join() {
 	name := c.subject()
 	if c.s.executors[name] == nil {
-		spec := messages.ExecutorSpec{ID: name, Address: name, Host: name, CPUs: int32(c.number("cpus")), Memory: 1 << 30}
+		spec := messages.ExecutorSpec{ID: name, Address: name, Host: name, CPUs: int32(c.number("cpus")), Memory: 1 << 30, Features: api.ExecutorFeatures}
 		for i := range c.number("gpus") {
 			spec.GPUs = append(spec.GPUs, fmt.Sprint(i))
 		}
@@ -284,11 +300,13 @@ func (c *command) join() {
 }
 
 // end ends the oldest live attempt of a task, on any executor or the one that "on" names.
-// It succeeds unless the command has "exit=N" or "killed".
+// It succeeds unless the command has "exit=N", "out-of-memory" or "killed".
 func (c *command) end() {
 	outcome := messages.Outcome{Cause: messages.Succeeded, ExitCode: int32(c.number("exit"))}
 	if outcome.ExitCode != 0 {
 		outcome.Cause = messages.Exited
+	} else if c.has("out-of-memory") {
+		outcome.Cause = messages.OutOfMemory
 	} else if c.has("killed") {
 		outcome.Cause = messages.Killed
 	}

@@ -26,9 +26,6 @@ func (c *Control) stop(j *job, end *messages.JobEnd) {
 		c.scheduler.Cancel(c.now, set, &c.decisions)
 	}
 	for _, a := range c.attempts.of(j) {
-		if a.parked != nil {
-			defer c.unpark(a)
-		}
 		if a.isRequeued() { // it will not run again, so its long grace period is of no use
 			c.kill(a, false)
 		}

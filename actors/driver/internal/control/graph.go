@@ -30,6 +30,10 @@ type graph struct {
 	lastNeeds *messages.Stage
 	// pasts has the unfinished tasks that have had attempts.
 	pasts map[task.Index]past
+	// parked has the successes of orphans; see orphans.go.
+	parked map[task.Index]parkedResult
+	// digests is by index, in a graph of functions; see messages.AttemptRef.
+	digests []uint32
 	outline
 }
 
@@ -71,7 +75,7 @@ func usesGraph(spec *messages.JobSpec) bool { return needs.Vary(spec) || spec.Af
 func newGraph(spec *messages.JobSpec) *graph {
 	return &graph{
 		stages: []*stage{nil}, byKey: map[stageKey]*stage{}, bySet: map[scheduler.SetID]*stage{}, pasts: map[task.Index]past{},
-		outline: newOutline(spec),
+		parked: map[task.Index]parkedResult{}, outline: newOutline(spec),
 	}
 }
 
@@ -193,7 +197,8 @@ func (c *Control) addOutlined(j *job, index task.Index, t *Outlined) {
 	}
 	added := dag.Task{Parents: t.Parents, Estimate: t.Estimate, State: t.State}
 	if g.calls != nil {
-		added.Parents = g.calls.add(index, t)
+		g.digests = grown(g.digests, int(index))
+		added.Parents, g.digests[index] = g.calls.add(index, t), t.Digest
 	}
 	if t.State < dag.Succeeded {
 		if t.Needs == nil {

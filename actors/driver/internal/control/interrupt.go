@@ -29,7 +29,6 @@ func (c *Control) cancelTasks(j *job, tasks []messages.TaskRange, reason string,
 	for _, a := range c.attempts.of(j) {
 		if task.InRanges(tasks, a.index().Number()) && j.window.has(a.position) {
 			c.discard(a, reason, force)
-			defer c.unpark(a)
 		}
 	}
 	for p := range j.window.backward() {

@@ -1,7 +1,11 @@
 package control
 
 import (
+	"slices"
+
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
+	"github.com/muster/muster/scheduler/dag"
 )
 
 // With --mem 8G,16G or a list for --timeout, a task that fails for that limit moves to a stage with
@@ -49,7 +53,13 @@ func (c *Control) attemptSuperseded(j *job, p position, result *messages.TaskRes
 	g.pasts[index] = past
 	outdated := g.stages[p.stage()].outdated && cause != messages.ExecutorLost
 	if j.takesTasks() && (outdated || j.raisesLimit(p, cause)) {
+		input := j.window.input(p)
 		c.returnToGraph(j, p)
+		if j.phase == recovering && g.calls == nil && g.has(index) && g.dag.State(int(index)) == dag.Ready { // its next attempt may be in the same report
+			c.cache.addInputs(g, &Loaded{Indexes: []task.Index{index}, Inputs: [][]byte{slices.Clone(input)}})
+			g.dag.Take(int(index))
+			c.admit(j, []task.Index{index})
+		}
 	}
 }
 

@@ -15,10 +15,13 @@ func (c *Control) Loaded(m *Loaded) {
 	c.budget.held -= m.Load.reserved
 	c.reviveOffers()
 	j := c.byRun[m.Load.Run]
-	if j == nil || !j.takesTasks() {
+	if j == nil || j.phase >= halting {
 		return
 	}
 	j.source.loading, j.source.failure = false, ""
+	if m.Load.Leader != 0 && (m.Err != nil || m.Load.generation != j.source.generation) {
+		j.graph.follower.due = true
+	}
 	switch {
 	case m.Load.generation != j.source.generation:
 	case m.Err == nil && m.Load.Leader != 0:
@@ -30,9 +33,7 @@ func (c *Control) Loaded(m *Loaded) {
 	case m.Err == nil:
 		c.addTasks(j, m)
 	case m.Passing:
-		if j.source.failure = m.Err.Error(); m.Load.Leader != 0 {
-			j.graph.follower.due = true
-		}
+		j.source.failure = m.Err.Error()
 		c.setDeadline(j, &j.readAgainAt, readPause)
 	default:
 		c.stop(j, brokenBy(m.Err.Error()))

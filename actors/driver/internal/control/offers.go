@@ -116,7 +116,7 @@ func (c *Control) launchTask(j *job, launch *scheduler.TaskDescription, peers []
 		a.ref.Attempt++
 	}
 	if j.graph != nil && j.graph.calls != nil {
-		a.ref.Digest = j.graph.calls.digests[index]
+		a.ref.Digest = j.graph.digests[index]
 	}
 	if !launch.Queued {
 		c.markStarted(a, input)

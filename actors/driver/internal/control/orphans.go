@@ -8,20 +8,15 @@ import (
 	"github.com/muster/muster/actors/driver/internal/fleet"
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
+	"github.com/muster/muster/scheduler"
 	"github.com/muster/muster/scheduler/dag"
 )
 
 // A child starts without waiting for its parent's result to reach the disk. So a restarted driver may
 // hear of an orphan: an attempt whose parent has no result. The parent's executor usually still has
-// that result, but may report later than the child's. So an orphan is adopted for now, and its end is
+// that result, but may report later than the child's. So an orphan is adopted for now, and its success is
 // set aside. If the parent has no result once all executors are accounted for, the parent will run
 // again and may give another, so the orphan is stopped and counts for nothing.
-
-// parkedEnd is the end of an orphan.
-type parkedEnd struct {
-	outcome messages.Outcome
-	started time.Duration
-}
 
 // mayAdopt reports whether a graph's attempt from an earlier driver can be of use.
 func (c *Control) mayAdopt(j *job, e *fleet.Executor, ref messages.AttemptRef) bool {
@@ -29,7 +24,7 @@ func (c *Control) mayAdopt(j *job, e *fleet.Executor, ref messages.AttemptRef) b
 	switch {
 	case !g.has(index):
 		return false
-	case g.calls != nil && g.calls.digests[index] != ref.Digest:
+	case g.calls != nil && g.digests[index] != ref.Digest:
 		return false
 	case ref.ID.Epoch == c.config.Epoch || len(g.dag.Parents(int(index))) == 0:
 		return true
@@ -79,41 +74,44 @@ func (j *job) isOrphan(index task.Index) bool {
 	return blocked
 }
 
-// park sets the end of an orphan aside, and reports whether it was one.
+// park sets an orphan's success aside, and reports whether it was one. Its task waits meanwhile.
 func (c *Control) park(a *attempt, outcome *messages.Outcome, started time.Duration) bool {
-	if a.position == noPosition || !a.job.isOrphan(a.index()) || a.killed {
+	if succeeded := outcome.Cause == messages.Succeeded || outcome.Cause == messages.Continued; !succeeded || !a.job.isOrphan(a.index()) {
 		return false
 	}
-	a.parked = &parkedEnd{*outcome, started}
-	c.scheduler.Vacate(a.core)
+	a.job.graph.parked[a.index()] = parkedResult{a.position, c.resultOf(a, outcome, started)}
+	c.scheduler.Fail(c.now, a.core, scheduler.FailReturned, &c.decisions)
+	c.settle(a, &messages.Outcome{Cause: messages.Returned}, started)
 	return true
+}
+
+type parkedResult struct {
+	position position
+	result   messages.TaskResult
 }
 
 // settleOrphans is called just before a graph's recovery ends, and by then whatever can be known is.
 func (c *Control) settleOrphans(j *job) {
-	attempts := c.attempts.of(j)
-	slices.SortStableFunc(attempts, func(a, b *attempt) int { return int(a.index()) - int(b.index()) }) // parents first
-	for _, a := range attempts {
-		if a.job != j || a.position == noPosition || a.isCancelled() {
-			continue
+	parked := j.graph.parked
+	for _, index := range slices.Sorted(maps.Keys(parked)) { // parents first
+		p, result := parked[index].position, parked[index].result
+		switch {
+		case !j.takesResults() || !j.window.has(p) || j.isOrphan(index) || !c.endInScheduler(j, p):
+		case result.Outcome.Cause == messages.Continued:
+			c.continueTask(j, p, &result)
+		default:
+			c.taskEnded(j, p, &result, &result.Outcome)
 		}
-		if j.isOrphan(a.index()) {
+	}
+	clear(parked)
+	for _, a := range c.attempts.of(j) {
+		if j.isOrphan(a.index()) && j.window.has(a.position) {
 			c.discard(a, "the result of a task before it was lost", false)
 		}
-		c.unpark(a)
 	}
 	for p := range j.window.backward() {
 		if index, _ := j.window.task(p); j.isOrphan(index) {
 			c.returnToGraph(j, p)
 		}
-	}
-}
-
-// unpark lets an end that was set aside take effect.
-func (c *Control) unpark(a *attempt) {
-	if parked := a.parked; parked != nil {
-		a.parked = nil
-		c.attemptEnded(a, &parked.outcome, parked.started)
-		c.applyDecisions()
 	}
 }

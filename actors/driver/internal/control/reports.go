@@ -193,13 +193,13 @@ func (c *Control) attemptLives(a *attempt, state messages.TaskState, started tim
 
 // attemptEnded decides what an attempt's outcome counts as, and only then tells the scheduler.
 func (c *Control) attemptEnded(a *attempt, outcome *messages.Outcome, started time.Duration) {
-	if c.park(a, outcome, started) {
-		return
-	}
 	c.counters.attemptEnded(a, outcome, c.now)
 	if a.position == noPosition || !a.job.takesResults() || a.isCancelled() {
 		c.scheduler.Fail(c.now, a.core, scheduler.FailKilled, &c.decisions)
 		c.settle(a, outcome, started)
+		return
+	}
+	if c.park(a, outcome, started) {
 		return
 	}
 	if a.isRequeued() {
