@@ -100,7 +100,7 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 	hello, err := rpc.Call(ctx, conn, api.Hello, &messages.HelloRequest{})
 	if err != nil {
 		_ = conn.Close()
-		return nil, err
+		return nil, locate.Explain(address, err)
 	}
 	return newClient(conn, hello.Features, cfg.Log, conn.Close), nil
 }

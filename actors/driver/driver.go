@@ -81,6 +81,7 @@ type Driver struct {
 	// web is nil if there is no page.
 	web   *web.Server
 	close func() error
+	loss  stateLoss
 }
 
 // Start opens the state folder, takes up its unfinished jobs, and listens.
@@ -113,11 +114,8 @@ func Start(cfg Config) (*Driver, error) {
 		_ = d.close()
 		return nil, err
 	}
-	if address := reachableHere(d.Address()); address != locate.RecordedAddress(cfg.StateDir) {
-		if err := roster.ReplaceFile(filepath.Join(cfg.StateDir, locate.AddressFile), address+"\n"); err != nil {
-			cfg.Log.Warn().Err(err).Msg("cannot record the driver's address; name it with --driver")
-		}
-	}
+	d.recordAddress()
+	d.stopIfStateIsLost()
 	return d, nil
 }
 
@@ -227,23 +225,13 @@ func (d *Driver) listen() (*node.Node, error) {
 	return member, err
 }
 
-// reachableHere turns a wildcard into loopback.
-func reachableHere(address string) string {
-	if host, port, _ := net.SplitHostPort(address); isWildcard(host) {
-		return net.JoinHostPort("127.0.0.1", port)
-	}
-	return address
-}
-
-func isWildcard(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
-
 // Address is where the driver listens.
 func (d *Driver) Address() string { return d.world.node.Address() }
 
 // JoinAddress is the address to give executors and clients: Address, with this host's name for a wildcard.
 func (d *Driver) JoinAddress() string {
 	host, port, _ := net.SplitHostPort(d.Address())
-	if name, err := os.Hostname(); err == nil && isWildcard(host) {
+	if name, err := os.Hostname(); err == nil && locate.IsWildcard(host) {
 		return net.JoinHostPort(name, port)
 	}
 	return d.Address()
@@ -266,4 +254,4 @@ func (d *Driver) Local() api.Local {
 }
 
 // Close stops the driver and syncs its state. Tasks go on, and the next driver adopts them.
-func (d *Driver) Close() error { return d.close() }
+func (d *Driver) Close() error { return d.closeUnlessLost() }

@@ -65,7 +65,7 @@ func tryJoin(ctx context.Context, cfg Config) (*node.Node, rpc.Conn, error) {
 	}
 	defer conn.Close()
 	if err := hello(ctx, conn, ""); err != nil {
-		return nil, nil, err
+		return nil, nil, locate.Explain(cfg.Driver, err)
 	}
 	member, err := node.StartExecutor(node.Config{Driver: cfg.Driver, Listen: cfg.Listen, Advertise: cfg.Advertise, Secret: cfg.Secret, Log: cfg.Log})
 	if err != nil {

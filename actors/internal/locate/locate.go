@@ -20,7 +20,6 @@ const (
 	DefaultAddress = "127.0.0.1:" + DefaultPort
 	DriverVariable = "MUSTER_DRIVER"
 	SecretVariable = "MUSTER_SECRET_FILE"
-	AddressFile    = "address"
 	SecretFile     = "secret"
 )
 
@@ -33,15 +32,11 @@ func DefaultStateDir() string {
 	return filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "muster")
 }
 
-// RecordedAddress is where the driver of a state folder last listened, or empty.
-func RecordedAddress(stateDir string) string {
-	text, _ := os.ReadFile(filepath.Join(stateDir, AddressFile)) // absent until a driver has run
-	return strings.TrimSpace(string(text))
-}
-
 // Driver fills in an empty address from the environment, then from the default state folder.
 func Driver(address string) (string, error) {
-	address = cmp.Or(address, os.Getenv(DriverVariable), RecordedAddress(DefaultStateDir()), DefaultAddress)
+	if address = cmp.Or(address, os.Getenv(DriverVariable)); address == "" {
+		address = cmp.Or(addressFromHere(DefaultStateDir()), DefaultAddress)
+	}
 	if IsOff(address) {
 		return "", errors.New("this needs a driver, but --driver or " + DriverVariable + " is off; name one with --driver HOST:PORT")
 	}

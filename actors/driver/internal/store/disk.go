@@ -11,7 +11,6 @@ import (
 
 // The names in a state folder.
 const (
-	lockName    = "lock"
 	catalogName = "catalog"
 	reserveName = "reserve"
 	jobsName    = "jobs"
@@ -50,7 +49,7 @@ type folder struct {
 	store   *Store
 	dir     string
 	disk    Disk
-	lock    *os.File
+	lock    *folderLock
 	handles handles
 	// used is the bytes of all logs and blobs.
 	used      atomic.Int64

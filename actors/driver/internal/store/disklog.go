@@ -32,6 +32,9 @@ func (l *diskLog) damaged(problem string) error {
 }
 
 func (l *diskLog) acquire(flags int) (*handle, error) {
+	if flags != 0 { // they may empty the file
+		l.folder.lock.hold()
+	}
 	file, err := l.folder.handles.acquire(l.id, func() (*os.File, error) { return os.OpenFile(l.path(), os.O_RDWR|flags, fileMode) })
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, l.damaged("is missing")
@@ -61,6 +64,7 @@ func (l *diskLog) append(offset uint64, data []byte, allowed allowance) error {
 }
 
 func (l *diskLog) unlink() error {
+	l.folder.lock.hold()
 	err := os.Remove(l.path())
 	l.folder.handles.forget(l.id)
 	if errors.Is(err, fs.ErrNotExist) {

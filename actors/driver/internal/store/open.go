@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strconv"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/muster/muster/messages"
 )
 
@@ -32,33 +30,14 @@ func Open(dir string, options Options) (*Store, error) {
 		f.disk = systemDisk{}
 	}
 	s.medium = f
-	if f.lock, err = lock(dir); err != nil {
+	if f.lock, err = lock(dir, options.Log); err != nil {
 		return nil, err
 	}
+	f.disk = leasedDisk{f.disk, f.lock.lease}
 	if err := f.recover(); err != nil {
 		return nil, errors.Join(err, f.release())
 	}
 	return s, nil
-}
-
-func lock(dir string) (*os.File, error) {
-	file, err := os.OpenFile(filepath.Join(dir, lockName), os.O_RDWR|os.O_CREATE, fileMode)
-	if err != nil {
-		return nil, markFull(err)
-	}
-	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		_ = file.Close()
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			return nil, fmt.Errorf("another driver is using %s; stop it, or name another folder with --state", dir)
-		}
-		return nil, fmt.Errorf("cannot lock %s: %w", file.Name(), err)
-	}
-	return file, nil
-}
-
-// unlock does not leave it to Close, since a child between fork and exec shares the lock.
-func unlock(file *os.File) error {
-	return errors.Join(unix.Flock(int(file.Fd()), unix.LOCK_UN), file.Close())
 }
 
 func exists(path string) bool {

@@ -84,6 +84,10 @@ func runDriver(ctx context.Context, env *shell.Env, cfg driver.Config, poolFile 
 	if link := d.Link(); link != "" {
 		env.Say("web page: %s", link)
 	}
+	go func() {
+		<-d.Lost()
+		signals <- syscall.SIGTERM // Close then says why
+	}()
 	for <-signals == syscall.SIGHUP {
 		if poolFile == "" {
 			continue
