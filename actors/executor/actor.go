@@ -32,6 +32,7 @@ type ExecutorActor struct {
 	sessionID  uint64
 	unanswered int
 	busyAt     time.Time
+	stranded   strandedWatch
 }
 
 // Receive handles one message.
@@ -44,7 +45,7 @@ func (a *ExecutorActor) Receive(ctx actor.Context) {
 		a.session.Handle(m)
 	case beat:
 		a.beat()
-	case node.Dropped:
+	case node.Dropped, lifetimeChanged:
 		if a.sessionID != 0 {
 			a.session.Register()
 		}
@@ -87,6 +88,10 @@ func (a *ExecutorActor) beat() {
 		if a.unanswered++; a.unanswered%diagnoseBeats == 0 {
 			go e.diagnose()
 		}
+	}
+	if a.stranded.overdue(e, a.sessionID != 0, a.session.Draining()) {
+		e.config.Log.Warn().Msg("leaving without the driver, which is still away; tasks whose results it lacks will run again")
+		e.finish(nil)
 	}
 	a.timer.Reset(a.session.Beat())
 }

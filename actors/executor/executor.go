@@ -32,11 +32,12 @@ const (
 
 // Executor is a running ExecutorActor with all that it needs.
 type Executor struct {
-	config Config
-	spec   messages.ExecutorSpec
-	node   *node.Node
-	env    *work.Environment
-	slots  *slots.Slots
+	config   Config
+	spec     messages.ExecutorSpec
+	node     *node.Node
+	env      *work.Environment
+	slots    *slots.Slots
+	lifetime lifetime
 	// self is set before ready is closed.
 	self  *actor.PID
 	ready chan struct{}
@@ -74,6 +75,7 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer e.Close()
+	defer e.passOnSlurmsTerm()()
 	for stage, ended := 0, ctx.Done(); ; stage++ {
 		select {
 		case <-e.done:
@@ -100,8 +102,11 @@ func Start(ctx context.Context, cfg Config) (*Executor, error) {
 	if err != nil {
 		return nil, err
 	}
-	if cfg.Lifetime == 0 {
-		cfg.Lifetime = allocationLifetime(ctx, cfg.Log)
+	var allocationEnd time.Time
+	followsSlurm := cfg.Lifetime == 0 && inAllocation()
+	if followsSlurm {
+		allocationEnd = firstAllocationEnd(ctx, cfg.Log)
+		cfg.Lifetime = lifetimeUntil(allocationEnd)
 	}
 	member, conn, err := join(ctx, &cfg)
 	if err != nil {
@@ -113,6 +118,9 @@ func Start(ctx context.Context, cfg Config) (*Executor, error) {
 		return nil, errors.Join(err, conn.Close())
 	}
 	e.ownsNode = true
+	if followsSlurm {
+		go e.followTimeLimit(allocationEnd)
+	}
 	return e, nil
 }
 
@@ -153,22 +161,17 @@ func start(cfg Config, spec messages.ExecutorSpec, member *node.Node, driver api
 	}
 	e.slots = slots.New(e.env, int(spec.CPUs), func() { e.post(reportsReady{}) })
 	hello := func() *messages.RegisterExecutor {
-		m := &messages.RegisterExecutor{Executor: e.spec, Cached: e.env.Cache.Names(reportedCache)}
-		if cfg.Lifetime > 0 {
-			m.Lifetime = max(cfg.Lifetime-time.Since(began), 1)
-		}
-		return m
+		return &messages.RegisterExecutor{Executor: e.spec, Cached: e.env.Cache.Names(reportedCache), Lifetime: e.lifetime.left()}
 	}
+	e.lifetime.set(began, cfg.Lifetime, func() { e.stop(false) })
 	send := func(m messages.Message) { member.System().Root.Send(member.Driver(), m) }
 	if e.self, err = member.Spawn(node.ExecutorName, &ExecutorActor{executor: e, session: session.NewExecutor(e.slots, hello, send)}); err != nil {
+		e.lifetime.set(began, 0, nil)
 		processes.Close()
 		return nil, err
 	}
 	close(e.ready)
 	member.Subscribe(e.self)
-	if cfg.Lifetime > 0 {
-		time.AfterFunc(cfg.Lifetime-time.Since(began), func() { e.stop(false) })
-	}
 	return e, nil
 }
 

@@ -76,6 +76,9 @@ func NewExecutor(slots Slots, hello func() *messages.RegisterExecutor, send func
 // Session is the id of the open session, or 0.
 func (e *Executor) Session() uint64 { return e.session.ID }
 
+// Draining reports whether Drain has been called, or ordered by the driver.
+func (e *Executor) Draining() bool { return e.draining }
+
 // Done reports that the executor should exit, and why if it was refused.
 func (e *Executor) Done() (bool, error) { return e.done, e.err }
 

@@ -84,6 +84,15 @@ func (p *Process) StopWithin(grace time.Duration) {
 	}
 }
 
+// Notify sends TERM to the task's group, unless it is being stopped, and leaves the rest to the task.
+func (p *Process) Notify() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.grace == nil {
+		p.signal(syscall.SIGTERM)
+	}
+}
+
 // Kill sends KILL to the task's group. It does not wait.
 func (p *Process) Kill() { p.kill(Stopped, nil) }
 

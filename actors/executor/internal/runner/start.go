@@ -121,7 +121,9 @@ func (p *Program) execute(t *Task, attr *syscall.ProcAttr) (int, error) {
 // explainFailure tells apart the causes that a failed fork and exec reports with one number.
 func explainFailure(err error, shell, dir string) error {
 	if dir != "" {
-		if cause := unix.Access(dir+"/.", unix.X_OK); cause != nil {
+		if cause := unix.Access(dir+"/.", unix.X_OK); errors.Is(cause, syscall.EACCES) {
+			return fmt.Errorf("cannot run in the folder %q as the user %s: %w; let that user enter it and the folders above it, or choose another with --workdir", dir, ownUser(), cause)
+		} else if cause != nil {
 			return fmt.Errorf("cannot run in the folder %q: %w; choose another with --workdir", dir, cause)
 		}
 	}

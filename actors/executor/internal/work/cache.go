@@ -61,7 +61,7 @@ func (c *Cache) folder() (string, error) {
 	}
 	lock, err := os.CreateTemp(dir, "")
 	if err == nil {
-		err = errors.Join(unix.Flock(int(lock.Fd()), unix.LOCK_EX), os.Rename(lock.Name(), filepath.Join(dir, lockName)))
+		err = markInUse(lock)
 	}
 	if err != nil {
 		_ = lock.Close() // harmless if it was never opened
@@ -70,6 +70,26 @@ func (c *Cache) folder() (string, error) {
 	}
 	c.dir, c.lock = dir, lock
 	return dir, nil
+}
+
+// markInUse locks a new file in an executor's folder, and names it so that removeAbandoned finds it. Where there are
+// no locks, as on Lustre with noflock, the folder serves all the same, but stays behind if the executor is killed.
+func markInUse(file *os.File) error {
+	if locked := unix.Flock(int(file.Fd()), unix.LOCK_EX) == nil; !locked {
+		return nil
+	}
+	host, _ := os.Hostname()
+	if _, err := file.WriteString(host); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), filepath.Join(filepath.Dir(file.Name()), lockName))
+}
+
+// lockedElsewhere reports whether a lock file is another host's. On a shared disk, its lock may not show here.
+func lockedElsewhere(file *os.File) bool {
+	theirs, _ := io.ReadAll(io.LimitReader(file, 256))
+	host, _ := os.Hostname()
+	return len(theirs) > 0 && string(theirs) != host
 }
 
 // removeAbandoned clears away the folders of this user's executors that were killed.
@@ -81,7 +101,7 @@ func removeAbandoned() {
 			continue
 		}
 		if lock, err := os.OpenFile(path, os.O_RDWR, 0); err == nil {
-			if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+			if !lockedElsewhere(lock) && unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
 				removeFolder(filepath.Dir(path))
 			}
 			_ = lock.Close()

@@ -97,7 +97,7 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	a.start.Store(int64(j.env.Clock.at(process.Started())))
 	a.setProcess(process)
 	j.env.live.add(j, a, process)
-	exit := process.Wait()
+	exit := j.env.await(process)
 	j.env.live.remove(a)
 
 	if err = j.describeExit(c, exit, outcome); err == nil {

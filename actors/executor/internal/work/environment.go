@@ -28,6 +28,8 @@ type Environment struct {
 	Deployment Deployment
 
 	live            liveFeed
+	activity        activity
+	allocation      allocationCommands
 	shortageWarning sync.Once
 	makeCommands    sync.Once
 	commands        semaphore

@@ -71,7 +71,9 @@ func (j *Job) broadcasts(ctx context.Context) (map[string]*call.Broadcast, error
 // invoke calls the function; a panic fails only its task.
 func (j *Job) invoke(ctx context.Context, a *Attempt, argument []byte, outcome *messages.Outcome) []byte {
 	a.ran = true
+	j.env.activity.begun.Add(1)
 	defer func() {
+		j.env.activity.ended.Add(1)
 		outcome.Duration = j.env.Clock.Now() - a.Started()
 		if value := recover(); value != nil {
 			stack := debug.Stack()

@@ -1,6 +1,7 @@
 package work
 
 import (
+	"sync"
 	"syscall"
 	"time"
 
@@ -15,8 +16,8 @@ const (
 	Local Deployment = iota
 	// Cluster is an executor of a cluster. Its tasks may get its SIGTERM too, as when a host shuts down.
 	Cluster
-	// SlurmAllocation is an executor under Slurm. Its tasks get every signal that ends the allocation,
-	// and may then exit with any status.
+	// SlurmAllocation is an executor under Slurm. Its tasks get the SIGTERM that ends the allocation,
+	// from Slurm or through TerminateCommands, and may then exit with any status.
 	SlurmAllocation
 )
 
@@ -37,4 +38,42 @@ func (e *Environment) endedWithExecutor(exit runner.Exit) bool {
 		time.Sleep(signalPoll)
 	}
 	return e.Draining.Load()
+}
+
+// allocationCommands are the commands that run in a Slurm allocation.
+type allocationCommands struct {
+	mu      sync.Mutex
+	running map[*runner.Process]bool
+	// ending is set by TerminateCommands.
+	ending bool
+}
+
+// track notes a command until the returned function is called. One that starts after the SIGTERM, having waited
+// for its input, gets it at once.
+func (c *allocationCommands) track(process *runner.Process) (forget func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.running == nil {
+		c.running = map[*runner.Process]bool{}
+	}
+	if c.running[process] = true; c.ending {
+		process.Notify()
+	}
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.running, process)
+	}
+}
+
+// TerminateCommands gives each command in an allocation the SIGTERM that Slurm has sent only to the executor.
+// No SIGKILL follows, since Slurm decides how long they have.
+func (e *Environment) TerminateCommands() {
+	c := &e.allocation
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ending = true
+	for process := range c.running {
+		process.Notify()
+	}
 }
