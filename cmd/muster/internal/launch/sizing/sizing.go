@@ -42,6 +42,8 @@ type Config struct {
 type Allocation struct {
 	ID     string
 	Queued bool
+	// Held is set while it has left the queue but cannot run anything, as when its nodes boot.
+	Held bool
 	// Limit and Left are 0 if there is no time limit.
 	Limit, Left time.Duration
 }
@@ -132,7 +134,9 @@ func (s *Sizer) Observe(now time.Duration, view View) (ended []Ending) {
 			*h = history{own: h.own}
 		}
 		s.known[a.ID] = h
-		if !a.Queued && !h.started {
+		if a.Held { // the time to join counts from when it can run
+			h.started, h.startedAt = false, now
+		} else if !a.Queued && !h.started {
 			h.started, h.startedAt = true, now
 		}
 		if h.endsAt = math.MaxInt64; a.Limit > 0 {

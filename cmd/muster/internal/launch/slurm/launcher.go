@@ -214,6 +214,8 @@ func (l *launcher) decide(ctx context.Context, askSlurm bool) (d sizing.Decision
 			l.news(e.ID, "allocation %s has joined from %s", e.ID, host)
 		} else if e.Queued && e.reason != "None" {
 			l.news(e.ID, "allocation %s is queued (%s)", e.ID, e.reason)
+		} else if e.Held {
+			l.news(e.ID, "allocation %s waits for its nodes to boot, or is suspended", e.ID)
 		}
 		view.Allocations = append(view.Allocations, e.Allocation)
 	}

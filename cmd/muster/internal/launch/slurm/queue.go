@@ -28,6 +28,14 @@ const (
 	lockPoll     = 50 * time.Millisecond
 )
 
+// The job states of squeue(1). In any other, such as RESIZING, an allocation counts as running.
+var (
+	queuedStates = []string{"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
+	// CONFIGURING is shown while nodes boot. The job has them already, so `scancel --state PENDING` passes it over.
+	heldStates   = []string{"CONFIGURING", "SUSPENDED", "STOPPED"}
+	endingStates = []string{"COMPLETING", "STAGE_OUT"}
+)
+
 // queue is a launcher's allocations. Slurm is the only record of them: they all have one name.
 type queue struct {
 	name, logDir string
@@ -93,10 +101,11 @@ func (q *queue) list(ctx context.Context) (entries []entry, err error) {
 	printed, err := q.run(ctx, "", "squeue", "--noheader", "--all", "--user", strconv.Itoa(os.Getuid()), "--name", q.name, "--format", "%i|%T|%l|%L|%r")
 	for line := range strings.Lines(printed) {
 		fields := strings.SplitN(strings.TrimSpace(line), "|", 5)
-		if len(fields) < 5 || fields[1] == "COMPLETING" {
+		if len(fields) < 5 || slices.Contains(endingStates, fields[1]) {
 			continue
 		}
-		e := entry{sizing.Allocation{ID: fields[0], Queued: fields[1] != "RUNNING" && fields[1] != "SUSPENDED", Limit: parseTime(fields[2]), Left: parseTime(fields[3])}, fields[4]}
+		e := entry{sizing.Allocation{ID: fields[0], Limit: parseTime(fields[2]), Left: parseTime(fields[3])}, fields[4]}
+		e.Queued, e.Held = slices.Contains(queuedStates, fields[1]), slices.Contains(heldStates, fields[1])
 		entries = append(entries, e)
 	}
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(len(a.ID)-len(b.ID), cmp.Compare(a.ID, b.ID)) })

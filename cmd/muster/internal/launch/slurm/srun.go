@@ -18,6 +18,14 @@ import (
 // stopPatience leaves executors time to stop their tasks and tell the driver.
 const stopPatience = 15 * time.Second
 
+// perTaskVariables tell srun how the allocation was cut into tasks, whereas an executor takes all of its node.
+// They would bind it to a part of the cores or GPUs, and SLURM_NTASKS_PER_GPU is an error beside --ntasks-per-node.
+var perTaskVariables = []string{
+	"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_GPUS_PER_TASK", "SLURM_TRES_PER_TASK",
+	"SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_TRES", "SLURM_NTASKS_PER_CORE", "SLURM_NTASKS_PER_SOCKET",
+	"SLURM_GPU_BIND", "SLURM_TRES_BIND", "SLURM_MEM_BIND",
+}
+
 // Fill runs an executor on each node of the allocation around this process, until they have all left
 // or ctx ends. They read the secret from srun's standard input and stop when it closes.
 func Fill(ctx context.Context, cfg Config) error {
@@ -26,7 +34,8 @@ func Fill(ctx context.Context, cfg Config) error {
 		return errors.New("--srun fills the allocation that it runs in, and there is none; run it under salloc or sbatch, or leave --srun out")
 	}
 	driver, err := cfg.outwardDriver(ctx)
-	if inBatchStep := os.Getenv("SLURMD_NODENAME") != ""; err != nil && nodes == "1" && inBatchStep {
+	inBatchStep := os.Getenv("SLURMD_NODENAME") != ""
+	if err != nil && nodes == "1" && inBatchStep {
 		driver = cfg.Cluster.Driver // this host is the only node
 	} else if err != nil {
 		return err
@@ -39,10 +48,9 @@ func Fill(ctx context.Context, cfg Config) error {
 		[]string{"--nodes", nodes, "--ntasks", nodes, "--ntasks-per-node=1", "--overlap", "--cpu-bind=none", "--kill-on-bad-exit=0", "--wait=0", "--no-kill", "--input=all"},
 		cfg.Options, []string{self, "executor", "--supervised", "--label", sizing.Label(id)}, cfg.executorOptions(driver),
 	)...)
-	// An executor takes all of its node, however the allocation was cut into tasks.
 	srun.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains([]string{"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK"}, name)
+		return slices.Contains(perTaskVariables, name)
 	})
 	srun.Stdout, srun.Stderr = os.Stderr, os.Stderr
 	srun.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // a signal would make srun kill them outright
@@ -51,6 +59,9 @@ func Fill(ctx context.Context, cfg Config) error {
 		return err
 	}
 	srun.Cancel, srun.WaitDelay = input.Close, stopPatience
+	if inBatchStep {
+		srun.WaitDelay = 0 // the allocation ends with this process, and Slurm may give tasks longer to save their work
+	}
 	if err := srun.Start(); err != nil {
 		return err
 	}

@@ -74,6 +74,7 @@ func RunAgent(ctx context.Context, log zerolog.Logger) error {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	go keepCopy(ctx)
 	go func() {
 		_, _ = io.Copy(io.Discard, control) // however it ends, the launcher is done
 		stop()

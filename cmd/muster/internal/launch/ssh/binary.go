@@ -2,12 +2,15 @@ package ssh
 
 import (
 	"bufio"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
+	"time"
 
 	"github.com/muster/muster/cmd/muster/internal/shell"
 )
@@ -20,6 +23,9 @@ const survey = "muster-host"
 
 // bootstrap runs on the host, given the binary's digest and size. It describes the host, reads what
 // to do, and becomes the agent. Joined into one line without ' \ or !, it passes any login shell.
+//
+// Hosts may share the folder, and on NFS replacing a file kills the hosts that run it. So a copy gets its name
+// with ln, which keeps one that is there. mv is for a file that cannot run, or a disk without hard links.
 const bootstrap = `d="${XDG_CACHE_HOME:-$HOME/.cache}/muster/bin"; f="$d/muster-%[1]x";
 echo; echo "` + survey + `|$(uname -sm)|$(test -x "$f" && echo cached)|$(muster version 2>/dev/null </dev/null | head -n 1)";
 read -r plan || exit 1;
@@ -27,11 +33,30 @@ case $plan in
 installed) f=muster;;
 cached) touch "$f" 2>/dev/null;;
 copy) mkdir -p "$d" && t=$(mktemp "$d/muster-part.XXXXXX") || exit 1;
-if head -c %[2]d >"$t" && test $(wc -c <"$t") -eq %[2]d && chmod 755 "$t" && mv -f "$t" "$f";
-then find "$d" -name "muster-*" -mtime +30 -exec rm -f {} + 2>/dev/null;
+if chmod 755 "$t" && test -x "$t"; then :; else rm -f "$t";
+echo "no program can run from $d (is it mounted noexec?); set XDG_CACHE_HOME on the host to another disk, or install this version of muster on its PATH" >&2; exit 1; fi;
+if head -c %[2]d >"$t" && test $(wc -c <"$t") -eq %[2]d && { ln "$t" "$f" 2>/dev/null || test -x "$f" || mv -f "$t" "$f"; };
+then rm -f "$t"; find "$d" -name "muster-*" -mtime +30 -exec rm -f {} + 2>/dev/null;
 else rm -f "$t"; echo "cannot copy muster to $d" >&2; exit 1; fi;;
 esac;
 exec "$f" launch ` + AgentCommand
+
+// keepCopy marks a copied binary as used each day. Otherwise a host that shares the folder would remove it after
+// 30 days, which on NFS kills the hosts that run it.
+func keepCopy(ctx context.Context) {
+	path, err := os.Executable()
+	if err != nil || filepath.Base(filepath.Dir(filepath.Dir(path))) != "muster" || !strings.HasPrefix(filepath.Base(path), "muster-") {
+		return
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case now := <-time.After(24 * time.Hour):
+			_ = os.Chtimes(path, now, now) // tomorrow may do
+		}
+	}
+}
 
 // binary is this program, held open so that an upgrade on disk does not change what hosts get.
 type binary struct {
