@@ -71,6 +71,7 @@ func newRootCommand(env *shell.Env) *cobra.Command {
 	addGroup(root, "Study the scheduler:", newSimulateCommand(), newReplayCommand())
 	root.AddCommand(newVersionCommand(), newManualCommand())
 	addCompletions(env, root)
+	warnOfBareMemory(root, env)
 	return root
 }
 
