@@ -143,7 +143,7 @@ func (b *Blocks) after(n int, boundary []byte, cut int) (int, error) {
 // fill reads once. Blocks are slices of the buffer, so a full buffer is replaced, never reused.
 func (b *Blocks) fill(expected int) error {
 	if len(b.buffer) == cap(b.buffer) {
-		size := max(2*len(b.buffer), readSize)
+		size := min(max(2*len(b.buffer), readSize), MaxBlock+readSize)
 		if expected > 0 {
 			// A large block size costs its memory only when there is input to fill it.
 			size = max(min(expected, max(size, 16<<20)), readSize)

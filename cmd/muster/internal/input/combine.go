@@ -13,7 +13,7 @@ const valueOverhead = 9
 var errProductTooLarge = fmt.Errorf("the sources make more than %d combinations; split the job, or pair sources with :::+", MaxProduct)
 
 // pair joins the lists row by row. It ends with the shortest, or with wrap repeats them up to the longest.
-func pair(lists []list, wrap bool) list {
+func pair(lists []list, wrap bool, memory *budget) list {
 	if len(lists) == 1 {
 		return lists[0]
 	}
@@ -31,11 +31,17 @@ func pair(lists []list, wrap bool) list {
 	}
 	seen := make([][][]string, len(lists))
 	position := 0
+	next := func(l list) ([]string, error) {
+		if wrap && l.held == nil { // it goes into seen
+			return memory.keep(l)
+		}
+		return l.next()
+	}
 	paired.next = func() ([]string, error) {
 		var joined []string
 		fresh := false
 		for i, l := range lists {
-			row, err := l.next()
+			row, err := next(l)
 			switch {
 			case errors.Is(err, io.EOF) && wrap && len(seen[i]) == 0:
 				row = []string{""}
@@ -63,7 +69,7 @@ func pair(lists []list, wrap bool) list {
 
 // product yields every combination, the last list varying fastest. Only the first list is streamed.
 // As in GNU parallel, an empty list counts as one empty value unless all are empty.
-func product(lists []list) (list, error) {
+func product(lists []list, memory *budget) (list, error) {
 	if len(lists) == 1 {
 		return lists[0], nil
 	}
@@ -71,7 +77,7 @@ func product(lists []list) (list, error) {
 	inner := make([][][]string, len(lists)-1)
 	perOuter, allEmpty := 1, true
 	for i, l := range lists[1:] {
-		held, err := l.hold()
+		held, err := memory.hold(l)
 		if err != nil {
 			return list{}, err
 		}
@@ -125,6 +131,7 @@ func batch(l list, n int) list {
 		return l
 	}
 	batched := l
+	batched.held = nil
 	if l.size > 0 {
 		batched.size = (l.size-1)/n + 1
 	}

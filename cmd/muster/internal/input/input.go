@@ -3,19 +3,19 @@ package input
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"math/rand/v2"
 )
 
 // Input past these limits is refused.
 const (
-	MaxLine     = 1 << 20     // bytes in a line or a table's row
-	MaxProduct  = 100_000_000 // combinations of several sources
-	MaxHeld     = 10_000_000  // rows in memory, for --shuf or a source that is read repeatedly
-	MaxBatch    = 8 << 20     // bytes in the rows of one task
-	MaxBlock    = 1 << 30     // bytes in a block of --pipe
-	unknownSize = -1
+	MaxLine      = 1 << 20     // bytes in a line or a table's row
+	MaxProduct   = 100_000_000 // combinations of several sources
+	MaxHeld      = 10_000_000  // rows in memory, for --shuf or a source that is read repeatedly
+	MaxHeldBytes = 1 << 30     // bytes in all such rows together
+	MaxBatch     = 8 << 20     // bytes in the rows of one task
+	MaxBlock     = 1 << 30     // bytes in a block of --pipe
+	unknownSize  = -1
 )
 
 // Source is one list of values.
@@ -62,8 +62,9 @@ type rows func() ([]string, error)
 type list struct {
 	name   string
 	next   rows
-	size   int  // unknownSize until it has been read
-	stream bool // reading it may wait for a writer
+	size   int        // unknownSize until it has been read
+	stream bool       // reading it may wait for a writer
+	held   [][]string // all its rows, if they are in memory
 }
 
 // Reader yields the arguments of each task.
@@ -72,6 +73,7 @@ type Reader struct {
 	size    int
 	headers []Header
 	files   []io.Closer
+	budget  budget
 }
 
 // Open opens the sources and reads their headers. No source means standard input.
@@ -103,7 +105,7 @@ func (r *Reader) open(sources []Source, stdin io.Reader, o Options) error {
 		}
 		if len(sources) > 1 && !l.stream {
 			// Sizes let an oversized product be refused before it starts.
-			held, err := l.hold()
+			held, err := r.budget.hold(l)
 			if err != nil {
 				return err
 			}
@@ -118,14 +120,14 @@ func (r *Reader) open(sources []Source, stdin io.Reader, o Options) error {
 
 	factors := make([]list, len(groups))
 	for i, group := range groups {
-		factors[i] = pair(group, o.Link)
+		factors[i] = pair(group, o.Link, &r.budget)
 	}
-	all, err := product(factors)
+	all, err := product(factors, &r.budget)
 	if err != nil {
 		return err
 	}
 	if o.Shuffle {
-		held, err := all.hold()
+		held, err := r.budget.hold(all)
 		if err != nil {
 			return err
 		}
@@ -163,7 +165,7 @@ func (r *Reader) Close() {
 }
 
 func listOf(name string, held [][]string) list {
-	return list{name: name, size: len(held), next: prepend(held, noRows)}
+	return list{name: name, size: len(held), next: prepend(held, noRows), held: held}
 }
 
 func noRows() ([]string, error) { return nil, io.EOF }
@@ -178,20 +180,4 @@ func prepend(held [][]string, rest rows) rows {
 		held = held[1:]
 		return row, nil
 	}
-}
-
-// hold reads the rest of the list into memory.
-func (l list) hold() ([][]string, error) {
-	var held [][]string
-	for l.size <= MaxHeld && len(held) <= MaxHeld {
-		row, err := l.next()
-		if errors.Is(err, io.EOF) {
-			return held, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		held = append(held, row)
-	}
-	return nil, fmt.Errorf("%s has more than %d rows, too many to shuffle or combine; prepare the list first and pipe it in", l.name, MaxHeld)
 }

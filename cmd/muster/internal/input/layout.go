@@ -12,6 +12,9 @@ import (
 // sampleLines is how many lines with text in them may be read to find a table's layout.
 const sampleLines = 50
 
+// maxLeadingBlanks is how many blank rows above a table are kept while its layout is found. More are dropped.
+const maxLeadingBlanks = 1000
+
 // layout is a way to read a table: its separator and the row with which it begins.
 type layout struct {
 	sep   separator
@@ -26,12 +29,12 @@ type reading struct {
 
 // findLayout looks at the top of a table and leaves it unread. An empty table has no first row.
 func findLayout(l *lines, o Options) (layout, error) {
-	offset := l.number
 	sample, err := readSample(l, o)
 	if err != nil {
 		return layout{}, err
 	}
 	l.unread(sample)
+	offset := l.number
 	if len(sample) > 0 && o.CSV {
 		// Excel's way to declare the separator.
 		if declared, ok := strings.CutPrefix(sample[0], "sep="); ok && len(declared) == 1 {
@@ -57,16 +60,30 @@ func findLayout(l *lines, o Options) (layout, error) {
 		sep.quoted = o.CSV || i > 0
 		readings[i] = split(sample, offset, sep)
 	}
-	if found, ok := layoutByNames(readings, o.Wanted); ok && o.Header {
-		return found, nil
+	choose := func(readings []reading, o Options) (layout, error) {
+		if found, ok := layoutByNames(readings, o.Wanted); ok && o.Header {
+			return found, nil
+		}
+		return layoutByShape(readings[:likely], l, o)
 	}
-	return layoutByShape(readings[:likely], l, o)
+	// Without --csv, quotes are text, unless the header itself is quoted, as R writes it.
+	if own := seps[0]; !o.CSV && own.allowsQuotes() && slices.ContainsFunc(sample, own.opensQuote) {
+		own.quoted = true
+		quoted, silent := slices.Concat([]reading{split(sample, offset, own)}, readings[1:]), o
+		silent.Notify = nil
+		if found, err := choose(quoted, silent); err == nil && found.sep == own && found.first.cells != nil {
+			if header := sample[found.first.line-offset-1]; own.opensQuote(header) && found.first.cells[0] != header {
+				readings = quoted
+			}
+		}
+	}
+	return choose(readings, o)
 }
 
 // readSample waits only for the lines that the first task needs, and takes more if they are at hand.
 func readSample(l *lines, o Options) ([]string, error) {
 	var sample []string
-	needed, filled, inQuotes := 1, 0, false
+	needed, filled, blankBytes, inQuotes := 1, 0, 0, false
 	if o.Header {
 		needed++
 	}
@@ -81,6 +98,9 @@ func readSample(l *lines, o Options) ([]string, error) {
 		}
 		sample = append(sample, line)
 		if strings.Trim(line, whiteSpace+`,;"`) == "" && size == 0 {
+			if blankBytes += len(line); len(sample) > maxLeadingBlanks || blankBytes > MaxLine {
+				sample, blankBytes = nil, 0
+			}
 			continue
 		}
 		size += len(line) + 1
@@ -88,9 +108,10 @@ func readSample(l *lines, o Options) ([]string, error) {
 		if o.CSV && strings.Count(line, `"`)%2 == 1 {
 			inQuotes = !inQuotes && hasQuotedCell(line)
 		}
-		named = named || slices.ContainsFunc(o.Wanted, func(name string) bool {
-			return strings.Contains(strings.ToLower(line), strings.ToLower(name))
-		})
+		if !named {
+			lower := strings.ToLower(line)
+			named = slices.ContainsFunc(o.Wanted, func(name string) bool { return strings.Contains(lower, strings.ToLower(name)) })
+		}
 	}
 	return sample, nil
 }
@@ -123,13 +144,16 @@ func split(sample []string, offset int, sep separator) reading {
 
 // layoutByNames takes for the header the first row that has the most of the wanted names.
 func layoutByNames(readings []reading, wanted []string) (best layout, ok bool) {
-	most := 0
+	most, times := 0, map[string]int{}
+	for _, name := range wanted {
+		times[foldCase(name)]++
+	}
 	for _, r := range readings {
 		for _, candidate := range r.rows {
-			found := 0
-			for _, name := range wanted {
-				if slices.ContainsFunc(candidate.cells, func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), name) }) {
-					found++
+			found, counted := 0, map[string]bool{}
+			for _, cell := range candidate.cells {
+				if name := foldCase(strings.TrimSpace(cell)); times[name] > 0 && !counted[name] {
+					found, counted[name] = found+times[name], true
 				}
 			}
 			if found > most || found == most && candidate.line < best.first.line {
@@ -139,6 +163,8 @@ func layoutByNames(readings []reading, wanted []string) (best layout, ok bool) {
 	}
 	return best, most > 0
 }
+
+func foldCase(name string) string { return strings.ToLower(strings.ToUpper(name)) }
 
 // layoutByShape takes the separator under which the rows have the same several columns.
 func layoutByShape(readings []reading, l *lines, o Options) (layout, error) {

@@ -23,6 +23,8 @@ type lines struct {
 	text      bool // carriage returns belong to the line ends
 	stream    bool
 	endMark   string
+	// bytesRead, if it is set, grows by each line that is read from the file.
+	bytesRead *int
 
 	queued []string // come before whatever the reader has
 	number int      // of the last line returned
@@ -96,6 +98,9 @@ func (l *lines) read() (string, error) {
 			err = nil
 		}
 		l.line = append(l.line, part...)
+	}
+	if l.bytesRead != nil {
+		*l.bytesRead += len(l.line)
 	}
 	l.ended = err != nil
 	if err != nil && !errors.Is(err, io.EOF) {

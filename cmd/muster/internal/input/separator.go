@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -32,10 +33,20 @@ func parseSeparator(colsep string, quoted bool) (separator, error) {
 			return separator{pattern: pattern}, nil
 		}
 	}
-	if quoted && (utf8.RuneCountInString(literal) != 1 || !utf8.ValidString(literal) || strings.ContainsAny(literal, "\"\r\n\x00\uFFFD")) {
+	if quoted && !(separator{literal: literal}).allowsQuotes() {
 		return separator{}, fmt.Errorf("--colsep %q cannot separate the columns of --csv; give one character, such as ';'", colsep)
 	}
 	return separator{literal: literal, quoted: quoted}, nil
+}
+
+// allowsQuotes reports whether the CSV parser takes the separator.
+func (s separator) allowsQuotes() bool {
+	return utf8.RuneCountInString(s.literal) == 1 && utf8.ValidString(s.literal) && !strings.ContainsAny(s.literal, "\"\r\n\x00\uFFFD")
+}
+
+// opensQuote reports whether a cell of the line begins with a quote.
+func (s separator) opensQuote(line string) bool {
+	return slices.ContainsFunc(s.split(line), func(cell string) bool { return strings.HasPrefix(strings.TrimLeft(cell, " "), `"`) })
 }
 
 func (s separator) split(line string) []string {

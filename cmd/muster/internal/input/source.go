@@ -36,6 +36,7 @@ func (r *Reader) openSource(s Source, stdin io.Reader, o Options) (list, error) 
 		} else {
 			l = linesOfFile(displayName(s.File), file, isStream(file), o)
 		}
+		l.bytesRead = &r.budget.read
 	}
 	if o.SkipFirst {
 		if _, err := l.next(); err != nil && !errors.Is(err, io.EOF) {
@@ -60,7 +61,7 @@ func (r *Reader) openSource(s Source, stdin io.Reader, o Options) (list, error) 
 	}
 	opened := list{name: l.name, next: next, size: unknownSize, stream: l.stream}
 	if s.File == "" {
-		held, err := opened.hold()
+		held, err := r.budget.hold(opened)
 		return listOf(l.name, held), err
 	}
 	return opened, nil

@@ -7,8 +7,11 @@ import (
 	"strings"
 )
 
-// checkedRows is how much of a table, where it is already at hand, is checked before any task starts.
-const checkedRows = 10_000
+// Up to so many rows and bytes of a table, where they are already at hand, are checked before any task starts.
+const (
+	checkedRows  = 10_000
+	checkedBytes = 32 << 20
+)
 
 // table reads rows that must all have the same columns. It skips blank rows.
 type table struct {
@@ -58,7 +61,7 @@ func (r *Reader) openTable(l *lines, o Options) (rows, error) {
 	}
 
 	var checked [][]string
-	for len(checked) < checkedRows && l.ready() {
+	for size, before := 0, r.budget.read; len(checked) < checkedRows && size+r.budget.read-before < checkedBytes && l.ready(); {
 		cells, err := t.nextOrBlank()
 		if errors.Is(err, io.EOF) {
 			break
@@ -67,7 +70,7 @@ func (r *Reader) openTable(l *lines, o Options) (rows, error) {
 			return nil, err
 		}
 		if cells != nil {
-			checked = append(checked, cells)
+			checked, size = append(checked, cells), size+cap(cells)*heldValueBytes
 		}
 	}
 	return prepend(checked, t.next), nil
