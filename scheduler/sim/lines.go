@@ -27,6 +27,7 @@ const (
 func eachLine(r io.Reader, visit func(line []byte) error) error {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxLineBytes)
+	lines.Split(scanLinesOnce())
 	number := 0
 	for lines.Scan() {
 		number++
@@ -40,6 +41,19 @@ func eachLine(r io.Reader, visit func(line []byte) error) error {
 		return fmt.Errorf("line %d: longer than %d MiB", number+1, maxLineBytes>>20)
 	}
 	return lines.Err()
+}
+
+// scanLinesOnce is bufio.ScanLines, which would search all of a long line again after each short read.
+func scanLinesOnce() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	}
 }
 
 // decode reads one object. It refuses unknown members, which are mostly misspelt ones.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/muster/muster/scheduler"
@@ -20,13 +21,17 @@ const (
 
 // Workload is a cluster and the jobs that arrive at it.
 type Workload struct {
-	hosts   []host
-	byName  map[string]int
-	cores   int
-	penalty penalty
-	pools   []scheduler.PoolConfig
-	faults  []fault
-	jobs    []job // by arrival
+	hosts  []host
+	byName map[string]int
+	cores  int
+	// hostsByCPUs counts the hosts of each size, and slowest is the lowest speed, so that no job looks at every host.
+	hostsByCPUs map[int]int
+	slowest     float64
+	maxShares   map[string]int // of each pool
+	penalty     penalty
+	pools       []scheduler.PoolConfig
+	faults      []fault
+	jobs        []job // by arrival
 }
 
 type clusterLine struct {
@@ -84,7 +89,7 @@ type task struct {
 
 // ReadWorkload reads JSON Lines: the cluster, and then a job per line. An error names the line.
 func ReadWorkload(r io.Reader) (*Workload, error) {
-	w := &Workload{byName: map[string]int{}}
+	w := &Workload{byName: map[string]int{}, hostsByCPUs: map[int]int{}, slowest: math.Inf(1), maxShares: map[string]int{}}
 	err := eachLine(r, func(line []byte) error {
 		if w.hosts != nil {
 			return w.readJob(line)
@@ -141,6 +146,9 @@ func (w *Workload) readCluster(line []byte) error {
 	}
 	w.faults = c.Faults
 	w.pools, err = parsePools(c.Pools)
+	for _, p := range w.pools {
+		w.maxShares[p.Name] = p.MaxShare
+	}
 	return err
 }
 
@@ -160,7 +168,8 @@ func (w *Workload) addHost(h host) error {
 	}
 	w.byName[h.Name] = len(w.hosts)
 	w.hosts = append(w.hosts, h)
-	w.cores += h.CPUs
+	w.cores, w.slowest = w.cores+h.CPUs, min(w.slowest, h.speed)
+	w.hostsByCPUs[h.CPUs]++
 	return nil
 }
 
@@ -175,13 +184,12 @@ func (w *Workload) readJob(line []byte) error {
 	if err := firstError(j.At.check("at"), atLeast("cpus", j.cpus(), 1), atLeast("attempts", orDefault(j.Attempts, 1), 1)); err != nil {
 		return err
 	}
-	listed := func(p scheduler.PoolConfig) bool { return p.Name == j.Pool }
-	if len(w.pools) > 0 && j.Pool != "" && j.Pool != scheduler.DefaultPool && !slices.ContainsFunc(w.pools, listed) {
+	if _, listed := w.maxShares[j.Pool]; len(w.pools) > 0 && j.Pool != "" && j.Pool != scheduler.DefaultPool && !listed {
 		return fmt.Errorf(`its pool %q is not in the cluster's "pools"; add it there, or spell it the same`, j.Pool)
 	}
-	slots, largest, slowest := 0, 0, w.hosts[0].speed
-	for _, h := range w.hosts {
-		slots, largest, slowest = slots+h.CPUs/j.cpus(), max(largest, h.CPUs), min(slowest, h.speed)
+	slots, largest := 0, 0
+	for cpus, hosts := range w.hostsByCPUs {
+		slots, largest = slots+cpus/j.cpus()*hosts, max(largest, cpus)
 	}
 	if slots == 0 {
 		return fmt.Errorf("its tasks want %d cpus; the largest host has %d", j.cpus(), largest)
@@ -196,7 +204,7 @@ func (w *Workload) readJob(line []byte) error {
 		switch {
 		case t.Length.duration() <= 0 && t.Length <= maxMillis:
 			return fmt.Errorf(`task %d: "ms" is missing or %v; give a time above 0`, i, t.Length)
-		case t.Length*millis(max(1, w.penalty.rack, w.penalty.elsewhere)/min(slowest, 1)) > longestAttempt:
+		case t.Length*millis(max(1, w.penalty.rack, w.penalty.elsewhere)/min(w.slowest, 1)) > longestAttempt:
 			return fmt.Errorf(`task %d: with "ms" %v an attempt could take over 30 days, which is the limit`, i, t.Length)
 		case slices.Contains(t.Prefer, ""):
 			return fmt.Errorf(`task %d: "prefer" holds an empty name`, i)
@@ -211,10 +219,9 @@ func (w *Workload) checkMaxShare(j *job) error {
 	if j.Gang {
 		cpus *= len(j.Tasks)
 	}
-	for _, p := range w.pools {
-		if p.Name == cmp.Or(j.Pool, scheduler.DefaultPool) && p.MaxShare > 0 && cpus > p.MaxShare {
-			return fmt.Errorf(`it wants %d cpus at once; pool %q has a "max_share" of %d`, cpus, p.Name, p.MaxShare)
-		}
+	pool := cmp.Or(j.Pool, scheduler.DefaultPool)
+	if most := w.maxShares[pool]; most > 0 && cpus > most {
+		return fmt.Errorf(`it wants %d cpus at once; pool %q has a "max_share" of %d`, cpus, pool, most)
 	}
 	return nil
 }

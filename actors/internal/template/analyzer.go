@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -20,6 +21,8 @@ type analyzer struct {
 	evaluates   bool            // some variable's content is read as arithmetic or as a name
 	variableUse variableUse
 	variables   []string
+	calls       map[*syntax.CallExpr]*callFacts
+	options     map[*syntax.DeclClause]string
 }
 
 // frame is what holds for one node of the tree and, unless they change it, for its children.
@@ -35,6 +38,7 @@ func (sc *script) analyze(leadIsCode bool) *analyzer {
 	s := &analyzer{
 		script: sc, stack: []frame{{}}, found: map[*hole]frame{},
 		functions: map[string]bool{}, dictionary: map[string]bool{},
+		calls: map[*syntax.CallExpr]*callFacts{}, options: map[*syntax.DeclClause]string{},
 	}
 	syntax.Walk(sc.tree, s.visit)
 	for h, at := range sc.in(sc.source) {
@@ -55,17 +59,21 @@ func (s *analyzer) finish(f frame, before, after string, leadIsCode bool) shellC
 		f.demand = inert
 	}
 	if f.quoting == bare && f.demand == anyText && f.argument {
-		ends := after == "" || strings.IndexAny(after, " \t\n;|&<>") == 0
+		ends := after == "" || startsWithAny(after, " \t\n;|&<>")
 		switch {
-		case leadIsCode && ends && strings.TrimSpace(before) == "":
+		case leadIsCode && ends && strings.TrimRightFunc(before, unicode.IsSpace) == "":
 			f.demand = code
 		case strings.HasSuffix(before, " ~") && (ends || after[0] == '/'):
 			f.demand = name
 		}
 	}
-	f.fragile = f.fragile || f.quoting == ansi || f.quoting == bare && strings.IndexAny(after, "<>") == 0
+	f.fragile = f.fragile || f.quoting == ansi || f.quoting == bare && startsWithAny(after, "<>")
 	f.absorbBackslashes(before)
 	return f.shellContext
+}
+
+func startsWithAny(text, chars string) bool {
+	return text != "" && strings.IndexByte(chars, text[0]) >= 0
 }
 
 func (s *analyzer) analyzeNested(text string) {
@@ -104,7 +112,7 @@ func (s *analyzer) applyRole(f *frame, parent syntax.Node) {
 	switch p := parent.(type) {
 	case *syntax.CallExpr:
 		if word, ok := f.node.(*syntax.Word); ok {
-			s.applyArgument(f, p, word)
+			s.applyArgument(f, s.callOf(p), word)
 		}
 	case *syntax.DeclClause:
 		s.applyDeclaration(f, p)
@@ -212,57 +220,6 @@ func isNotInName(r rune) bool { return r != '#' && !isName(string(r)) }
 func (s *analyzer) inDefaultValue() bool {
 	p, ok := s.stack[len(s.stack)-2].node.(*syntax.ParamExp)
 	return ok && p.Exp != nil && strings.ContainsAny(p.Exp.Op.String(), "-=+?")
-}
-
-func (s *analyzer) applyArgument(f *frame, call *syntax.CallExpr, word *syntax.Word) {
-	f.argument = true
-	args := call.Args
-	for len(args) > 1 && (args[0].Lit() == "command" || args[0].Lit() == "builtin") {
-		args = args[1:]
-	}
-	switch command := args[0].Lit(); command {
-	case "let":
-		if word.Pos().After(args[0].Pos()) {
-			f.require(integer)
-		}
-	case "read", "unset", "mapfile", "readarray", "getopts", "wait", "declare", "typeset", "local":
-		f.require(inert)
-	case "printf", "test", "[":
-		if i := slices.Index(args, word); i > 0 && args[i-1].Lit() == "-v" {
-			f.require(inert)
-		}
-		f.stored = f.stored || len(args) > 1 && args[1].Lit() == "-v"
-	default:
-		f.stored = f.stored || command == "set" || s.functions[command]
-	}
-}
-
-func (s *analyzer) applyDeclaration(f *frame, decl *syntax.DeclClause) {
-	assign, ok := f.node.(*syntax.Assign)
-	if !ok {
-		return
-	}
-	var options string
-	for _, arg := range decl.Args {
-		if arg.Name == nil && arg.Value != nil && strings.HasPrefix(arg.Value.Lit(), "-") {
-			options += arg.Value.Lit()
-		}
-	}
-	if assign.Name != nil && strings.Contains(options, "A") {
-		s.dictionary[assign.Name.Value] = true
-	}
-	s.evaluates = s.evaluates || strings.ContainsAny(options, "in")
-	switch {
-	case assign.Naked:
-		// In `export {}` the marker parses as a name, but the value may be NAME=VALUE.
-		f.node = nil
-		f.argument = true
-		f.require(inert)
-	case strings.Contains(options, "i"):
-		f.require(integer)
-	case strings.ContainsAny(options, "aAn") && assign.Array == nil:
-		f.require(inert)
-	}
 }
 
 func (s *analyzer) applySubscript(f *frame, array *syntax.Lit) {

@@ -65,11 +65,43 @@ func (p *placeholder) values(v Values, all []string) []string {
 	return modified
 }
 
-// scan splits text at its placeholders.
-func scan(text string, s Syntax) ([]piece, error) {
+// scanner finds the placeholders of a Syntax.
+type scanner struct {
+	Syntax
+	// byName has the positions of the columns by their names in lower case.
+	byName map[string][]int
+	// longestName bounds the text that can name a column, with room for spaces and for the other case of a letter.
+	longestName int
+	// signs are those of " .()" that occur in some column's name.
+	signs string
+	// perlEnd is where the last "=}" of the text stands, or -1.
+	perlEnd int
+}
+
+func newScanner(s Syntax) *scanner {
 	if s.Replace == "{}" {
 		s.Replace = ""
 	}
+	sc := &scanner{Syntax: s, byName: make(map[string][]int, len(s.Columns))}
+	for i, column := range s.Columns {
+		key := foldCase(strings.TrimSpace(column))
+		sc.byName[key] = append(sc.byName[key], i+1)
+		sc.longestName = max(sc.longestName, 3*len(column)+256)
+	}
+	header := strings.Join(s.Columns, "")
+	for _, sign := range " .()" {
+		if strings.ContainsRune(header, sign) {
+			sc.signs += string(sign)
+		}
+	}
+	return sc
+}
+
+func foldCase(name string) string { return strings.ToLower(strings.ToUpper(name)) }
+
+// scan splits text at its placeholders.
+func (s *scanner) scan(text string) ([]piece, error) {
+	s.perlEnd = strings.LastIndex(text, "=}")
 	var pieces []piece
 	start := 0
 	for i := 0; i < len(text); i++ {
@@ -99,7 +131,7 @@ func separates(text string, i int) bool {
 }
 
 // placeholderAt returns the placeholder that starts at text[i], or nil.
-func placeholderAt(text string, i int, s Syntax) (*placeholder, error) {
+func placeholderAt(text string, i int, s *scanner) (*placeholder, error) {
 	before, rest := text[:i], text[i:]
 	if s.Replace != "" && strings.HasPrefix(rest, s.Replace) {
 		return &placeholder{text: s.Replace}, nil
@@ -107,7 +139,7 @@ func placeholderAt(text string, i int, s Syntax) (*placeholder, error) {
 	if rest[0] != '{' || strings.HasSuffix(before, "$") && !strings.HasPrefix(rest, "{}") {
 		return nil, nil // ${1} and ${#} belong to the shell
 	}
-	if _, after := cutPosition(rest[1:]); strings.HasPrefix(after, "=") && strings.Contains(after[1:], "=}") {
+	if _, after := cutPosition(rest[1:]); strings.HasPrefix(after, "=") && s.perlEnd > len(text)-len(after) {
 		return nil, fmt.Errorf("{= =} Perl expressions are not supported: use --plus with {/old/new}, {%%suffix} or {#prefix}, or the shell's $(...)")
 	}
 	end := 1 + strings.IndexAny(rest[1:], "{}")
@@ -156,15 +188,15 @@ func cutPosition(body string) (position int, rest string) {
 }
 
 // readColumn reads a column's name and a modifier, preferring the longest name, as names may hold dots.
-func (p *placeholder) readColumn(body string, s Syntax) (found bool, err error) {
+func (p *placeholder) readColumn(body string, s *scanner) (found bool, err error) {
 	if len(s.Columns) == 0 {
 		return false, nil
 	}
-	for end := len(body); end > 0; end-- {
+	for end := min(len(body), s.longestName); end > 0; end-- {
 		if end < len(body) && !strings.ContainsRune("./+:#%^,", rune(body[end])) {
 			continue
 		}
-		matches := columnsNamed(strings.TrimSpace(body[:end]), s.Columns)
+		matches := s.columnsNamed(strings.TrimSpace(body[:end]))
 		if len(matches) == 0 {
 			continue
 		}
@@ -184,16 +216,15 @@ func (p *placeholder) readColumn(body string, s Syntax) (found bool, err error) 
 }
 
 // columnsNamed returns the positions of the columns with this name. Case counts only to break a tie.
-func columnsNamed(name string, columns []string) []int {
-	if n, err := strconv.Atoi(name); name == "" || err == nil && n <= len(columns) {
+func (s *scanner) columnsNamed(name string) []int {
+	if n, err := strconv.Atoi(name); name == "" || err == nil && n <= len(s.Columns) {
 		return nil // {2} is a position even if a column is headed 2
 	}
-	var exact, loose []int
-	for i, column := range columns {
-		if column = strings.TrimSpace(column); column == name {
-			exact = append(exact, i+1)
-		} else if strings.EqualFold(column, name) {
-			loose = append(loose, i+1)
+	loose := s.byName[foldCase(name)]
+	var exact []int
+	for _, position := range loose {
+		if strings.TrimSpace(s.Columns[position-1]) == name {
+			exact = append(exact, position)
 		}
 	}
 	if exact != nil {
@@ -205,16 +236,15 @@ func columnsNamed(name string, columns []string) []int {
 var awkStatements = []string{"print", "printf", "next", "nextfile", "exit", "getline", "delete"}
 
 // looksLikeColumn tells a mistyped column from the braces of the shell, awk or JSON.
-func looksLikeColumn(body string, s Syntax) bool {
+func looksLikeColumn(body string, s *scanner) bool {
 	name := strings.TrimRight(body, "./")
 	words := strings.Fields(name)
 	if len(s.Columns) == 0 || len(words) == 0 || slices.Contains(awkStatements, words[0]) || strings.Contains(name, "..") {
 		return false
 	}
-	header := strings.Join(s.Columns, "")
 	for i, r := range name {
 		ordinary := unicode.IsLetter(r) || r == '_'
-		inside := unicode.IsDigit(r) || r == '-' || strings.ContainsRune(" .()", r) && strings.ContainsRune(header, r)
+		inside := unicode.IsDigit(r) || r == '-' || strings.ContainsRune(s.signs, r)
 		if !ordinary && (i == 0 || !inside) {
 			return false
 		}

@@ -70,14 +70,9 @@ func (c *Command) Words(v Values) []string {
 }
 
 func (s segment) appendWords(words []string, v Values, round int) (_ []string, ok bool) {
-	first := len(words)
-	extend := func(text string) {
-		if len(words) == first {
-			words = append(words, text)
-		} else {
-			words[len(words)-1] += text
-		}
-	}
+	// parts make up the last word. Joining them one by one would copy a long word again and again.
+	parts := make([]string, 0, 8)
+	extend := func(text string) { parts = append(parts, text) }
 	for _, p := range s.pieces {
 		if p.hole == nil {
 			extend(p.text)
@@ -94,8 +89,14 @@ func (s segment) appendWords(words []string, v Values, round int) (_ []string, o
 			extend(strings.Join(values, " "))
 		} else if len(values) > 0 {
 			extend(values[0])
-			words = append(words, values[1:]...)
+			for _, value := range values[1:] {
+				words = append(words, strings.Join(parts, ""))
+				parts = append(parts[:0], value)
+			}
 		}
+	}
+	if len(parts) > 0 {
+		words = append(words, strings.Join(parts, ""))
 	}
 	return words, true
 }

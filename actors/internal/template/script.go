@@ -5,6 +5,7 @@ import (
 	"iter"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -108,6 +109,11 @@ func delimiter(r *syntax.Redirect) (word string, quoted bool) {
 // unquoteHeredocs turns each <<'END' document that has a placeholder into an equal <<END one,
 // where a variable can be expanded.
 func (sc *script) unquoteHeredocs() (*script, error) {
+	type edit struct {
+		span
+		text string
+	}
+	var edits []edit
 	for n := range syntax.Preorder(sc.tree) {
 		r, ok := n.(*syntax.Redirect)
 		if !ok || r.Hdoc == nil {
@@ -121,17 +127,31 @@ func (sc *script) unquoteHeredocs() (*script, error) {
 		word, body := spanOf(r.Word), spanOf(r.Hdoc)
 		body.end = body.start + len(text)
 		if !isPlain(end) || word.end > body.start || body.end > len(sc.source) {
-			return nil, errors.New("a here-document with a placeholder must end with a plain word, such as EOF")
+			return nil, errHeredocEnd
 		}
-		next, err := sc.parse(sc.source[:word.start] + " " + end + " " + sc.source[word.end:body.start] +
-			heredocEscaper.Replace(sc.source[body.start:body.end]) + sc.source[body.end:])
-		if err != nil {
-			return nil, err
-		}
-		return next.unquoteHeredocs()
+		edits = append(edits, edit{word, " " + end + " "}, edit{body, heredocEscaper.Replace(sc.source[body.start:body.end])})
 	}
-	return sc, nil
+	if edits == nil {
+		return sc, nil
+	}
+	slices.SortFunc(edits, func(a, b edit) int { return a.start - b.start })
+	var edited strings.Builder
+	done := 0
+	for _, e := range edits {
+		if e.start < done {
+			return nil, errHeredocEnd
+		}
+		edited.WriteString(sc.source[done:e.start] + e.text)
+		done = e.end
+	}
+	next, err := sc.parse(edited.String() + sc.source[done:])
+	if err != nil {
+		return nil, err
+	}
+	return next.unquoteHeredocs()
 }
+
+var errHeredocEnd = errors.New("a here-document with a placeholder must end with a plain word, such as EOF")
 
 // segment is a stretch of a template.
 type segment struct {

@@ -103,8 +103,9 @@ func markWords(words []string, s Syntax) (source string, m *markers, appended bo
 		words = []string{joined}
 	}
 	var b strings.Builder
+	placeholders := newScanner(s)
 	for i, word := range words {
-		pieces, err := scan(word, s)
+		pieces, err := placeholders.scan(word)
 		if err != nil {
 			return "", nil, false, err
 		}

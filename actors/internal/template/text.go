@@ -7,7 +7,7 @@ type Text struct{ pieces []piece }
 
 // ParseText reads a tag, a file name or the like. Nothing is quoted and nothing is appended.
 func ParseText(text string, s Syntax) (*Text, error) {
-	pieces, err := scan(text, s)
+	pieces, err := newScanner(s).scan(text)
 	if err != nil {
 		return nil, err
 	}
@@ -16,16 +16,12 @@ func ParseText(text string, s Syntax) (*Text, error) {
 
 // Expand fills in the placeholders. Several values are joined with spaces, and a missing one is empty.
 func (t *Text) Expand(v Values) string {
-	return t.expand(v, func(values []string) string { return strings.Join(values, " ") })
-}
-
-func (t *Text) expand(v Values, choose func([]string) string) string {
 	var b strings.Builder
 	for _, p := range t.pieces {
 		if p.hole == nil {
 			b.WriteString(p.text)
 		} else {
-			b.WriteString(choose(p.hole.values(v, v.Args)))
+			b.WriteString(strings.Join(p.hole.values(v, v.Args), " "))
 		}
 	}
 	return b.String()
@@ -35,19 +31,21 @@ func (t *Text) expand(v Values, choose func([]string) string) string {
 // all of them names one file for each.
 func Paths(texts []*Text, v Values) (paths []string) {
 	for _, t := range texts {
-		count := 1
-		for _, p := range t.pieces {
+		count, choices := 1, make([][]string, len(t.pieces))
+		for i, p := range t.pieces {
 			if p.hole != nil {
-				count = max(count, len(p.hole.values(v, v.Args)))
+				choices[i] = p.hole.values(v, v.Args)
+				count = max(count, len(choices[i]))
 			}
 		}
-		for i := range count {
-			paths = append(paths, t.expand(v, func(values []string) string {
-				if len(values) > 1 {
-					return values[min(i, len(values)-1)]
+		for n := range count {
+			var b strings.Builder
+			for i, values := range choices {
+				if b.WriteString(t.pieces[i].text); len(values) > 0 {
+					b.WriteString(values[min(n, len(values)-1)])
 				}
-				return strings.Join(values, "")
-			}))
+			}
+			paths = append(paths, b.String())
 		}
 	}
 	return paths

@@ -1,6 +1,7 @@
 package template
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,12 +15,15 @@ var shellVariables = strings.Fields(`_ EPOCHREALTIME EPOCHSECONDS EUID FUNCNAME 
 // variableUse follows a script in order, to find the variables that it reads before it sets them.
 type variableUse struct {
 	assigned map[string]bool
-	unset    []string
+	unset    map[string]bool
 }
 
 func (u *variableUse) read(name string) {
 	if syntax.ValidName(name) && !u.assigned[name] && !slices.Contains(shellVariables, name) && !strings.HasPrefix(name, "BASH") {
-		u.unset = append(u.unset, name)
+		if u.unset == nil {
+			u.unset = map[string]bool{}
+		}
+		u.unset[name] = true
 	}
 }
 
@@ -45,7 +49,7 @@ func (u *variableUse) leave(n syntax.Node) {
 	case *syntax.BinaryArithm:
 		if target, ok := n.X.(*syntax.Word); ok && n.Op == syntax.Assgn {
 			// The target looked like any other operand when it was visited.
-			u.unset = slices.DeleteFunc(u.unset, func(name string) bool { return name == target.Lit() })
+			delete(u.unset, target.Lit())
 			u.assign(target.Lit())
 		}
 	case *syntax.CallExpr:
@@ -70,6 +74,5 @@ func (u *variableUse) leaveCall(args []*syntax.Word) {
 }
 
 func (u *variableUse) inherited() []string {
-	slices.Sort(u.unset)
-	return slices.Compact(u.unset)
+	return slices.Sorted(maps.Keys(u.unset))
 }

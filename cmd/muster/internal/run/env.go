@@ -80,9 +80,15 @@ func lastOfEach(entries []string) []string {
 // unsent lists the variables and exported functions that a command uses and that are set here,
 // but not among the entries sent with it.
 func unsent(variables, words, sent []string) []string {
+	covered := make(map[string]bool, len(sent)) // sent, or listed already
+	for _, entry := range sent {
+		covered[nameOf(entry)] = true
+	}
 	isUnsent := func(key string) bool {
 		_, set := os.LookupEnv(key)
-		return set && !slices.ContainsFunc(sent, func(entry string) bool { return nameOf(entry) == key })
+		first := set && !covered[key]
+		covered[key] = true
+		return first
 	}
 	var names []string
 	for _, name := range variables {
