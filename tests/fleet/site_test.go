@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 	harness.Main(m)
 }
 
-// machine is a host with its own network, processes and /run. All that runs on it ends with the test.
+// machine is a host with its own name, network, processes and /run. All that runs on it ends with the test.
 type machine struct {
 	*harness.Shell
 	// init is the id of its first process.
@@ -44,7 +44,7 @@ func newMachine(t *testing.T) *machine {
 	m := &machine{Shell: harness.NewShell(t)}
 	// The shell stays, to reap orphans.
 	first := m.Program("sh", "-c", "mount -t proc proc /proc && mount -t tmpfs tmpfs /run && ip link set lo up && echo up && while :; do sleep 1000 & wait; done")
-	first.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS}
+	first.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS}
 	probe := exec.Command("true")
 	if probe.SysProcAttr = first.SysProcAttr; probe.Run() != nil {
 		harness.Unable(t, "this machine allows no namespaces")
@@ -61,7 +61,7 @@ func newMachine(t *testing.T) *machine {
 // start runs a line of shell on the machine. Signals for it go through signal, not the Process.
 func (m *machine) start(line string) *harness.Process {
 	m.T.Helper()
-	return m.Spawn(m.Program("nsenter", "--target", m.init, "--net", "--pid", "--mount", "--wd="+m.Dir, "sh", "-c", line))
+	return m.Spawn(m.Program("nsenter", "--target", m.init, "--net", "--pid", "--mount", "--uts", "--wd="+m.Dir, "sh", "-c", line))
 }
 
 func (m *machine) run(line string) harness.Result {

@@ -3,6 +3,7 @@
 package fleet_test
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -151,11 +152,11 @@ func TestSrunFillsTheAllocationAndEndsWithTheLauncher(t *testing.T) {
 	}
 }
 
-// Where Slurm tracks processes by cgroup, it signals them one by one, and kills them soon after.
+// Where Slurm signals every process, it does so one by one, and kills them soon after.
 func TestTasksThatAreSignalledBeforeTheirExecutorAreNotBlamed(t *testing.T) {
 	t.Parallel()
 	c := harness.StartCluster(t, "--executor-timeout", "2s")
-	c.Env = append(c.Env, "SLURM_JOB_ID=1", "SLURM_JOB_END_TIME=4000000000")
+	pretendAllocation(c, "4000000000")
 	job := c.Submit(`[ {} = traps ] && trap "exit 3" TERM; [ {} = stays ] && trap "" TERM; echo $$ >>pids-$MUSTER_HOST; until [ -e gate ]; do sleep 0.1; done`,
 		":::", "dies", "traps", "stays")
 	// These are more executors than may crash under one task.
@@ -195,13 +196,27 @@ func TestAnExecutorLeavesBeforeItsAllocationEnds(t *testing.T) {
 	c := harness.StartCluster(t)
 	job := c.Submit(`trap "exit 3" TERM; `+held, ":::", "x")
 	long := c.Submit("--estimate", "1m", "touch long; true", ":::", "x")
-	if result := c.Script("SLURM_JOB_ID=1 SLURM_JOB_END_TIME=$(($(date +%s) + 8)) muster executor --cpus 2"); result.Exit != 0 {
+	pretendAllocation(c, fmt.Sprint(time.Now().Unix()+8))
+	if result := c.Run("executor", "--cpus", "2"); result.Exit != 0 {
 		t.Fatalf("the executor: %+v", result)
 	}
 	if c.Script("ls at-*").Exit != 0 || c.Status(long).Waiting != 1 {
 		t.Fatal("want the short task started and the long one kept off")
 	}
 	c.Write("gate", "")
+	c.Write("end", "NONE")
 	c.StartExecutor("next")
 	c.Must("wait", job)
+}
+
+func TestSrunGivesExecutorsAllGPUsHoweverTasksWereBound(t *testing.T) {
+	m, _ := newSlurm(t, everywhere)
+	for node, options := range map[string]string{"n1": "--gpus 2 --ntasks-per-gpu 1", "n2": "-n 2 --gpus-per-task 1"} {
+		m.must("sbatch -N 1 -w " + node + " " + options + " --wrap 'exec muster launch slurm --srun'")
+	}
+	for _, e := range m.awaitExecutors(2) {
+		if len(e.GPUs) != 2 || e.CPUs != 2 {
+			t.Errorf("the executor does not have its whole node: %+v", e)
+		}
+	}
 }

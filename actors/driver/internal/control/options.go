@@ -55,11 +55,12 @@ func changedSpec(j *job, r *changeRequest) (messages.JobSpec, error) {
 		spec.Gate = messages.GateClosed
 	}
 	for _, entry := range request.Env {
-		name, _, isEntry := strings.Cut(entry, "=")
-		if !isEntry || strings.Contains(entry, "\x00") {
+		if !strings.Contains(entry, "=") || strings.Contains(entry, "\x00") {
 			return spec, invalid("the environment entry %q is not NAME=VALUE", entry)
 		}
-		spec.Work.Command.Env = append(withoutVariable(spec.Work.Command.Env, name), entry)
+	}
+	if len(request.Env) > 0 {
+		spec.Work.Command.Env = withVariables(spec.Work.Command.Env, request.Env)
 	}
 	if r.released {
 		spec.Gate = messages.GateOpen

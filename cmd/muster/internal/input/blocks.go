@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 )
 
@@ -143,10 +144,17 @@ func (b *Blocks) after(n int, boundary []byte, cut int) (int, error) {
 // fill reads once. Blocks are slices of the buffer, so a full buffer is replaced, never reused.
 func (b *Blocks) fill(expected int) error {
 	if len(b.buffer) == cap(b.buffer) {
-		size := min(max(2*len(b.buffer), readSize), MaxBlock+readSize)
+		size := max(2*len(b.buffer), readSize)
 		if expected > 0 {
 			// A large block size costs its memory only when there is input to fill it.
 			size = max(min(expected, max(size, 16<<20)), readSize)
+		}
+		if size > MaxBlock/4 {
+			// One last step, since each copy needs room beside the original. Blocks that were sent make room first.
+			if expected == 0 || expected > MaxBlock/2 {
+				size = MaxBlock + readSize
+			}
+			runtime.GC()
 		}
 		b.buffer = append(make([]byte, 0, size), b.buffer...)
 	}

@@ -132,3 +132,25 @@ func FuzzTable(f *testing.F) {
 		}
 	})
 }
+
+func TestAQuotedHeaderMakesQuotesCount(t *testing.T) {
+	for name, c := range map[string]struct{ text, colsep, want string }{
+		"as R saves it":       {"\"id\"\t\"n\"\n\"s 1\"\t100\n", "", "[id|n][s 1|100]"},
+		"from Windows":        {"\uFEFF\r\n\"id\"\t\"n\"\r\n\"s 1\"\t100\r\n", "", "[id|n][s 1|100]"},
+		"one quoted name":     {"id\t\"n\"\n\"a\tb\"\t\"x\"\"\ny\"\n", "", "[id|n][a\tb|x\"\ny]"},
+		"one column":          {"\"id\"\n\"a,b\"\n", "", "[id][a,b]"},
+		"under a title":       {"Runs\n\"id\"\t\"n\"\n\"a\"\t1\n", "", "[id|n][a|1]"},
+		"with a colsep":       {"\"id\" \"n\"\n\"s 1\" 100\n", " ", "[id|n][s 1|100]"},
+		"only a quoted title": {"\"Runs\"\nid\tn\n\"a\"\t1\n", "", "[id|n][\"a\"|1]"},
+		"only quoted values":  {"id\tn\n\"a\"\t\"1\n", "", "[id|n][\"a\"|\"1]"},
+		"a quote in a name":   {"id\t\"n\" at most\n\"a\"\t1\n", "", "[id|\"n\" at most][\"a\"|1]"},
+		"many blank rows":     {strings.Repeat("\n", 2500) + "\"id\"\t\"n\"\n\"a\"\t1\n", "", "[id|n][a|1]"},
+	} {
+		for _, wanted := range [][]string{nil, {"ID"}} {
+			tasks, columns, err := readAll(nil, strings.NewReader(c.text), Options{Header: true, Colsep: c.colsep, Wanted: wanted})
+			if got := show(append([][]string{columns}, tasks...)); err != nil || got != c.want {
+				t.Errorf("%s, wanting %q: got %q, %v; want %q", name, wanted, got, err, c.want)
+			}
+		}
+	}
+}
