@@ -180,6 +180,18 @@ func (s *TaskScheduler) SetDraining(id ExecutorID, draining bool) {
 	}
 }
 
+// SetEndsAt changes an executor's EndsAt. Attempts that it has already are left alone.
+func (s *TaskScheduler) SetEndsAt(id ExecutorID, endsAt time.Duration) {
+	e := s.cluster.find(id)
+	if e == nil || e.EndsAt == endsAt {
+		return
+	}
+	e.EndsAt, e.ends = endsAt, endsAt != 0
+	s.cluster.markChanged(e)
+	s.clusterChanged()
+	s.reviveUnfit(e)
+}
+
 // clusterChanged makes sets reconsider executors that they have refused.
 func (s *TaskScheduler) clusterChanged() {
 	s.cluster.epoch++

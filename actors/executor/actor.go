@@ -45,7 +45,11 @@ func (a *ExecutorActor) Receive(ctx actor.Context) {
 		a.session.Handle(m)
 	case beat:
 		a.beat()
-	case node.Dropped, lifetimeChanged:
+	case lifetimeChanged:
+		a.session.Register()
+		a.sessionID = 0 // the driver is not lost, so there is nothing to warn of
+		a.timer.Reset(a.session.Interval())
+	case node.Dropped:
 		if a.sessionID != 0 {
 			a.session.Register()
 		}

@@ -3,6 +3,7 @@ package control
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/muster/muster/actors/driver/internal/fleet"
 	"github.com/muster/muster/actors/internal/rpc"
@@ -28,6 +29,9 @@ func (c *Control) RegisterExecutor(m *messages.RegisterExecutor) {
 	if fresh || e.Phase == fleet.Admitting {
 		c.heard(e)
 	}
+	if fresh {
+		c.noteLifetime(e, m.Lifetime)
+	}
 	e.Request, e.Draining = m.Request, e.Draining || m.Draining
 	switch {
 	case e.Phase == fleet.Admitting:
@@ -35,6 +39,16 @@ func (c *Control) RegisterExecutor(m *messages.RegisterExecutor) {
 		c.openSession(e)
 	default:
 		c.confirmSession(e)
+	}
+}
+
+// noteLifetime takes the time that an executor has left, which changes with the time limit of a Slurm allocation.
+func (c *Control) noteLifetime(e *fleet.Executor, left time.Duration) {
+	if e.EndsAt = 0; left > 0 {
+		e.EndsAt = c.now + left
+	}
+	if e.Phase != fleet.Admitting {
+		c.scheduler.SetEndsAt(e.Handle, e.EndsAt)
 	}
 }
 
@@ -49,9 +63,7 @@ func (c *Control) join(m *messages.RegisterExecutor) *fleet.Executor {
 		c.lose(previous, scheduler.LossCrashed, "another executor has taken its address")
 	}
 	e := c.fleet.Add(m.Executor)
-	if m.Lifetime > 0 {
-		e.EndsAt = c.now + m.Lifetime
-	}
+	c.noteLifetime(e, m.Lifetime)
 	for _, blob := range m.Cached {
 		c.fleet.NoteCached(e, blob)
 	}

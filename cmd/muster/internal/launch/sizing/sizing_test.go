@@ -232,3 +232,15 @@ func TestDemandFollowsWhatTasksNeed(t *testing.T) {
 		}
 	}
 }
+
+func TestTheTimeToJoinCountsFromWhenTheNodesHaveBooted(t *testing.T) {
+	sizer := sizing.New(sizing.Config{Max: 1})
+	const booted = time.Hour
+	for _, now := range []time.Duration{0, booted / 2, booted, booted + sizing.JoinTimeout, booted + sizing.JoinTimeout + time.Second} {
+		view := sizing.View{Allocations: []sizing.Allocation{{ID: "7", Held: now < booted}}}
+		sizer.Observe(now, view)
+		if d := sizer.Decide(now, view); len(d.Surplus) > 0 || len(d.Stuck) > 0 != (now > booted+sizing.JoinTimeout) {
+			t.Errorf("at %v: %+v", now, d)
+		}
+	}
+}

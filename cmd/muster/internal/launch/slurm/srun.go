@@ -46,7 +46,7 @@ func Fill(ctx context.Context, cfg Config) error {
 	}
 	srun := exec.CommandContext(ctx, "srun", slices.Concat(
 		[]string{"--nodes", nodes, "--ntasks", nodes, "--ntasks-per-node=1", "--overlap", "--cpu-bind=none", "--kill-on-bad-exit=0", "--wait=0", "--no-kill", "--input=all"},
-		cfg.Options, []string{self, "executor", "--supervised", "--label", sizing.Label(id)}, cfg.executorOptions(driver),
+		allGPUs(), cfg.Options, []string{self, "executor", "--supervised", "--label", sizing.Label(id)}, cfg.executorOptions(driver),
 	)...)
 	srun.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
@@ -70,4 +70,25 @@ func Fill(ctx context.Context, cfg Config) error {
 		return fmt.Errorf("srun: %w", err)
 	}
 	return nil
+}
+
+// allGPUs is the option that asks for every GPU of an allocation that was made with --gpus-per-task. Without it,
+// Slurm gives each executor one task's share, whatever the environment says.
+func allGPUs() []string {
+	perTask := os.Getenv("SLURM_GPUS_PER_TASK")
+	if perTask == "" {
+		return nil
+	}
+	if total := os.Getenv("SLURM_GPUS"); total != "" {
+		return []string{"--gpus=" + total}
+	}
+	var totals []string
+	for request := range strings.SplitSeq(perTask, ",") { // each is [TYPE:]COUNT
+		count, tasks := lastField(request), amount(os.Getenv("SLURM_NTASKS"))
+		if amount(count) <= 0 || tasks <= 0 {
+			return nil
+		}
+		totals = append(totals, fmt.Sprint(strings.TrimSuffix(request, count), amount(count)*tasks))
+	}
+	return []string{"--gpus=" + strings.Join(totals, ",")}
 }
