@@ -128,3 +128,16 @@ func TestAFolderThatTheExecutorsUserCannotEnterNamesThatUser(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 }
+
+// strace makes flock fail in the executor, as it does on Lustre with noflock.
+func TestAnExecutorNeedsNoLocks(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	harness.Need(t, "strace")
+	m.startDriver("")
+	m.start("exec strace -f -o trace -e trace=flock -e inject=flock:error=ENOSYS muster executor")
+	m.Write("in", "sent\n")
+	if got := m.must("muster run --driver 127.0.0.1:7077 --transferfile {} cat ::: in"); got != "sent" || !strings.Contains(m.Read("trace"), "INJECTED") {
+		t.Errorf("the task printed %q, after these calls:\n%s", got, m.Read("trace"))
+	}
+}

@@ -221,10 +221,10 @@ func TestSrunGivesExecutorsAllGPUsHoweverTasksWereBound(t *testing.T) {
 	}
 }
 
-func TestSrunGivesEachNodeItsOwnNumberOfGPUs(t *testing.T) {
+func TestSrunGivesSeveralNodesAllTheirGPUs(t *testing.T) {
 	m, _ := newSlurm(t, everywhere)
-	m.must("sbatch -N 2 -n 3 --gpus-per-task 1 --wrap 'exec muster launch slurm --srun'")
-	if executors := m.awaitExecutors(2); len(executors[0].GPUs)+len(executors[1].GPUs) != 3 {
-		t.Errorf("the executors do not have the allocation's 3 GPUs: %+v", executors)
+	m.must("sbatch -N 2 -n 4 --gpus-per-task 1 --wrap 'exec muster launch slurm --srun'")
+	if executors := m.awaitExecutors(2); len(executors[0].GPUs)+len(executors[1].GPUs) != 4 {
+		t.Errorf("the executors do not have the allocation's 4 GPUs: %+v", executors)
 	}
 }

@@ -22,7 +22,7 @@ func (b *budget) keep(l list) ([]string, error) {
 	before := b.read
 	row, err := l.next()
 	if b.held += b.read - before + cap(row)*heldValueBytes; err == nil && b.held > MaxHeldBytes {
-		return nil, fmt.Errorf("%s is too large to shuffle or combine: that would hold more than the limit of %d bytes in memory; prepare the list first and pipe it in", l.name, MaxHeldBytes)
+		return nil, fmt.Errorf("%s is too large to shuffle or combine: that would hold more than the limit of %d GiB in memory; prepare the list first and pipe it in", l.name, MaxHeldBytes>>30)
 	}
 	return row, err
 }
