@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"slices"
@@ -44,13 +45,14 @@ func Fill(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
+	gpus := gpusPerNode()
 	srun := exec.CommandContext(ctx, "srun", slices.Concat(
 		[]string{"--nodes", nodes, "--ntasks", nodes, "--ntasks-per-node=1", "--overlap", "--cpu-bind=none", "--kill-on-bad-exit=0", "--wait=0", "--no-kill", "--input=all"},
-		allGPUs(), cfg.Options, []string{self, "executor", "--supervised", "--label", sizing.Label(id)}, cfg.executorOptions(driver),
+		gpus, cfg.Options, []string{self, "executor", "--supervised", "--label", sizing.Label(id)}, cfg.executorOptions(driver),
 	)...)
 	srun.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(perTaskVariables, name)
+		return slices.Contains(perTaskVariables, name) || gpus != nil && name == "SLURM_GPUS" // the total might contradict it
 	})
 	srun.Stdout, srun.Stderr = os.Stderr, os.Stderr
 	srun.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // a signal would make srun kill them outright
@@ -72,23 +74,22 @@ func Fill(ctx context.Context, cfg Config) error {
 	return nil
 }
 
-// allGPUs is the option that asks for every GPU of an allocation that was made with --gpus-per-task. Without it,
-// Slurm gives each executor one task's share, whatever the environment says.
-func allGPUs() []string {
-	perTask := os.Getenv("SLURM_GPUS_PER_TASK")
-	if perTask == "" {
-		return nil
+// gpusPerNode is the option that asks for the GPUs of an allocation that was made with --gpus-per-task. Without it,
+// Slurm gives each executor one task's share, whatever the environment says. A step cannot ask for more than its
+// poorest node has.
+func gpusPerNode() []string {
+	fewestTasks := int64(math.MaxInt64)
+	for nodes := range strings.SplitSeq(os.Getenv("SLURM_TASKS_PER_NODE"), ",") { // such as 2(x3),1
+		tasks, _, _ := strings.Cut(nodes, "(")
+		fewestTasks = min(fewestTasks, amount(tasks))
 	}
-	if total := os.Getenv("SLURM_GPUS"); total != "" {
-		return []string{"--gpus=" + total}
-	}
-	var totals []string
-	for request := range strings.SplitSeq(perTask, ",") { // each is [TYPE:]COUNT
-		count, tasks := lastField(request), amount(os.Getenv("SLURM_NTASKS"))
-		if amount(count) <= 0 || tasks <= 0 {
+	var requests []string
+	for request := range strings.SplitSeq(os.Getenv("SLURM_GPUS_PER_TASK"), ",") { // each is [TYPE:]COUNT
+		count := lastField(request)
+		if amount(count) <= 0 || fewestTasks <= 0 {
 			return nil
 		}
-		totals = append(totals, fmt.Sprint(strings.TrimSuffix(request, count), amount(count)*tasks))
+		requests = append(requests, fmt.Sprint(strings.TrimSuffix(request, count), amount(count)*fewestTasks))
 	}
-	return []string{"--gpus=" + strings.Join(totals, ",")}
+	return []string{"--gpus-per-node=" + strings.Join(requests, ",")}
 }
