@@ -57,7 +57,7 @@ func (m *TaskSetManager) avoids(now time.Duration, index int32, kind listKind, o
 	switch {
 	case h == nil:
 		return false
-	case kind == speculative && m.barsCopy(index, h, on):
+	case slices.Contains(h.barred, on), kind == speculative && m.barsCopy(index, h, on):
 		return true
 	case m.s.policy.softExclusion:
 		until := m.retriesElsewhereUntil(index, h, on)
@@ -129,6 +129,8 @@ type health struct {
 	executors  map[string]excludedExecutor
 	hosts      map[string]time.Duration
 	nextExpiry time.Duration
+	// anySick may stay set after the last sick executor has left.
+	anySick bool
 	// deadlineEpoch rises to clear the deadlines of all unschedulable sets.
 	deadlineEpoch int64
 }
@@ -217,7 +219,7 @@ func (s *TaskScheduler) strike(now time.Duration, sites []failureSite) {
 		h.hosts[host] = until
 	}
 	for _, e := range s.cluster.hosts[host] {
-		e.excluded = h.excludedUntil(e) != notExcluded
+		e.excluded = h.excludes(e)
 	}
 	s.clusterChanged()
 }
@@ -240,7 +242,7 @@ func (s *TaskScheduler) dropExpiredExclusions(now time.Duration) {
 	maps.DeleteFunc(h.executors, func(_ string, x excludedExecutor) bool { return expired(x.until) })
 	maps.DeleteFunc(h.hosts, func(_ string, until time.Duration) bool { return expired(until) })
 	for _, o := range s.cluster.offers {
-		o.owner.excluded = h.excludedUntil(o.owner) != notExcluded
+		o.owner.excluded = h.excludes(o.owner)
 	}
 	s.clusterChanged()
 }

@@ -50,6 +50,7 @@ type executor struct {
 	draining, lost bool
 	ends           bool // EndsAt is set
 	excluded       bool // by the application's exclusions
+	sick           bool // it is excluded too; see SetSick
 	changed        bool // it is in cluster.changed
 	stalled        bool // a queued attempt came back unstarted, and none has ended since
 	speed          executorSpeed

@@ -50,6 +50,7 @@ type TaskSetManager struct {
 	claiming   claimState
 	stragglers stragglers
 	exclusions setExclusions
+	barred     map[*executor]bool // see BarSet
 	pending    pendingTasks
 
 	queued, vacated int // attempts

@@ -27,6 +27,7 @@ type taskHistory struct {
 	failedOn         []failureSite
 	ranOn            []string // the hosts of attempts that have ended, if the set speculates
 	retryAt          time.Duration
+	barred           []*executor // see BarTask
 }
 
 func (m *TaskSetManager) historyOf(index int32, t *task) *taskHistory {

@@ -48,6 +48,8 @@ func (m *TaskSetManager) unsuitable(now time.Duration, e *executor) Rule {
 		return RuleCapability
 	case e.endsWithin(now, m.spec.Estimate):
 		return RuleEndsSoon
+	case m.isBarredFrom(e), e.sick && m.hasChoice(notExcludedOnes):
+		return RuleHostFault
 	case e.excluded && (!m.s.policy.softExclusion || m.hasChoice(notExcludedOnes)), m.exclusions.bars(e):
 		return RuleExcluded
 	}

@@ -50,7 +50,7 @@ func (s *TaskScheduler) releaseNeed(m *TaskSetManager) {
 // usable returns the summary for the set, which is kept until the cluster changes.
 func (m *TaskSetManager) usable() *usableExecutors {
 	c := &m.shared.usable
-	if m.spec.Require || m.spec.Estimate != 0 {
+	if m.spec.Require || m.spec.Estimate != 0 || len(m.barred) > 0 {
 		c = &m.ownUsable
 	}
 	if now := m.s.wake.latest; c.epoch != m.s.cluster.epoch || now > c.until {
@@ -89,7 +89,7 @@ func (m *TaskSetManager) countUsable(now time.Duration, c *usableExecutors) {
 
 // idleSlots returns how many of the set's tasks the executor would take if it ran nothing.
 func (m *TaskSetManager) idleSlots(now time.Duration, e *executor) int {
-	if e.draining || !e.has(m.need.capability) || e.endsWithin(now, m.spec.Estimate) || !m.mayRunOn(e) {
+	if e.draining || !e.has(m.need.capability) || e.endsWithin(now, m.spec.Estimate) || !m.mayRunOn(e) || m.isBarredFrom(e) {
 		return 0
 	}
 	return e.idle.slots(m.need)

@@ -139,7 +139,7 @@ func (m *TaskSetManager) refusals(now time.Duration, tasks int) []Reason {
 	}
 	order := []Rule{
 		RuleNextRound, RuleLocality, RuleRetryElsewhere, RuleReserved, RuleSlow, RuleHeadroom, RuleBusy,
-		RuleRequire, RuleExcluded, RuleEndsSoon, RuleDraining, RuleCapability, RuleTooLarge,
+		RuleRequire, RuleHostFault, RuleExcluded, RuleEndsSoon, RuleDraining, RuleCapability, RuleTooLarge,
 	}
 	groups := make([]ruledOut, len(order))
 	for _, o := range m.s.cluster.offers {
@@ -212,6 +212,8 @@ func (m *TaskSetManager) ruleForTasks(now time.Duration, e *executor, reach Task
 		index, ok := l.findWaiting(&m.tasks)
 		switch {
 		case !ok || index >= m.horizon:
+		case m.history[index] != nil && slices.Contains(m.history[index].barred, e):
+			rule = RuleHostFault
 		case m.avoids(now, index, regular, e):
 			rule, until = RuleRetryElsewhere, min(until, m.retriesElsewhereUntil(index, m.history[index], e))
 		default:
@@ -257,6 +259,8 @@ func (m *TaskSetManager) describe(r *Reason, on []*executor) {
 		}
 	case RuleExcluded:
 		r.Text = fmt.Sprintf("%s avoided for %s more: tasks failed on %s and succeeded elsewhere", are, durationText(r.Wait), hostsText(hostsOf(on)))
+	case RuleHostFault:
+		r.Text = are + " avoided for a fault of the host"
 	case RuleEndsSoon:
 		if r.Text = are + " at the end of the stated lifetime"; m.spec.Estimate > 0 {
 			r.Text = fmt.Sprintf("%s less time left than the job's estimate of %s; `muster update JOB --unset estimate` drops it", have, durationText(m.spec.Estimate))

@@ -59,9 +59,11 @@ type Config struct {
 
 // Client submits work and asks about it. It is safe for concurrent use.
 type Client struct {
-	conn rpc.Conn
-	runs *rpc.StreamPool[messages.RunRequest, messages.ResultsReply]
-	log  zerolog.Logger
+	// reader is nil unless the client is local.
+	reader *api.LocalReader
+	conn   rpc.Conn
+	runs   *rpc.StreamPool[messages.RunRequest, messages.ResultsReply]
+	log    zerolog.Logger
 	// features are what the driver can do beyond the first release.
 	features []string
 	// functions is what the executor in this process serves; nil on a cluster.
@@ -120,7 +122,9 @@ func Local(cfg Config) (*Client, error) {
 		}
 	}
 	functions := new(call.Registry)
-	running, err := executor.StartLocal(actors, scheduling.Local(), executor.Config{Machine: cfg.Machine, Functions: functions, Log: cfg.Log})
+	local := scheduling.Local()
+	local.Reader = new(api.LocalReader)
+	running, err := executor.StartLocal(actors, local, executor.Config{Machine: cfg.Machine, Functions: functions, Log: cfg.Log})
 	if err != nil {
 		return nil, errors.Join(err, scheduling.Close())
 	}
@@ -129,7 +133,7 @@ func Local(cfg Config) (*Client, error) {
 		running.Close()
 		return errors.Join(conn.Close(), scheduling.Close())
 	})
-	c.functions, c.link = functions, scheduling.Link()
+	c.functions, c.link, c.reader = functions, scheduling.Link(), local.Reader
 	return c, nil
 }
 

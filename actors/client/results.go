@@ -44,6 +44,8 @@ type LiveOutput struct {
 	// Backlog is how many bytes of the stream, from the start of Data on, were printed before the reading
 	// began. If it is more than Data has, the rest comes at once. For an older executor it is a guess.
 	Backlog int64
+
+	attempt *liveAttempt
 }
 
 // Results reads each task's result once. An error, which is never a task's own, comes last.
@@ -76,6 +78,10 @@ func (j *Job) readResults(ctx context.Context, o ResultOptions, take func(*messa
 	r.request = messages.ResultsRequest{Job: j.ref, Ordered: o.Ordered, Follow: !o.NoWait, FailedOnly: o.FailedOnly, Live: o.Live != nil}
 	if o.Task != 0 {
 		r.request.Ordered, r.request.Cursor, r.request.Until, r.request.Stopped = true, o.Task-1, o.Task, o.Stopped
+	}
+	if reader := j.client.reader; reader != nil && o.Ordered {
+		reader.Ordered.Add(1)
+		defer reader.Ordered.Add(-1)
 	}
 	err := j.persist(ctx, r.read)
 	if err == nil && r.end != nil && j.client.IsLocal() && !o.FailedOnly && o.Task == 0 {
@@ -112,6 +118,9 @@ type liveAttempt struct {
 	id     messages.AttemptID
 	input  messages.TaskInput
 	offset [2]uint64 // of stdout and stderr
+	// These two serve LiveOutput.Discard.
+	reader    *api.LocalReader
+	discarded [2]int64
 }
 
 // read follows one connection. It asks for each batch only when the one before has been used,
@@ -127,7 +136,7 @@ func (r *resultReader) read(ctx context.Context, reached func()) error {
 	for request := &opening; ; request = new(messages.ResultsRequest) {
 		_ = stream.Send(request) // a failure is explained by Recv
 		if r.options.Idle != nil {
-			r.options.Idle()
+			r.whileBusy(r.options.Idle)
 		}
 		reply, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
@@ -136,7 +145,9 @@ func (r *resultReader) read(ctx context.Context, reached func()) error {
 			return err
 		}
 		reached()
-		if !r.deliver(ctx, reply) {
+		var more bool
+		r.whileBusy(func() { more = r.deliver(ctx, reply) })
+		if !more {
 			return r.interruption
 		}
 		if r.end = reply.End; r.end != nil {
@@ -175,7 +186,7 @@ func (r *resultReader) deliverLive(piece *messages.LiveOutput) {
 	attempt := r.live[piece.Index]
 	first := attempt == nil || attempt.id != piece.Attempt
 	if first {
-		attempt = &liveAttempt{id: piece.Attempt}
+		attempt = &liveAttempt{id: piece.Attempt, reader: r.job.client.reader}
 		if piece.Offset != 0 || attempt.input.Unmarshal(piece.Input) != nil {
 			return
 		}
@@ -191,7 +202,7 @@ func (r *resultReader) deliverLive(piece *messages.LiveOutput) {
 	}
 	r.options.Live(LiveOutput{
 		Number: uint64(task.NumberOf(task.Index(piece.Index), &attempt.input)), Args: attempt.input.Args, Slot: int(piece.Slot),
-		First: first, Stderr: piece.Stderr, Data: piece.Data[*offset-piece.Offset:], Backlog: backlogFrom(piece, *offset),
+		First: first, Stderr: piece.Stderr, Data: piece.Data[*offset-piece.Offset:], Backlog: backlogFrom(piece, *offset), attempt: attempt,
 	})
 	*offset = end
 }

@@ -117,6 +117,9 @@ func (s *simulation) checkAttempt(job *simJob, r *messages.TaskResult) {
 	if cause != messages.Succeeded && !cause.Counts() || r.Executor == "" || job.spec.Graph == messages.GrowingGraph {
 		return
 	}
+	if cause == messages.Broken {
+		s.checkHostFault(job, r)
+	}
 	s.checkAgainstChanges(job, r)
 	overCap := cause == messages.OutputTooLong && s.outputCap < math.MaxUint64
 	if real.job != job || real.ref.Index != r.Index || real.cause != cause && !overCap {
@@ -212,6 +215,7 @@ func (s *simulation) checkRuns(job *simJob, stored *store.Job) {
 	scheduling := &job.spec.Scheduling
 	for index, task := range job.tasks[:len(recorded)] {
 		switch result := recorded[index].Result; {
+		case job.charged:
 		case result == nil: // checkOrder has seen that it is held back
 		case task.memory > 4<<10 && result.Outcome.Cause == messages.OutOfMemory:
 		case task.memory > 1<<10 && !job.interrupted && !scheduling.Speculate && !s.givenUp && s.outputCap == math.MaxUint64:

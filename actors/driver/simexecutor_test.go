@@ -16,6 +16,7 @@ type simHost struct {
 	cores    int32
 	up, down simWire
 	executor *simExecutor
+	faults   simFaults
 }
 
 // simExecutor is an executor's real side of the protocol over simulated slots.
@@ -28,6 +29,8 @@ type simExecutor struct {
 	jobs              map[uint64]*messages.JobTemplate
 	attempts          []*simAttempt
 	reports           []messages.TaskStatus
+	probed            []messages.ProbeResult
+	faults            *simFaults
 	draining, leaving bool
 	// released says less of its attempts, as an executor of the first release does.
 	released bool
@@ -47,7 +50,7 @@ type simAttempt struct {
 
 func (s *simulation) startExecutor(host *simHost) {
 	e := &simExecutor{simProcess: simProcess{clock: &s.simClock}, sim: s, free: host.cores, jobs: map[uint64]*messages.JobTemplate{}}
-	e.released = s.mixed && s.chance(0.5)
+	e.released, e.faults = s.mixed && s.chance(0.5), &host.faults
 	spec := messages.ExecutorSpec{ID: fmt.Sprint(host.name, "-", len(s.executors)), Address: host.name, Host: host.name, CPUs: host.cores, Memory: 1 << 30}
 	if !e.released {
 		spec.Features, spec.Functions = api.ExecutorFeatures, []messages.Function{simFunction}
@@ -134,7 +137,9 @@ func (e *simExecutor) dispatch() {
 			return
 		}
 		e.free -= a.cores
-		e.start(a)
+		if !e.failsToStart(a) {
+			e.start(a)
+		}
 	}
 }
 

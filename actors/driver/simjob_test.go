@@ -35,6 +35,8 @@ type simTask struct {
 
 // simJob is a job and the user who submits and changes it.
 type simJob struct {
+	// charged is set once a fault of a host has cost one of its tasks an attempt.
+	charged   bool
 	id        control.JobID
 	spec      messages.JobSpec
 	tasks     []simTask

@@ -33,7 +33,7 @@ func TestSimulatedFaults(t *testing.T) {
 		if scope.close(); err != nil {
 			t.Fatalf("seed %d, at %v: %v\nrepeat it with -seeds 1 -first-seed %[1]d", seed, s.now, err)
 		}
-		faults, records, exact, changes, edges = faults+s.faults, records+s.records, exact+s.exact, changes+s.changes, edges+s.edges
+		faults, records, exact, changes, edges = faults+s.faults+s.hostFaults, records+s.records, exact+s.exact, changes+s.changes, edges+s.edges
 	}
 	t.Logf("%d seeds, %d faults, %d changes, %d records and %d edges checked; %d tasks ran exactly as often as they had to",
 		*seeds, faults, changes, records, edges, exact)
@@ -82,6 +82,9 @@ type simulation struct {
 	windowBytes int
 	// mixed lets some executors be of the first release.
 	mixed bool
+	// drained is set once an executor has been told to leave.
+	drained    bool
+	hostFaults int
 
 	hosts     []*simHost
 	hostAt    map[string]*simHost
@@ -124,6 +127,7 @@ func newSimulation(t testing.TB, seed uint64) *simulation {
 		host := &simHost{name: fmt.Sprint("h", i), cores: 2 + s.Int32N(3)}
 		s.hosts, s.hostAt[host.name] = append(s.hosts, host), host
 	}
+	s.ailHosts(seed)
 	return s
 }
 
@@ -225,6 +229,7 @@ func (s *simulation) dropConnection() {
 }
 
 func (s *simulation) drainExecutor() {
+	s.drained = true
 	host := pick(s, s.hosts...)
 	if e := host.executor; s.chance(0.5) {
 		e.do(func() { e.session.Drain(); e.exitIfDone() })

@@ -53,6 +53,8 @@ func (a *ExecutorActor) Receive(ctx actor.Context) {
 		if a.sessionID != 0 {
 			a.session.Register()
 		}
+	case signalled:
+		a.session.Signalled(string(m))
 	case drain:
 		a.session.Drain()
 	case *actor.Started:

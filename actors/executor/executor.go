@@ -52,13 +52,14 @@ type Executor struct {
 	ownsNode bool
 }
 
-// Run runs an executor until it has left the cluster. SIGTERM drains it; a second one, SIGINT or
+// Run runs an executor until it has left the cluster. SIGTERM drains it; a second one, SIGINT, SIGHUP or
 // the end of ctx stops its tasks, which run again elsewhere at no cost of an attempt.
 func Run(ctx context.Context, cfg Config) error {
 	tuning.HeapFloor()
 	tuning.SpareProcessors()
 	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	endings := endingSignals()
+	signal.Notify(signals, endings...)
 	defer signal.Stop(signals)
 	if cfg.Supervised {
 		var err error
@@ -66,11 +67,16 @@ func Run(ctx context.Context, cfg Config) error {
 			return err
 		}
 	}
-	joining, cancel := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	joining, cancel := signal.NotifyContext(ctx, endings...)
 	defer cancel()
 	e, err := Start(joining, cfg)
 	if err != nil && joining.Err() != nil {
-		return nil
+		if ctx.Err() != nil {
+			return nil
+		}
+		s := <-signals
+		cfg.Log.Warn().Msgf("got %s (%v) before it had joined", signalName(s), s)
+		return signalError(s)
 	} else if err != nil {
 		return err
 	}
@@ -79,13 +85,15 @@ func Run(ctx context.Context, cfg Config) error {
 	for stage, ended := 0, ctx.Done(); ; stage++ {
 		select {
 		case <-e.done:
-			return e.err
+			return cmp.Or(e.err, err)
 		case <-ended:
 			ended, stage = nil, max(stage, 1)
 		case s := <-signals:
-			if s == syscall.SIGINT {
+			if s != syscall.SIGTERM {
 				stage = max(stage, 1)
 			}
+			e.announce(s, stage == 0)
+			err = cmp.Or(err, signalError(s))
 		}
 		if stage == 0 {
 			e.Drain()
@@ -158,6 +166,9 @@ func start(cfg Config, spec messages.ExecutorSpec, member *node.Node, driver api
 	e.env = &work.Environment{
 		Executor: spec.ID, Host: spec.Host, Runner: processes, Functions: cfg.Functions, Driver: driver,
 		Cache: work.NewCache(cmp.Or(cfg.CacheSize, DefaultCacheSize)), Deployment: deployment(driver), Clock: work.NewClock(), Log: cfg.Log,
+	}
+	if driver.Reader != nil {
+		driver.Reader.Discard = e.env.Discard
 	}
 	e.slots = slots.New(e.env, int(spec.CPUs), func() { e.post(reportsReady{}) })
 	hello := func() *messages.RegisterExecutor {

@@ -57,6 +57,8 @@ type Local struct {
 	Conn rpc.Conn
 	// Adopt makes a spool file a blob of a job, which saves copying it.
 	Adopt func(job uint64, name string, spool *os.File) error
+	// Reader is nil on a cluster.
+	Reader *LocalReader
 }
 
 var driverPauses = retry.Pauses{First: 20 * time.Millisecond, Longest: 200 * time.Millisecond}

@@ -2,6 +2,7 @@ package session
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/messages"
@@ -40,7 +41,16 @@ type Slots interface {
 	Idle() bool
 	// Clock reads a monotonic clock that is always above 0.
 	Clock() time.Duration
+	// Probe starts to find out whether tasks could start here, and Probed returns the answers since its last
+	// call. A probe may get no answer.
+	Probe([]messages.Probe)
+	Probed() []messages.ProbeResult
+	// Fault says what is wrong with the host for tasks of any job, or is empty.
+	Fault() string
 }
+
+// probesPerUpdate keeps an update within a frame, since each answer may have a reason of 1 KiB.
+const probesPerUpdate = 64
 
 // RegisterPause is the time between registrations that get no answer.
 const RegisterPause = 250 * time.Millisecond
@@ -63,6 +73,9 @@ type Executor struct {
 	// latestSession is the id of the session that was opened last, even once it is abandoned.
 	latestSession uint64
 	unsynced      unsyncedResults
+
+	// signal names the signal that is ending the executor.
+	signal string
 
 	draining, leaving, done bool
 	err                     error
@@ -107,7 +120,7 @@ func (e *Executor) Beat() time.Duration {
 	case e.silence > SilentBeats:
 		e.Register()
 	default:
-		e.send(&messages.Heartbeat{Link: e.session.Last(), Address: e.address})
+		e.send(&messages.Heartbeat{Link: e.session.Last(), Address: e.address, Fault: e.slots.Fault()})
 	}
 	e.leaveIfDrained()
 	return e.Interval()
@@ -130,6 +143,7 @@ func (e *Executor) Handle(message messages.Message) {
 				e.slots.Introduce(&m.Jobs[i], e.outputLimit)
 			}
 			e.slots.Launch(m.Tasks)
+			e.slots.Probe(m.Probes)
 		}
 	case *messages.KillTask:
 		if e.accept(m.Link) {
@@ -201,6 +215,9 @@ func (e *Executor) Report() {
 		if tasks := e.slots.Collect(false); len(tasks) > 0 {
 			e.report(tasks, false)
 		}
+		for probes := range slices.Chunk(e.slots.Probed(), probesPerUpdate) {
+			e.send(&messages.StatusUpdate{Link: e.session.Next(), Probes: probes, Draining: e.draining, Clock: e.slots.Clock()})
+		}
 	}
 	e.leaveIfDrained()
 }
@@ -216,6 +233,7 @@ func (e *Executor) report(tasks []messages.TaskStatus, reconciled bool) {
 		last := count == len(tasks)
 		update := &messages.StatusUpdate{
 			Link: e.session.Next(), Tasks: tasks[:count], Reconciled: reconciled && last, Draining: e.draining, Clock: e.slots.Clock(),
+			Signal: e.signal,
 		}
 		if ended {
 			e.unsynced.add(update)
@@ -226,6 +244,9 @@ func (e *Executor) report(tasks []messages.TaskStatus, reconciled bool) {
 		tasks = tasks[count:]
 	}
 }
+
+// Signalled names, in every later update, the signal that is ending the executor.
+func (e *Executor) Signalled(name string) { e.signal = name }
 
 // Drain finishes what has started, and leaves once the driver has the results on disk.
 func (e *Executor) Drain() {
@@ -247,6 +268,6 @@ func (e *Executor) leaveIfDrained() {
 	if e.leaving = true; e.session.ID == 0 {
 		e.done = true
 	} else {
-		e.send(&messages.StatusUpdate{Link: e.session.Next(), Draining: true, Leaving: true, Clock: e.slots.Clock()})
+		e.send(&messages.StatusUpdate{Link: e.session.Next(), Draining: true, Leaving: true, Clock: e.slots.Clock(), Signal: e.signal})
 	}
 }

@@ -42,10 +42,12 @@ type endingSlots struct {
 	now  time.Duration
 }
 
-func (*endingSlots) Drain()                 {}
-func (*endingSlots) ForgetJobs()            {}
-func (s *endingSlots) Idle() bool           { return len(s.ends) == 0 }
-func (s *endingSlots) Clock() time.Duration { return s.now }
+func (*endingSlots) Probed() []messages.ProbeResult { return nil }
+func (*endingSlots) Fault() string                  { return "" }
+func (*endingSlots) Drain()                         {}
+func (*endingSlots) ForgetJobs()                    {}
+func (s *endingSlots) Idle() bool                   { return len(s.ends) == 0 }
+func (s *endingSlots) Clock() time.Duration         { return s.now }
 
 func (s *endingSlots) Collect(bool) (ends []messages.TaskStatus) {
 	ends, s.ends = s.ends, nil

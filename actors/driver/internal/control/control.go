@@ -79,6 +79,8 @@ type Control struct {
 	// woken and urgencies are only kept for their memory.
 	woken     []int
 	urgencies []float32
+	// troubled lists the jobs that have met a fault of a host.
+	troubled []*job
 
 	attempts attemptTable
 	grants   grants

@@ -124,6 +124,7 @@ func (c *Control) Heartbeat(m *messages.Heartbeat) {
 		c.send(m.Address, &messages.SessionClosed{Session: m.Link.Session})
 		return
 	}
+	c.setSick(e, m.Fault)
 	c.acknowledge(e)
 }
 
@@ -154,6 +155,7 @@ func (c *Control) Beat() {
 	for _, e := range c.fleet.Beat() {
 		c.lose(e, scheduler.LossCrashed, "it stopped answering")
 	}
+	c.reviewFaults()
 	if c.beats++; c.beats > session.SilentBeats {
 		for _, id := range slices.Sorted(maps.Keys(c.awaited)) {
 			c.ExecutorGone(ExecutorGone{id})
@@ -168,6 +170,9 @@ func (c *Control) lose(e *fleet.Executor, loss scheduler.Loss, why string) {
 		event = c.config.Log.Info
 	} else {
 		c.counters.executorLost(c.executorStatus(e))
+	}
+	if e.Signal != "" {
+		event, why = c.config.Log.Warn, why+" after it got "+e.Signal
 	}
 	event().Str("executor", e.Spec.ID).Str("host", e.Spec.Host).Msg("executor left: " + why)
 

@@ -80,6 +80,7 @@ type job struct {
 	// executors may hold its template or its results.
 	executors []*fleet.Executor
 	storage   jobStorage
+	faults    *jobFaults
 
 	// submitters counts the clients that are sending its input, and watchers those that follow its running tasks.
 	submitters, watchers int

@@ -86,7 +86,7 @@ func (c *Control) executorStatus(e *fleet.Executor) messages.ExecutorStatus {
 		ID: e.Spec.ID, Host: e.Spec.Host, Rack: e.Spec.Rack, CPUs: e.Spec.CPUs, CPUsUsed: e.Spec.CPUs - int32(core.FreeCores),
 		Memory: e.Spec.Memory, GPUs: e.Spec.GPUs, Resources: messages.Amounts(e.Spec.Resources), State: "active", Speed: core.Speed,
 		Running: uint64(core.Running), Succeeded: e.Succeeded, Failed: e.Failed, Address: e.Spec.Address, Label: e.Spec.Label,
-		ExcludedSeconds: max(core.ExcludedUntil-c.now, 0).Seconds(), Build: e.Spec.Build,
+		ExcludedSeconds: max(core.ExcludedUntil-c.now, 0).Seconds(), Build: e.Spec.Build, Faults: c.faultsOf(e),
 	}
 	for _, f := range e.Spec.Functions {
 		s.Functions = append(s.Functions, f.Label())
@@ -98,6 +98,8 @@ func (c *Control) executorStatus(e *fleet.Executor) messages.ExecutorStatus {
 		s.State = "draining"
 	case e.Phase != fleet.Active:
 		s.State = "joining"
+	case e.Fault != "":
+		s.State = "sick"
 	case s.ExcludedSeconds > 0:
 		s.State = "excluded"
 	}

@@ -62,6 +62,7 @@ func (c *Control) resumeDeferred() {
 }
 
 func (c *Control) applyUpdate(e *fleet.Executor, m fleet.Update) {
+	e.Signal = cmp.Or(m.Signal, e.Signal)
 	if m.Draining && !e.Draining {
 		e.Draining = true
 		c.refreshOffer(e)
@@ -71,6 +72,9 @@ func (c *Control) applyUpdate(e *fleet.Executor, m fleet.Update) {
 		e.Held += statusBytes + status.Outcome.InlineBytes()
 		c.taskStatus(e, status, m.StartOf(status))
 		c.applyDecisions()
+	}
+	for i := range m.Probes {
+		c.probed(e, &m.Probes[i])
 	}
 	if m.Reconciled {
 		c.reconciled(e)
@@ -138,7 +142,7 @@ func (c *Control) adopt(e *fleet.Executor, status *messages.TaskStatus, started 
 		// One that an earlier driver requeued has held its room and used up its number. A gang's member
 		// is left out, since its end would stop the members that have started since.
 		stopped := cause == messages.Killed && status.Outcome.Duration > 0 && !j.isGang()
-		if !cause.Counts() && !stopped || ref.ID.Epoch == c.config.Epoch || j.hasNoted(p, ref.ID) {
+		if !cause.Counts() && !stopped || status.Outcome.Fault != nil || ref.ID.Epoch == c.config.Epoch || j.hasNoted(p, ref.ID) {
 			return nil // the task has moved on, or the failure has been counted
 		}
 	}
@@ -205,8 +209,17 @@ func (c *Control) attemptEnded(a *attempt, outcome *messages.Outcome, started ti
 	if a.isRequeued() {
 		outcome = requeuedOutcome(a, outcome)
 	}
-	if outcome.Cause == messages.Succeeded {
+	switch {
+	case outcome.Cause == messages.Succeeded:
 		outcome = c.vetSuccess(a, outcome)
+	case outcome.Fault != nil:
+		outcome = c.judgeFault(a, outcome)
+	case outcome.Cause == messages.Killed && outcome.Error == "" && a.on.Signal != "" && !a.killed:
+		named := *outcome
+		named.Error, outcome = "its executor got "+a.on.Signal, &named
+	}
+	if a.job.faults != nil && outcome.Cause == messages.Succeeded {
+		c.clearStrikes(a.job, a.on)
 	}
 	switch {
 	case outcome.Cause == messages.Succeeded && outcome.Skipped:

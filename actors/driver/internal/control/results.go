@@ -173,6 +173,7 @@ func (j *job) shownInput(input []byte) []byte {
 // reported outcome that the record does not name are given up.
 func (c *Control) record(j *job, result *messages.TaskResult, reported *messages.Outcome) {
 	o := &result.Outcome
+	o.Fault = nil
 	if outputBytes(o) > c.outputRoom(j) {
 		if dropOutput(o); !result.Superseded {
 			failForOutput(o)

@@ -206,6 +206,9 @@ func (j *job) release(p position) {
 	delete(j.history, p)
 	delete(j.retrying, p)
 	delete(j.before, p)
+	if j.faults != nil {
+		delete(j.faults.moved, p)
+	}
 	if j.source.lanes != nil {
 		j.source.lanes.release(p)
 	}

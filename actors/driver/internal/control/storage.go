@@ -92,6 +92,8 @@ func (c *Control) Upload(m Upload) {
 		c.answer(m.Caller, refused("the job has ended"))
 	case m.Output && m.Bytes > c.outputRoom(j):
 		c.answer(m.Caller, refused("%s", messages.JobOutputFull))
+	case m.Bytes > m.Capacity && c.config.Local && m.NoRoom != nil:
+		c.answer(m.Caller, refused("%v", m.NoRoom))
 	case m.Bytes > m.Capacity || j.isGang() && j.blockBytes(&m)+m.Bytes > m.Capacity:
 		c.answer(m.Caller, refused("more was sent at once than the driver may keep in all (--max-state-size, or its disk); use files on a shared disk instead"))
 	case m.NoRoom != nil && j.phase == stopping:

@@ -88,6 +88,9 @@ func (c *Control) whyUnplaced(j *job) (reasons []messages.WaitReason) {
 			continue
 		}
 		for _, reason := range c.scheduler.Why(c.now, set) {
+			if reason.Rule == scheduler.RuleHostFault {
+				reason.Text = strings.TrimSuffix(reason.Text+": "+c.faultsText(j), ": ")
+			}
 			text := strings.ReplaceAll(reason.Text, "muster update JOB", fmt.Sprint("muster update ", j.ID))
 			if s != nil && s.label() != "" {
 				text = s.label() + ": " + text

@@ -48,6 +48,10 @@ type Executor struct {
 	Draining bool
 	// Suspect is set from a dropped connection until the executor is heard again.
 	Suspect bool
+	// Fault is what is wrong with its host for tasks of any job, or is empty.
+	Fault string
+	// Signal names the signal that is ending it, if one is.
+	Signal string
 	// Gone is set once it has left the fleet.
 	Gone bool
 	// Runs has the runs that it has had to do with, and the session in which it was last sent each one's template.

@@ -47,8 +47,14 @@ func (s *Service) receiveBlob(ctx context.Context, job *store.Job, name string, 
 
 // admit tells the control how much room there is for an upload, and waits for its leave.
 func (s *Service) admit(ctx context.Context, job *store.Job, upload control.Upload) error {
-	room := job.Room()
-	upload.Job, upload.Room, upload.Capacity, upload.NoRoom = idOf(job), room.Bytes, room.Capacity, room.Check(upload.Bytes)
+	var room store.Room
+	if upload.Output {
+		room = job.Room()
+		upload.NoRoom = room.Check(upload.Bytes)
+	} else {
+		room, upload.NoRoom = job.InputRoom(upload.Bytes)
+	}
+	upload.Job, upload.Room, upload.Capacity = idOf(job), room.Bytes, room.Capacity
 	_, err := Request(ctx, s, func(caller control.Caller) control.Upload {
 		upload.Caller = caller
 		return upload

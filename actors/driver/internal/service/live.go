@@ -34,11 +34,17 @@ type follower struct {
 	release func()
 	// lagging is set from a piece that was dropped until one is taken, and spares the wait for the others.
 	lagging atomic.Bool
+	// closed is nil on a cluster. A local run drops no piece before it closes, because the task's output
+	// may only fit on the disk as it is printed.
+	closed <-chan struct{}
 }
 
 func (s *Service) follow(ctx context.Context, job *store.Job, reader *store.Reader, request *messages.ResultsRequest) *follower {
 	ctx, cancel := context.WithCancel(ctx)
 	f := &follower{request: request, job: job, pieces: make(chan *messages.LiveOutput, liveBacklog), cursor: request.Cursor}
+	if job.IsLocal() {
+		f.closed = ctx.Done()
+	}
 	f.read = func() readBatch {
 		batch, err := reader.Next(ctx, request.Follow)
 		return readBatch{batch, err}
@@ -78,6 +84,13 @@ func (f *follower) offer(piece *messages.LiveOutput) {
 		return
 	}
 	if r := f.request; r.Until != 0 && (piece.Index < r.Cursor || piece.Index >= r.Until) {
+		return
+	}
+	if f.closed != nil {
+		select {
+		case f.pieces <- piece:
+		case <-f.closed:
+		}
 		return
 	}
 	select {

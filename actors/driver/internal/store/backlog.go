@@ -175,7 +175,7 @@ func (w *backlog) consume(index uint64, l *jobState) {
 }
 
 func (w *backlog) horizon() uint64 {
-	if w == nil || w.keepsAll || !w.output.heavy() {
+	if w == nil || w.keepsAll || !w.output.heavy() && !crowdsTempDisk(w.output.spooled) {
 		return math.MaxUint64
 	}
 	return w.lowest + 1

@@ -2,12 +2,13 @@ package store
 
 import (
 	"fmt"
-	"math"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/docker/go-units"
+
+	"github.com/muster/muster/actors/internal/shortage"
 )
 
 // The last part of the room is kept for small jobs, much as a file system keeps blocks for root.
@@ -35,13 +36,8 @@ func (f *folder) space() (free, total uint64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if time.Since(d.measured) > freeSpaceLife {
-		var stat syscall.Statfs_t
-		d.measured, d.used, d.free, d.total = time.Now(), used, math.MaxInt64/2, math.MaxInt64/2
-		// Some file systems do not say. There a full disk shows only when a write fails.
-		if syscall.Statfs(f.dir, &stat) == nil && stat.Blocks > 0 {
-			block := int64(stat.Bsize) //nolint:unconvert // it has 32 bits on macOS
-			d.free, d.total = int64(stat.Bavail)*block, int64(stat.Blocks)*block
-		}
+		d.measured, d.used = time.Now(), used
+		d.free, d.total = shortage.Space(f.dir) // where it does not say, a full disk shows only when a write fails
 	}
 	return uint64(max(0, d.free-(used-d.used))), uint64(d.total)
 }

@@ -17,7 +17,7 @@ const (
 )
 
 func executorStates() []string {
-	return []string{"active", "joining", "draining", "excluded", "unreachable", stats.StateLost}
+	return []string{"active", "joining", "draining", "sick", "excluded", "unreachable", stats.StateLost}
 }
 
 // fleet is a page of executors, with sums over them all.
@@ -33,7 +33,7 @@ type fleet struct {
 type rack struct {
 	Name      string `json:"name"`
 	Executors int    `json:"executors"`
-	// Troubled counts those that are excluded, unreachable or lost.
+	// Troubled counts those that are sick, excluded, unreachable or lost.
 	Troubled int   `json:"troubled"`
 	CPUs     int64 `json:"cpus"`
 	CPUsUsed int64 `json:"cpus_used"`
@@ -81,7 +81,7 @@ func (f *fleet) count(e *messages.ExecutorStatus) {
 		f.Racks = append(f.Racks, rack{Name: e.Rack})
 	}
 	r := &f.Racks[len(f.Racks)-1]
-	if e.State == "excluded" || e.State == "unreachable" || e.State == stats.StateLost {
+	if e.State == "sick" || e.State == "excluded" || e.State == "unreachable" || e.State == stats.StateLost {
 		r.Troubled++
 	}
 	if r.Executors++; e.State != stats.StateLost {

@@ -56,13 +56,32 @@ func (p *Process) store(s *stream, b []byte) {
 		p.kill(OutputOverLimit, nil)
 	}
 	p.captured += int64(len(b))
-	if err := s.output.append(b, p.runner.cfg.SpoolDir); err != nil {
+	if err := p.spool(&s.output, b); err != nil {
 		s.cutShort = true
 		p.kill(SpoolFailed, fmt.Errorf("cannot store the task's output: %w", shortage.Mark(err)))
 	}
 	if p.task.OnOutput != nil && len(b) > 0 {
 		p.task.OnOutput()
 	}
+}
+
+var errEnding = errors.New("the task is being ended")
+
+func (p *Process) spool(output *Output, b []byte) error {
+	before := output.Size()
+	err := output.append(b, p.runner.cfg.SpoolDir)
+	if err == nil || p.task.OnSpoolError == nil {
+		return err
+	}
+	return p.task.OnSpoolError(err, func() error {
+		p.mu.Lock()
+		ending := p.killed || p.grace != nil
+		p.mu.Unlock()
+		if ending {
+			return errEnding
+		}
+		return output.append(b[output.Size()-before:], p.runner.cfg.SpoolDir)
+	})
 }
 
 // drain takes what the pipes still hold once the group has ended. It does not wait for their end,

@@ -17,6 +17,8 @@ const (
 	memoryOutput = 32 << 10
 	// A task whose output needs a file waits this long for a free descriptor.
 	spoolTimeout = 5 * time.Second
+	// discardUnit is a multiple of the usual block sizes, since only whole blocks are freed.
+	discardUnit = 64 << 10
 )
 
 var spoolPauses = retry.Pauses{First: 5 * time.Millisecond, Longest: 50 * time.Millisecond}
@@ -29,6 +31,8 @@ type Output struct {
 	memory []byte
 	file   *os.File
 	closed bool
+	// discarded is the length of the hole at the start of the file.
+	discarded int64
 }
 
 // Size is the number of bytes captured so far.
@@ -75,6 +79,18 @@ func (o *Output) TakeFile() *os.File {
 	file := o.file
 	o.file, o.closed = nil, true
 	return file
+}
+
+// Discard frees the room that the first so many bytes take up on disk. They may then read as zeros.
+func (o *Output) Discard(bytes int64) {
+	o.mu.Lock()
+	file, from := o.file, o.discarded
+	bytes = min(bytes, o.size) &^ (discardUnit - 1)
+	o.discarded = max(from, bytes)
+	o.mu.Unlock()
+	if file != nil && bytes > from {
+		punchHole(file, from, bytes-from)
+	}
 }
 
 // Close frees the spool file, unless it was taken. A task that writes more after this fails.

@@ -27,6 +27,9 @@ type Task struct {
 	// OnOutput, when set, is called during Wait, one call at a time, whenever captured output has
 	// grown. While it blocks, no output is read, which in time holds the task back.
 	OnOutput func()
+	// OnSpoolError, when set, gets the error of a write to a spool, and a function that repeats the write.
+	// The task is held back until it returns, and is killed if it returns an error.
+	OnSpoolError func(err error, again func() error) error
 
 	Timeout     time.Duration // zero for none
 	MemoryLimit uint64        // bytes resident in the whole group, sampled; zero for none

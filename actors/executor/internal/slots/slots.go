@@ -35,6 +35,7 @@ type Slots struct {
 	queue    []*attempt
 	running  map[messages.AttemptID]*attempt
 	reports  []messages.TaskStatus
+	probed   []messages.ProbeResult
 	duration movingMean
 	notified bool
 	sweeping bool
@@ -54,6 +55,8 @@ type job struct {
 	ended    bool
 	duration movingMean
 	numbers  *slotNumbers
+	// probes have no answer yet. The first is under way.
+	probes []messages.Probe
 }
 
 type attempt struct {
@@ -258,7 +261,7 @@ func (s *Slots) Clock() time.Duration { return s.env.Clock.Now() }
 
 // notifyOnce asks for a call of Collect, unless one is on its way or there is nothing to collect.
 func (s *Slots) notifyOnce() {
-	if len(s.reports) > 0 && !s.notified {
+	if len(s.reports)+len(s.probed) > 0 && !s.notified {
 		s.notified = true
 		s.notify()
 	}

@@ -32,6 +32,8 @@ type Attempt struct {
 	start atomic.Int64
 	// ran is set once the process or call has begun. Only the goroutine in Execute uses it.
 	ran bool
+	// mishap is what has happened to the files of a command that has failed, or nil.
+	mishap error
 
 	mu                          sync.Mutex
 	stopped, forced, keepOutput bool

@@ -3,8 +3,6 @@ package work
 import (
 	"container/list"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -27,6 +25,8 @@ const (
 // up to a size, dropping the least recently used.
 type Cache struct {
 	limit uint64
+	temp  tempFolder
+	guard cleanerGuard
 
 	mu      sync.Mutex
 	dir     string
@@ -43,17 +43,18 @@ type cached struct {
 	size uint64
 }
 
-// NewCache touches no file until it is used.
+// NewCache makes no file until it is used.
 func NewCache(limit uint64) *Cache {
-	return &Cache{limit: limit, entries: map[string]*list.Element{}, fetching: map[string]chan struct{}{}}
+	return &Cache{limit: limit, temp: findTempFolder(), entries: map[string]*list.Element{}, fetching: map[string]chan struct{}{}}
 }
 
 func (c *Cache) folder() (string, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.dir != "" {
+	if c.forgetIfRemoved(); c.dir != "" {
 		return c.dir, nil
 	}
+	c.temp.restore()
 	removeAbandoned()
 	dir, err := os.MkdirTemp("", folderPrefix)
 	if err != nil {
@@ -69,6 +70,7 @@ func (c *Cache) folder() (string, error) {
 		return "", err
 	}
 	c.dir, c.lock = dir, lock
+	c.guard.protect(dir)
 	return dir, nil
 }
 
@@ -175,10 +177,7 @@ func download(dir, name string, fetch func(io.Writer) error) (*os.File, uint64, 
 	if err != nil {
 		return nil, 0, err
 	}
-	digest := sha256.New()
-	if err = fetch(io.MultiWriter(file, digest)); err == nil && hex.EncodeToString(digest.Sum(nil)) != name {
-		err = errors.New("it changed while it was being sent")
-	}
+	err = fetchVerified(name, file, fetch)
 	size, _ := file.Seek(0, io.SeekCurrent)
 	if err == nil {
 		_, err = file.Seek(0, io.SeekStart)
@@ -217,5 +216,6 @@ func (c *Cache) Close() {
 	if c.dir != "" {
 		removeFolder(c.dir)
 		_ = c.lock.Close()
+		c.guard.close()
 	}
 }

@@ -53,10 +53,12 @@ func prepareCommand(j *Job) (*command, error) {
 	env := slices.Concat(os.Environ(), c.Env, []string{
 		"MUSTER_JOB=" + strconv.FormatUint(j.Job, 10), "MUSTER_HOST=" + j.env.Host, "MUSTER_EXECUTOR=" + j.env.Executor, "PWD=" + c.Dir,
 	})
-	if c.program, err = j.env.Runner.Prepare(c.template, env, c.Dir); err == nil && j.env.Deployment != Local {
+	if c.program, err = j.env.Runner.Prepare(c.template, env, c.Dir); err != nil {
+		return nil, shellError{err}
+	} else if j.env.Deployment != Local {
 		c.hints.prepare(c)
 	}
-	return c, err
+	return c, nil
 }
 
 func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskInput, outcome *messages.Outcome) error {
@@ -75,11 +77,17 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	}
 	values := template.Values{Args: input.Args, Number: uint64(task.NumberOf(task.Index(a.Ref.Index), input)), Slot: a.Slot}
 	task := runner.Task{Values: values, Env: attemptEnv(a, values.Number), Timeout: j.timeoutOf(a), MemoryLimit: j.memoryOf(a), OutputLimit: int64(j.outputLimit)}
-	files := taskFiles{job: j, command: c, values: values, dir: c.Dir}
+	room, err := j.claimRoom(ctx, a)
+	if err != nil {
+		return err
+	}
+	defer room.release()
+	task.OnSpoolError = func(err error, again func() error) error { return room.await(ctx, err, again) }
+	files := taskFiles{job: j, command: c, room: room, values: values, dir: c.Dir}
 	defer files.close()
 	defer j.feedStdin(a, input.Data, &task)()
 	var process *runner.Process
-	err = j.env.retryShortage(ctx, func() (err error) {
+	err = j.env.retryStart(ctx, func() (err error) {
 		if err = files.prepare(ctx, input, &task); err == nil {
 			process, err = c.program.Start(task)
 		}
@@ -96,6 +104,7 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	a.ran = true
 	a.start.Store(int64(j.env.Clock.at(process.Started())))
 	a.setProcess(process)
+	room.update(func() { room.process = process })
 	j.env.live.add(j, a, process)
 	exit := j.env.await(process)
 	j.env.live.remove(a)
@@ -105,6 +114,9 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	}
 	if err == nil {
 		c.hints.addTo(outcome)
+	}
+	if err != nil || outcome.Cause == messages.Exited {
+		a.mishap = files.mishap()
 	}
 	if (err != nil || outcome.Cause != messages.Succeeded) && a.keepsOutput() {
 		j.deliverStoppedOutput(a, process, &files, outcome)

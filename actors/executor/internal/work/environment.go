@@ -30,6 +30,8 @@ type Environment struct {
 	live            liveFeed
 	activity        activity
 	allocation      allocationCommands
+	health          health
+	room            tempRoom
 	shortageWarning sync.Once
 	makeCommands    sync.Once
 	commands        semaphore

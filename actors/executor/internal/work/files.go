@@ -23,6 +23,7 @@ import (
 type taskFiles struct {
 	job     *Job
 	command *command
+	room    *claim
 	values  template.Values
 	dir     string
 	scratch bool
@@ -46,12 +47,12 @@ type outputFile struct {
 func (f *taskFiles) prepare(ctx context.Context, input *messages.TaskInput, task *runner.Task) (err error) {
 	c := f.command
 	if c.Scratch {
-		if err := f.fillScratch(ctx, input.Files); err != nil {
+		if err := f.room.fill(ctx, func() error { return f.fillScratch(ctx, input.Files) }, f.removeScratch); err != nil {
 			return err
 		}
 		task.Dir = f.dir
 	} else if c.workdir != nil {
-		f.dir = within(c.Dir, c.workdir.Expand(f.values))
+		f.dir = c.folder(f.values)
 		task.Dir = f.dir
 	}
 	f.returns = template.Paths(c.returns, f.values)
@@ -106,7 +107,8 @@ func (f *taskFiles) fillScratch(ctx context.Context, own []messages.File) error 
 		if err := os.MkdirAll(filepath.Dir(filepath.Join(dir, path)), 0o777); err != nil {
 			return err
 		}
-		if err := os.Link(filepath.Join(shared, path), filepath.Join(dir, path)); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := os.Link(filepath.Join(shared.dir, path), filepath.Join(dir, path)); err != nil && !errors.Is(err, fs.ErrExist) {
+			f.job.shared.verify(shared)
 			return err
 		}
 	}
@@ -254,7 +256,12 @@ func (f *taskFiles) close() {
 	for i := range f.outputs {
 		f.outputs[i].close()
 	}
+	f.removeScratch()
+}
+
+func (f *taskFiles) removeScratch() {
 	if f.scratch {
 		removeFolder(f.dir)
+		f.scratch = false
 	}
 }

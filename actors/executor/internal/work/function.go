@@ -12,6 +12,9 @@ import (
 	"github.com/muster/muster/messages"
 )
 
+// maxRestagings bounds the calls that run again because a broadcast's file has gone, in case the function removes it.
+const maxRestagings = 1024
+
 func (j *Job) callFunction(ctx context.Context, a *Attempt, input *messages.TaskInput, outcome *messages.Outcome) error {
 	if j.handler == nil {
 		return errors.New("this executor does not have the job's function")
@@ -23,10 +26,12 @@ func (j *Job) callFunction(ctx context.Context, a *Attempt, input *messages.Task
 	task := &call.Task{
 		Job: j.Job, Number: a.Ref.Index + 1, Attempt: int(a.Ref.Attempt), Host: j.env.Host, Executor: j.env.Executor, Placement: a.Placement,
 	}
+	var staged *stagedFiles
 	if len(j.Work.Function.Broadcasts) > 0 {
-		if task.Broadcasts, err = j.broadcasts(ctx); err != nil {
+		if staged, err = j.broadcasts(ctx, a); err != nil {
 			return err
 		}
+		task.Broadcasts = staged.broadcasts
 	}
 	callCtx, timeout := call.WithTask(ctx, task), j.timeoutOf(a)
 	if timeout > 0 {
@@ -40,6 +45,8 @@ func (j *Job) callFunction(ctx context.Context, a *Attempt, input *messages.Task
 	}
 	reply := j.invoke(callCtx, a, argument, outcome)
 	switch {
+	case outcome.Cause != messages.Succeeded && staged != nil && !j.shared.verify(staged) && j.restagings.Add(1) <= maxRestagings:
+		*outcome = messages.Outcome{Cause: messages.Killed, Duration: outcome.Duration, Error: "the file of a broadcast value was removed"}
 	case timeout > 0 && outcome.Duration >= timeout:
 		*outcome = messages.Outcome{Cause: messages.TimedOut, Duration: outcome.Duration}
 	case j.outputLimit > 0 && uint64(len(reply)) > j.outputLimit:
@@ -55,17 +62,22 @@ func (j *Job) callFunction(ctx context.Context, a *Attempt, input *messages.Task
 }
 
 // broadcasts fetches the job's broadcast values, unless an earlier attempt has.
-func (j *Job) broadcasts(ctx context.Context) (map[string]*call.Broadcast, error) {
-	if !j.shared.staged.Load() {
-		err := j.env.retryShortage(ctx, func() error {
-			_, err := j.shared.stage(ctx, j, j.Work.Function.Broadcasts)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
+func (j *Job) broadcasts(ctx context.Context, a *Attempt) (staged *stagedFiles, err error) {
+	if staged = j.shared.staged.Load(); staged != nil {
+		return staged, nil
 	}
-	return j.shared.broadcasts, nil
+	room, err := j.claimRoom(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	defer room.release()
+	err = j.env.retryShortage(ctx, func() error {
+		return room.fill(ctx, func() (err error) {
+			staged, err = j.shared.stage(ctx, j, j.Work.Function.Broadcasts)
+			return err
+		}, func() {})
+	})
+	return staged, err
 }
 
 // invoke calls the function; a panic fails only its task.

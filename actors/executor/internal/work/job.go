@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/muster/muster/actors/internal/call"
@@ -19,19 +20,38 @@ type Job struct {
 
 	// watches is odd while the job is watched, and changes with each new watcher.
 	watches atomic.Uint64
-	command func() (*command, error)
-	handler call.Handler
-	shared  sharedFiles
+	// prepared is nil until the job's command has been prepared, which preparing lets one attempt do at a time.
+	prepared  atomic.Pointer[command]
+	preparing sync.Mutex
+	// ranShort is set once one of its attempts has found the temporary disk full.
+	ranShort atomic.Bool
+	handler  call.Handler
+	shared   sharedFiles
+	// restagings counts toward maxRestagings.
+	restagings atomic.Int32
 }
 
 // NewJob does nothing slow.
 func (e *Environment) NewJob(template *messages.JobTemplate, outputLimit uint64) *Job {
 	j := &Job{JobTemplate: template, env: e, outputLimit: outputLimit, shared: sharedFiles{staging: make(semaphore, 1)}}
-	j.command = shortage.Once(func() (*command, error) { return prepareCommand(j) })
 	if f := template.Work.Function; f != nil {
 		j.handler = e.Functions.Find(f)
 	}
 	return j
+}
+
+// command does not remember a failure, since a missing shell may yet be installed.
+func (j *Job) command() (*command, error) {
+	j.preparing.Lock()
+	defer j.preparing.Unlock()
+	if c := j.prepared.Load(); c != nil {
+		return c, nil
+	}
+	c, err := prepareCommand(j)
+	if err == nil {
+		j.prepared.Store(c)
+	}
+	return c, err
 }
 
 // Watch starts, restarts or stops sending the output of the job's running attempts.
@@ -75,7 +95,12 @@ func (j *Job) Execute(a *Attempt, owner Owner) messages.Outcome {
 	if err == nil && len(outcome.Files) > 0 && outcome.Size() > messages.MaxItemBytes {
 		outcome.Files, err = nil, errors.New("it returns too many files; return an archive instead")
 	}
-	if shortage.Is(err) { // a step that cannot be repeated ran short, so the task runs again at no cost
+	if cause := cmp.Or(a.mishap, err); cause != nil && !errors.Is(err, errGaveWay) && ctx.Err() == nil && j.env.Deployment != Local {
+		outcome.Fault = j.diagnose(a, &input, cause)
+	}
+	if errors.Is(err, errCannotStart) { // it runs elsewhere, or goes on waiting here
+		outcome.Cause = messages.Returned
+	} else if shortage.Is(err) { // a step that cannot be repeated ran short, so the task runs again at no cost
 		outcome.Cause, outcome.Error = messages.Killed, clip(fmt.Sprintf("on host %s: %v", j.env.Host, err))
 	} else if err != nil {
 		failure := Broken(fmt.Errorf("on host %s: %w", j.env.Host, err))

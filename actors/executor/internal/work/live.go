@@ -56,6 +56,29 @@ func (f *liveFeed) remove(a *Attempt) {
 	delete(f.running, a)
 }
 
+func (f *liveFeed) count() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.running)
+}
+
+// Discard frees the start of a running attempt's output, which a local run's reader has printed.
+func (e *Environment) Discard(id messages.AttemptID, stderr bool, bytes int64) {
+	var found *liveAttempt
+	e.live.mu.Lock()
+	for a, live := range e.live.running {
+		if a.Ref.ID == id {
+			found = live
+		}
+	}
+	e.live.mu.Unlock()
+	if found != nil && stderr {
+		found.streams[1].Discard(bytes)
+	} else if found != nil {
+		found.streams[0].Discard(bytes)
+	}
+}
+
 // wake starts the one goroutine that sends, which ends when nothing watched is running.
 func (f *liveFeed) wake(env *Environment) {
 	f.mu.Lock()

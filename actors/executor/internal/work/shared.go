@@ -2,6 +2,8 @@ package work
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/muster/muster/actors/executor/internal/runner"
 	"github.com/muster/muster/actors/internal/blob"
@@ -20,39 +23,56 @@ import (
 // sharedFiles is the folder with a job's base files or broadcast values. It is a copy of the
 // cache's, so that neither eviction nor a task that writes to a file can harm another job.
 type sharedFiles struct {
-	// staging is held while the folder is filled. Once staged is set, dir and broadcasts never change.
-	staging    semaphore
-	staged     atomic.Bool
+	// staging is held while the folder is filled, and guards dir.
+	staging semaphore
+	dir     string
+	// staged is nil until the folder is full, and again once a file has gone from it.
+	staged atomic.Pointer[stagedFiles]
+}
+
+// stagedFiles never changes.
+type stagedFiles struct {
 	dir        string
 	broadcasts map[string]*call.Broadcast
 }
 
 // stage fills the folder on first use. If that fails, the next call goes on with the files that are missing.
-func (s *sharedFiles) stage(ctx context.Context, j *Job, files []messages.File) (_ string, err error) {
-	if s.staged.Load() {
-		return s.dir, nil
+func (s *sharedFiles) stage(ctx context.Context, j *Job, files []messages.File) (_ *stagedFiles, err error) {
+	if staged := s.staged.Load(); staged != nil {
+		return staged, nil
 	}
 	if err := s.staging.acquire(ctx); err != nil {
-		return "", err
+		return nil, err
 	}
 	defer s.staging.release()
-	if s.staged.Load() {
-		return s.dir, nil
+	if staged := s.staged.Load(); staged != nil {
+		return staged, nil
 	}
-	if s.dir == "" {
+	if s.dir == "" || !exists(s.dir) {
 		if s.dir, err = j.env.Cache.NewFolder(); err != nil {
-			return "", err
+			return nil, err
 		}
 	}
 	if err := j.place(ctx, s.dir, files); err != nil {
-		return "", err
+		return nil, err
 	}
-	s.broadcasts = map[string]*call.Broadcast{}
+	staged := &stagedFiles{dir: s.dir, broadcasts: map[string]*call.Broadcast{}}
 	for i := range files {
-		s.broadcasts[files[i].Path] = &call.Broadcast{Path: filepath.Join(s.dir, files[i].Path)}
+		staged.broadcasts[files[i].Path] = &call.Broadcast{Path: filepath.Join(s.dir, files[i].Path)}
 	}
-	s.staged.Store(true)
-	return s.dir, nil
+	s.staged.Store(staged)
+	return staged, nil
+}
+
+// verify reports whether the files are all still there. If not, the next stage fetches those that have gone.
+func (s *sharedFiles) verify(staged *stagedFiles) bool {
+	for _, file := range staged.broadcasts {
+		if !exists(file.Path) {
+			s.staged.CompareAndSwap(staged, nil)
+			return false
+		}
+	}
+	return true
 }
 
 // release needs no lock, since no attempt of the job is running.
@@ -82,9 +102,7 @@ func (j *Job) placeOne(ctx context.Context, dir string, file *messages.File) err
 	} else if shortage.Is(err) {
 		return err
 	}
-	content, err := j.env.Cache.Open(ctx, file.Data.Blob, func(to io.Writer) error {
-		return blob.Download(ctx, j.env.Driver.Conn, j.ref(), file.Data.Blob, 0, to)
-	})
+	content, err := j.open(ctx, dir, &file.Data)
 	if err != nil {
 		return err
 	}
@@ -93,6 +111,32 @@ func (j *Job) placeOne(ctx context.Context, dir string, file *messages.File) err
 		return err
 	}
 	return runner.WriteExecutable(path, content, fs.FileMode(file.Mode).Perm()|0o400)
+}
+
+// open reads a blob that is to be copied into a folder. It goes by way of the cache unless the disk is
+// short of room for a second copy. It fails early rather than fill the disk under other tasks.
+func (j *Job) open(ctx context.Context, dir string, data *messages.Data) (io.ReadCloser, error) {
+	fetch := func(to io.Writer) error { return blob.Download(ctx, j.env.Driver.Conn, j.ref(), data.Blob, 0, to) }
+	free, _ := shortage.Space(dir)
+	switch size := int64(data.BlobSize); {
+	case size > free:
+		return nil, fmt.Errorf("%s: %w", os.TempDir(), syscall.ENOSPC)
+	case size <= free/4 && !j.ranShort.Load():
+		return j.env.Cache.Open(ctx, data.Blob, fetch)
+	}
+	reader, writer := io.Pipe()
+	go func() { writer.CloseWithError(fetchVerified(data.Blob, writer, fetch)) }()
+	return reader, nil
+}
+
+// fetchVerified fails unless what was fetched has the SHA-256 that is its name.
+func fetchVerified(name string, to io.Writer, fetch func(io.Writer) error) error {
+	digest := sha256.New()
+	err := fetch(io.MultiWriter(to, digest))
+	if err == nil && hex.EncodeToString(digest.Sum(nil)) != name {
+		return errors.New("it changed while it was being sent")
+	}
+	return err
 }
 
 // removeFolder also removes what a task has made read-only. What still remains goes with the executor's folder.

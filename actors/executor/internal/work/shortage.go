@@ -2,6 +2,7 @@ package work
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/muster/muster/actors/internal/retry"
@@ -24,6 +25,27 @@ func (e *Environment) retryShortage(ctx context.Context, try func() error) error
 		}
 		return short
 	}, try)
+}
+
+// moveAfter is how long an attempt waits for a shortage that others have caused before it may go elsewhere.
+const moveAfter = 2 * time.Second
+
+// retryStart is retryShortage for the start of a process. While commands of this executor run, the attempt waits
+// its turn. With none running the host itself is short, and on a cluster another may do better.
+func (e *Environment) retryStart(ctx context.Context, try func() error) error {
+	var since time.Duration
+	return e.retryShortage(ctx, func() error {
+		err := try()
+		switch {
+		case !shortage.Is(err) || e.Deployment == Local || e.live.count() > 0:
+			since = 0
+		case since == 0:
+			since = e.Clock.Now()
+		case e.Clock.Now()-since > moveAfter:
+			return fmt.Errorf("%w: %s", errCannotStart, err.Error()) // no longer a shortage to wait for
+		}
+		return err
+	})
 }
 
 // semaphore bounds how many goroutines hold something. Unlike a mutex, it lets a stopped attempt give up waiting.

@@ -28,8 +28,23 @@ func newExecutorsCommand(env *shell.Env) *cobra.Command {
 			env.Say("no executor has joined; start one with `muster executor`")
 			return nil
 		}
-		return printList(executors, *asJSON, "ID HOST RACK STATE CPUS MEMORY SPEED SUCCEEDED FAILED HAS", executorRow)
+		header := "ID HOST RACK STATE CPUS MEMORY SPEED SUCCEEDED FAILED HAS"
+		if !slices.ContainsFunc(executors, func(e client.ExecutorStatus) bool { return len(e.Faults) > 0 }) {
+			return printList(executors, *asJSON, header, executorRow)
+		}
+		return printList(executors, *asJSON, header+" FAULTS", func(e *client.ExecutorStatus) []string { return append(executorRow(e), faultsText(e)) })
 	})
+}
+
+func faultsText(e *client.ExecutorStatus) string {
+	var parts []string
+	for _, fault := range e.Faults {
+		if fault.Job != 0 {
+			fault.Reason = fmt.Sprintf("job %d: %s", fault.Job, fault.Reason)
+		}
+		parts = append(parts, fault.Reason)
+	}
+	return strings.Join(parts, "; ")
 }
 
 func executorRow(e *client.ExecutorStatus) []string {

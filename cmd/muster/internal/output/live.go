@@ -54,6 +54,7 @@ func (p *Printer) Live(piece client.LiveOutput) {
 	case !p.o.Ordered || piece.Number == p.last+1:
 		s.held = append(s.held, piece.Data...)
 		p.release(task)
+		piece.Discard(s.printed)
 	case p.queued+len(piece.Data) > maxQueued:
 		s.overflowed = true
 	default:

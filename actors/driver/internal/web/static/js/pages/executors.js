@@ -5,7 +5,7 @@ import { changed } from "../place.js";
 import { alarming, card, choices, empty, gauge, hostFilter, hostOrder, meter, pager, pill, stats, table } from "../widgets.js";
 import { noExecutors } from "./overview.js";
 
-const states = ["active", "joining", "draining", "excluded", "unreachable", "lost"];
+const states = ["active", "joining", "draining", "sick", "excluded", "unreachable", "lost"];
 const slowSpeed = 0.67;
 
 export const executorsPage = {
@@ -45,7 +45,8 @@ function list(fleet) {
   return card({ id: "executors", title: "By rack and host", tools }, executors.length === 0 ? empty("No executor matches") : table([
     executors.some((e) => e.rack) && ["Rack", "quiet.wide", (e) => e.rack],
     ["Host", "fill", (e) => [h("b", e.host), " ", h("code.quiet.wide", { title: facts(e.address, e.label) }, e.id)]],
-    ["State", "", (e) => [pill(e.state), e.excluded_seconds > 0 && h("span.facts.wide", ` for ${roughly(e.excluded_seconds)}`)]],
+    ["State", "", (e) => [pill(e.state), e.excluded_seconds > 0 && h("span.facts.wide", ` for ${roughly(e.excluded_seconds)}`),
+      e.faults && h("span.facts.wide", ` ${e.faults[0].job ? `job ${e.faults[0].job}: ` : ""}${e.faults[0].reason}`)]],
     ["Cores in use", "bar", (e) => gauge(meter({ running: e.cpus_used }, e.cpus), `${e.cpus_used} / ${e.cpus}`, "8ch")],
     ["Memory", "number.wide", (e) => bytes(e.memory)],
     executors.some(devices) && ["Devices", "wide", devices],

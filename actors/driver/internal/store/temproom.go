@@ -1,0 +1,76 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/muster/muster/actors/internal/shortage"
+)
+
+// A Memory store keeps its blobs on the temporary disk, where its running tasks need room too. So neither
+// input that waits for a core nor output that waits for its reader may take more than a part of it.
+
+// crowdsTempDisk reports whether so many bytes are more than their part, beside what is still free.
+func crowdsTempDisk(bytes int64) bool {
+	if bytes == 0 {
+		return false
+	}
+	free, _ := shortage.Space(os.TempDir())
+	return bytes > free/3
+}
+
+var errInputHeldBack = errors.New("the temporary folder has little room, so more input is taken only as tasks end (set TMPDIR to choose the place)")
+
+// InputRoom is Room for a blob of input, with the complaint if so many bytes do not fit.
+func (j *Job) InputRoom(bytes uint64) (Room, error) {
+	w := j.backlog
+	if w == nil {
+		room := j.Room()
+		return room, room.Check(bytes)
+	}
+	free, total := shortage.Space(os.TempDir())
+	held := w.blobs.total()
+	j.mu.Lock()
+	l, blocks := &j.state, false
+	if command := l.spec.Work.Command; command != nil {
+		blocks = command.Pipe && !command.Scratch
+		for i := range command.BaseFiles {
+			held -= int64(command.BaseFiles[i].Data.BlobSize) // they stay to the end
+		}
+	}
+	// Holding input back must not wait for itself, as it would with the second file of the only task.
+	// A block is all that its task needs, so one that is here will be run even if its task has not arrived yet.
+	frees := l.succeeded+l.failed < l.tasks || w.readers > 0 && w.tasks > 0 || blocks && w.tasks == 0 && held > 0
+	frees = frees && !l.spec.Scheduling.Gang
+	j.mu.Unlock()
+
+	room, complaint := Room{Bytes: uint64(free), Capacity: uint64(free)}, errInputHeldBack
+	if frees {
+		room.Bytes, room.Capacity = uint64(max(0, free/2-max(held, 0))), uint64(total)
+	} else if held > 0 && l.spec.Scheduling.Gang {
+		room.Capacity += uint64(held)
+	}
+	if bytes <= room.Bytes {
+		return room, nil
+	}
+	if bytes > room.Capacity || !frees {
+		room.Capacity = 0
+		complaint = fmt.Errorf("cannot keep the input in %s: %w (set TMPDIR to choose the place)", os.TempDir(), syscall.ENOSPC)
+	}
+	return room, complaint
+}
+
+// total is the size of all of a job's blobs.
+func (b *memoryBlobs) total() (bytes int64) {
+	b.spools.mu.Lock()
+	defer b.spools.unlock()
+	for _, held := range b.held {
+		bytes += held.size
+	}
+	return bytes
+}
+
+// IsLocal reports whether the job is in a Memory store.
+func (j *Job) IsLocal() bool { return j.backlog != nil }

@@ -1,0 +1,209 @@
+package work
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/actors/executor/internal/runner"
+	"github.com/muster/muster/actors/internal/retry"
+	"github.com/muster/muster/actors/internal/shortage"
+	"github.com/muster/muster/messages"
+)
+
+// When the temporary disk is full, the executor first drops its cache. Then an attempt waits, for as long
+// as something else of muster's holds room that it will free: another attempt, or output that a local
+// run's reader is working through. If all that hold room are waiting, the latest task gives way and runs again.
+// Only an attempt that is left alone with too little room fails.
+
+const (
+	// A result takes a moment to get from its attempt to a local run's reader, and then nobody seems to hold room.
+	localRoomPatience = time.Second
+	// roomPatience covers the time in which the system frees the blocks of a closed file.
+	roomPatience = 100 * time.Millisecond
+)
+
+var (
+	roomPauses = retry.Pauses{First: 2 * time.Millisecond, Longest: 20 * time.Millisecond}
+	errGaveWay = fmt.Errorf("%w: it gave its temporary space to an earlier task", shortage.ErrBusy)
+)
+
+// tempRoom knows which attempts use the temporary disk.
+type tempRoom struct {
+	mu      sync.Mutex
+	claims  map[*claim]struct{}
+	waiting int
+	// stuckSince is when an attempt first found nothing to wait for, or 0. It outlasts that attempt, so
+	// that on a disk which others have filled the next ones fail at once.
+	stuckSince time.Duration
+	// filling lets attempts that have run short fetch their files one at a time, or they would collide again.
+	filling sync.Mutex
+}
+
+// claim is one attempt's use of the temporary disk. The room's mu guards its last three members.
+type claim struct {
+	job   *Job
+	index uint64
+
+	scratch, waiting bool
+	process          *runner.Process
+}
+
+// claimRoom holds back an attempt that will need room while earlier ones wait for some. release must follow.
+func (j *Job) claimRoom(ctx context.Context, a *Attempt) (*claim, error) {
+	c := &claim{job: j, index: a.Ref.Index}
+	if c.enter() {
+		return c, nil
+	}
+	return c, roomPauses.While(ctx, shortage.Is, func() error {
+		if c.enter() {
+			return nil
+		}
+		return shortage.ErrBusy
+	})
+}
+
+func (c *claim) enter() bool {
+	r, command := &c.job.env.room, c.job.Work.Command
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.waiting > 0 && (command == nil || command.Scratch || c.job.ranShort.Load()) {
+		for other := range r.claims {
+			if other.waiting && other.precedes(c) {
+				return false
+			}
+		}
+	}
+	if r.claims == nil {
+		r.claims = map[*claim]struct{}{}
+	}
+	r.claims[c] = struct{}{}
+	return true
+}
+
+// precedes orders claims as a reader may want their results.
+func (c *claim) precedes(other *claim) bool {
+	return c.job.Job < other.job.Job || c.job.Job == other.job.Job && c.index < other.index
+}
+
+func (c *claim) release() {
+	r := &c.job.env.room
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c.holdsRoom() && !c.waiting {
+		r.stuckSince = 0
+	}
+	c.setWaiting(false)
+	delete(r.claims, c)
+}
+
+// update changes the claim under the room's lock.
+func (c *claim) update(change func()) {
+	c.job.env.room.mu.Lock()
+	defer c.job.env.room.mu.Unlock()
+	change()
+}
+
+func (c *claim) setWaiting(waiting bool) {
+	if r := &c.job.env.room; waiting && !c.waiting {
+		r.waiting++
+	} else if !waiting && c.waiting {
+		r.waiting--
+	}
+	c.waiting = waiting
+}
+
+func (c *claim) holdsRoom() bool {
+	return c.scratch || c.process != nil && max(c.process.Stdout().Size(), c.process.Stderr().Size()) > messages.InlineBytes
+}
+
+// await repeats a write to the temporary disk that has failed with err, for as long as that may help.
+func (c *claim) await(ctx context.Context, err error, write func() error) error {
+	env := c.job.env
+	if errors.Is(err, fs.ErrNotExist) && env.Cache.temp.restore() { // a cleaner has been at work
+		err = write()
+	}
+	if !shortage.IsNoSpace(err) {
+		return err
+	}
+	c.job.ranShort.Store(true)
+	c.update(func() { c.setWaiting(true) })
+	var verdict error
+	err = roomPauses.While(ctx, func(err error) bool { return shortage.IsNoSpace(err) && verdict == nil }, func() error {
+		env.Cache.spare()
+		err := write()
+		if shortage.IsNoSpace(err) {
+			verdict = c.judge(err)
+		}
+		return err
+	})
+	if err == nil {
+		c.update(func() {
+			c.setWaiting(false)
+			env.room.stuckSince = 0
+		})
+	} else if verdict != nil {
+		return verdict
+	}
+	return err
+}
+
+// judge returns nil if the claim should go on waiting, and otherwise what its attempt ends with.
+func (c *claim) judge(full error) error {
+	env := c.job.env
+	r, reader, patience := &env.room, env.Driver.Reader, roomPatience
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	hopeful, ordered := false, false
+	if reader != nil {
+		hopeful, ordered, patience = reader.Busy.Load() > 0, reader.Ordered.Load() > 0, localRoomPatience
+	}
+	holders, last := 0, c.holdsRoom()
+	for other := range r.claims {
+		switch {
+		case other == c:
+		case !other.waiting: // later results wait for that of an earlier task, and hold room until it ends
+			hopeful = hopeful || other.holdsRoom() || ordered && other.job == c.job && other.precedes(c)
+		case other.holdsRoom():
+			holders, last = holders+1, last && other.precedes(c)
+		}
+	}
+	now := env.Clock.Now()
+	switch {
+	case hopeful:
+		r.stuckSince = 0
+	case r.stuckSince == 0:
+		r.stuckSince = now
+	case now-r.stuckSince < patience:
+	case holders == 0:
+		if c.holdsRoom() { // what it frees may be enough for the others
+			r.stuckSince = now - patience + roomPatience
+		}
+		return full
+	case last:
+		r.stuckSince = now - patience + roomPatience
+		return errGaveWay
+	}
+	return nil
+}
+
+// fill fetches files onto the temporary disk. undo removes what a try has left, so that no room is held while waiting.
+func (c *claim) fill(ctx context.Context, fetch func() error, undo func()) error {
+	try := func() error {
+		c.update(func() { c.scratch = true })
+		err := fetch()
+		if shortage.IsNoSpace(err) || errors.Is(err, fs.ErrNotExist) {
+			undo()
+			c.update(func() { c.scratch = false })
+		}
+		return err
+	}
+	return c.await(ctx, try(), func() error {
+		c.job.env.room.filling.Lock()
+		defer c.job.env.room.filling.Unlock()
+		return try()
+	})
+}

@@ -1,0 +1,53 @@
+package executor
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/pprof"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// signalled tells the ExecutorActor the name of the signal that is ending it.
+type signalled string
+
+// endingSignals lists the signals that would end this process and can be caught.
+func endingSignals() []os.Signal {
+	endings := []os.Signal{syscall.SIGTERM, syscall.SIGINT}
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGABRT} {
+		if !signal.Ignored(s) { // as under nohup
+			endings = append(endings, s)
+		}
+	}
+	return endings
+}
+
+func signalName(s os.Signal) string {
+	number, _ := s.(syscall.Signal)
+	return unix.SignalName(number)
+}
+
+// signalError is what Run returns after a signal. It is nil for the two with which an executor is asked to leave.
+func signalError(s os.Signal) error {
+	if s == syscall.SIGTERM || s == syscall.SIGINT {
+		return nil
+	}
+	return fmt.Errorf("ended by %s (%v)", signalName(s), s)
+}
+
+// announce names a signal in the log and to the driver, before anything is stopped.
+func (e *Executor) announce(s os.Signal, drains bool) {
+	// The terminal or the pipe of the log may have gone too, and writing there must not end the process early.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	e.post(signalled(signalName(s)))
+	what := "stopping its tasks, which will run again"
+	if drains {
+		what = "leaving once its tasks have ended"
+	}
+	e.config.Log.Warn().Msgf("got %s (%v): %s", signalName(s), s, what)
+	if s == syscall.SIGQUIT || s == syscall.SIGABRT { // as any Go program does
+		_ = pprof.Lookup("goroutine").WriteTo(os.Stderr, 2)
+	}
+}
