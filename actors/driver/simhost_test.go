@@ -31,6 +31,9 @@ func (s *simulation) ailHosts(seed uint64) {
 		for range random.IntN(5) {
 			job, kind, length := 1+random.Uint64N(4), random.IntN(4), upTo(faultyTime)
 			s.after(upTo(faultyTime/2), func() {
+				if len(s.disk.roster) < len(s.hosts) {
+					return // the first host may not have joined yet
+				}
 				switch kind {
 				case 0:
 					f.sickUntil = s.now + length

@@ -189,7 +189,11 @@ func (c *Control) barJob(j *job) bool {
 	return len(barred) > 0
 }
 
+// fitsElsewhere gives the benefit of the doubt to the executors that are not back yet after a restart.
 func (c *Control) fitsElsewhere(j *job) bool {
+	if len(c.awaited) > 0 {
+		return true
+	}
 	lacking := 1
 	if j.isGang() {
 		lacking = int(j.Input.Tasks)
@@ -228,7 +232,7 @@ func (c *Control) barTask(j *job, p position) bool {
 		return false
 	}
 	t := j.faults.moved[p]
-	hopeless := t.wastedRuns >= maxWastedRuns || t.refusals >= maxProbed && !t.welcome || len(c.alternatives(j, p, 1)) == 0
+	hopeless := t.wastedRuns >= maxWastedRuns || t.refusals >= maxProbed && !t.welcome || len(c.awaited)+len(c.alternatives(j, p, 1)) == 0
 	var barred []scheduler.ExecutorID
 	for _, e := range t.tried {
 		if hopeless && len(t.tried) > 1 { // it fails everywhere, which says nothing against these hosts
