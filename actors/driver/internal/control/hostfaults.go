@@ -3,7 +3,9 @@ package control
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/muster/muster/actors/driver/internal/fleet"
 	"github.com/muster/muster/messages"
@@ -134,7 +136,7 @@ func (c *Control) noteFault(j *job, e *fleet.Executor, fault *messages.HostFault
 		f = &jobFault{executor: e}
 		j.faults.on, j.faults.byExecutor[e] = append(j.faults.on, f), f
 		if fault.Scope == messages.ScopeJob {
-			c.config.Log.Warn().Uint64("job", uint64(j.ID)).Str("host", e.Spec.Host).Msgf("the job cannot run on this host: %q", fault.Reason)
+			c.config.Log.Warn().Uint64("job", uint64(j.ID)).Str("host", e.Spec.Host).Msg("the job cannot run on this host: " + forLog(fault.Reason))
 		}
 	}
 	if fault.Scope == messages.ScopeHost {
@@ -144,11 +146,16 @@ func (c *Control) noteFault(j *job, e *fleet.Executor, fault *messages.HostFault
 	return f
 }
 
+// forLog drops the control characters that a user's path may bring into a reason.
+func forLog(reason string) string {
+	return strings.Join(strings.FieldsFunc(reason, unicode.IsControl), " ")
+}
+
 // setSick takes note of what is wrong with an executor's host. An empty reason says that nothing is.
 func (c *Control) setSick(e *fleet.Executor, reason string) {
 	if (e.Fault == "") != (reason == "") {
 		if event := c.config.Log.Warn().Str("executor", e.Spec.ID).Str("host", e.Spec.Host); reason != "" {
-			event.Msgf("executor is sick: %q", reason)
+			event.Msg("executor is sick: " + forLog(reason))
 		} else {
 			event.Msg("executor is well again")
 		}

@@ -25,6 +25,7 @@ type Job struct {
 	preparing sync.Mutex
 	// ranShort is set once one of its attempts has found the temporary disk full.
 	ranShort atomic.Bool
+	crowding crowding
 	handler  call.Handler
 	shared   sharedFiles
 	// restagings counts toward maxRestagings.

@@ -43,10 +43,22 @@ type tempRoom struct {
 	filling sync.Mutex
 }
 
+// crowding lowers the number of a job's attempts that run at once, after one has had to give way. Otherwise
+// the next ones would fill the disk together again. The room's mu guards it.
+type crowding struct {
+	// limit is 0 for none. calm counts the attempts that have ended since it last changed.
+	claims, limit, calm int
+}
+
+// calmEnds is after how many attempts a job may try one more at once.
+const calmEnds = 64
+
 // claim is one attempt's use of the temporary disk. The room's mu guards its last three members.
 type claim struct {
 	job   *Job
 	index uint64
+	// inGang is set if the job's other attempts may be waiting for this one.
+	inGang bool
 
 	scratch, waiting bool
 	process          *runner.Process
@@ -54,7 +66,7 @@ type claim struct {
 
 // claimRoom holds back an attempt that will need room while earlier ones wait for some. release must follow.
 func (j *Job) claimRoom(ctx context.Context, a *Attempt) (*claim, error) {
-	c := &claim{job: j, index: a.Ref.Index}
+	c := &claim{job: j, index: a.Ref.Index, inGang: a.Placement != nil && len(a.Placement.Peers) > 0}
 	if c.enter() {
 		return c, nil
 	}
@@ -67,21 +79,34 @@ func (j *Job) claimRoom(ctx context.Context, a *Attempt) (*claim, error) {
 }
 
 func (c *claim) enter() bool {
-	r, command := &c.job.env.room, c.job.Work.Command
+	r := &c.job.env.room
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.waiting > 0 && (command == nil || command.Scratch || c.job.ranShort.Load()) {
-		for other := range r.claims {
-			if other.waiting && other.precedes(c) {
-				return false
-			}
-		}
+	if c.mustWait() {
+		return false
 	}
 	if r.claims == nil {
 		r.claims = map[*claim]struct{}{}
 	}
 	r.claims[c] = struct{}{}
+	c.job.crowding.claims++
 	return true
+}
+
+func (c *claim) mustWait() bool {
+	r, command, crowding := &c.job.env.room, c.job.Work.Command, &c.job.crowding
+	if c.inGang || command != nil && !command.Scratch && !c.job.ranShort.Load() {
+		return false
+	}
+	if r.waiting == 0 {
+		return crowding.limit > 0 && crowding.claims >= crowding.limit
+	}
+	for other := range r.claims {
+		if other.waiting && other.precedes(c) {
+			return true
+		}
+	}
+	return false
 }
 
 // precedes orders claims as a reader may want their results.
@@ -98,6 +123,11 @@ func (c *claim) release() {
 	}
 	c.setWaiting(false)
 	delete(r.claims, c)
+	crowding := &c.job.crowding
+	crowding.claims--
+	if crowding.calm++; crowding.limit > 0 && crowding.calm >= calmEnds {
+		crowding.limit, crowding.calm = crowding.limit+1, 0
+	}
 }
 
 // update changes the claim under the room's lock.
@@ -164,7 +194,7 @@ func (c *claim) judge(full error) error {
 	holders, last := 0, c.holdsRoom()
 	for other := range r.claims {
 		switch {
-		case other == c:
+		case other == c, c.inGang && other.job == c.job:
 		case !other.waiting: // later results wait for that of an earlier task, and hold room until it ends
 			hopeful = hopeful || other.holdsRoom() || ordered && other.job == c.job && other.precedes(c)
 		case other.holdsRoom():
@@ -185,6 +215,7 @@ func (c *claim) judge(full error) error {
 		return full
 	case last:
 		r.stuckSince = now - patience + roomPatience
+		c.job.crowding.limit, c.job.crowding.calm = holders, 0
 		return errGaveWay
 	}
 	return nil

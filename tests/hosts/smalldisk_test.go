@@ -1,0 +1,59 @@
+package hosts
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/muster/muster/tests/harness"
+)
+
+func TestALocalRunFitsASmallDisk(t *testing.T) {
+	const files = `for i in $(seq 12); do yes $i | head -c 1500000 >in$i; done; `
+	for name, run := range map[string]struct{ line, want string }{
+		"blocks":         {`head -c 30000000 <(yes 123456789) | muster run -j4 --pipe 'cat' | wc -c`, "30000000"},
+		"slow reader":    {`seq 30 | muster run -j2 'head -c 1000000 /dev/zero; : {}' | { sleep 1.5; wc -c; }`, "30000000"},
+		"all at once":    {`seq 8 | muster run -j4 'head -c 2500000 /dev/zero; sleep .1; head -c 2500000 /dev/zero; : {}' | wc -c`, "40000000"},
+		"in order":       {`seq 30 | muster run -k -j4 'test {} != 1 || sleep 1.5; head -c 1000000 /dev/zero' | wc -c`, "30000000"},
+		"ungrouped":      {`muster run -u seq ::: 4000000 | { sleep 1.5; cmp - <(seq 4000000) && echo same; }`, "same"},
+		"lines":          {`muster run --line-buffer 'seq {} >&2' ::: 4000000 2>&1 | cmp - <(seq 4000000) && echo same`, "same"},
+		"files":          {files + `muster run -j8 --transferfile {} 'wc -c' ::: in* | grep -c 1500000`, "12"},
+		"returned files": {`muster run -j4 --return {}.out 'head -c 1000000 /dev/zero >{}.out' ::: $(seq 30) && cat *.out | wc -c`, "30000000"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := harness.NewShell(t)
+			s.Env = append(s.Env, "TMPDIR="+s.NewDisk("8m").Dir)
+			if got := s.Script("set -o pipefail; " + run.line); strings.TrimSpace(got.Stdout) != run.want || got.Exit != 0 {
+				t.Errorf("want %s, got %+v", run.want, got)
+			}
+		})
+	}
+}
+
+func TestWhatCannotFitFailsWithTheReason(t *testing.T) {
+	t.Parallel()
+	s := harness.NewShell(t)
+	disk := s.NewDisk("2m")
+	s.Env = append(s.Env, "TMPDIR="+disk.Dir)
+	expect := func(line string, exit int) {
+		t.Helper()
+		got := s.Script(line)
+		if expectWords(t, got.Stderr, "no space left"); got.Exit != exit {
+			t.Errorf("%s: %+v", line, got)
+		}
+	}
+	expect(`muster run -j2 'yes {}' ::: 1 2`, 2)
+	expect(`head -c 9000000 /dev/zero | muster run --pipe --block 4M --recend '' wc`, 255)
+	disk.Fill()
+	expect(`seq 50 | muster run -j4 'head -c 100000 /dev/zero; : {}'`, 50)
+}
+
+func TestAnExecutorGivesUpItsCacheForRoom(t *testing.T) {
+	c := startCluster(t)
+	startWithTemp(c, "small", c.NewDisk("8m").Dir, 4)
+	got := c.Script(`for i in $(seq 20); do yes $i | head -c 1000000 >in$i; done; head -c 6000000 /dev/zero >large
+		muster run --transferfile {} 'wc -c <{}' ::: in* large | awk '{s += $1} END {print s}'`)
+	if strings.TrimSpace(got.Stdout) != "26000000" {
+		t.Errorf("%+v", got)
+	}
+}
