@@ -61,6 +61,7 @@ func Run(ctx context.Context, cfg Config) error {
 	endings := endingSignals()
 	signal.Notify(signals, endings...)
 	defer signal.Stop(signals)
+	defer survivePipe()()
 	if cfg.Supervised {
 		var err error
 		if ctx, cfg.Secret, err = supervise(ctx, os.Stdin); err != nil {

@@ -24,6 +24,13 @@ func endingSignals() []os.Signal {
 	return endings
 }
 
+// survivePipe keeps a log whose reader has gone from ending the process, until stop is called.
+func survivePipe() (stop func()) {
+	dropped := make(chan os.Signal, 1)
+	signal.Notify(dropped, syscall.SIGPIPE)
+	return func() { signal.Stop(dropped) }
+}
+
 func signalName(s os.Signal) string {
 	number, _ := s.(syscall.Signal)
 	return unix.SignalName(number)
@@ -39,8 +46,6 @@ func signalError(s os.Signal) error {
 
 // announce names a signal in the log and to the driver, before anything is stopped.
 func (e *Executor) announce(s os.Signal, drains bool) {
-	// The terminal or the pipe of the log may have gone too, and writing there must not end the process early.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	e.post(signalled(signalName(s)))
 	what := "stopping its tasks, which will run again"
 	if drains {

@@ -102,7 +102,7 @@ func (c *Control) judgeFault(a *attempt, reported *messages.Outcome) *messages.O
 	if j.isGang() { // its members cannot avoid an executor one by one
 		known.strikes = strikesToBar
 	}
-	jobMoves := c.barJob(j) && (fault.Scope != messages.ScopeTask || j.isGang())
+	jobMoves := c.barJob(j) && (fault.Scope != messages.ScopeTask || j.isGang() && !t.isToBlame())
 	if !c.barTask(j, a.position) && !jobMoves {
 		return &outcome
 	}
@@ -114,6 +114,10 @@ func (c *Control) judgeFault(a *attempt, reported *messages.Outcome) *messages.O
 	}
 	outcome.Cause, outcome.Error = messages.Killed, "on host "+e.Spec.Host+": "+fault.Reason
 	return &outcome
+}
+
+func (t *movedTask) isToBlame() bool {
+	return t.wastedRuns >= maxWastedRuns || t.refusals >= maxProbed && !t.welcome
 }
 
 func (t *movedTask) note(e *fleet.Executor, fault *messages.HostFault) {
@@ -239,12 +243,12 @@ func (c *Control) barTask(j *job, p position) bool {
 		return false
 	}
 	t := j.faults.moved[p]
-	hopeless := t.wastedRuns >= maxWastedRuns || t.refusals >= maxProbed && !t.welcome || len(c.awaited)+len(c.alternatives(j, p, 1)) == 0
+	hopeless := t.isToBlame() || len(c.awaited)+len(c.alternatives(j, p, 1)) == 0
 	var barred []scheduler.ExecutorID
 	for _, e := range t.tried {
-		if hopeless && len(t.tried) > 1 { // it fails everywhere, which says nothing against these hosts
+		if hopeless { // it fails everywhere, which says nothing against these hosts
 			c.clearStrikes(j, e)
-		} else if !hopeless && !e.Gone {
+		} else if !e.Gone {
 			barred = append(barred, e.Handle)
 		}
 	}

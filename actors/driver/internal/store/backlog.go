@@ -86,7 +86,7 @@ func (l *load) add(s share, sign int) {
 }
 
 func (l *load) heavy() bool {
-	return l.bytes > backlogBytes || l.spools > backlogSpools || l.spooled > backlogSpooled
+	return l.bytes > backlogBytes || l.spools > maxSpools() || l.spooled > backlogSpooled
 }
 
 func newBacklog(m *memory, log *memoryLog, blobs *memoryBlobs) *backlog {

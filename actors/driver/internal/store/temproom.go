@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"syscall"
 
 	"github.com/muster/muster/actors/internal/shortage"
@@ -21,7 +22,16 @@ func crowdsTempDisk(bytes int64) bool {
 	return bytes > free/3
 }
 
-var errInputHeldBack = errors.New("the temporary folder has little room, so more input is taken only as tasks end (set TMPDIR to choose the place)")
+// maxSpools is how many blobs of input, and again of output, a job may hold. Each takes a descriptor.
+var maxSpools = sync.OnceValue(func() int {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return backlogSpools
+	}
+	return int(min(backlogSpools, limit.Cur/8))
+})
+
+var errInputHeldBack = errors.New("temporary space or open files are short, so more input is taken only as tasks end (see TMPDIR and ulimit -n)")
 
 // InputRoom is Room for a blob of input, with the complaint if so many bytes do not fit.
 func (j *Job) InputRoom(bytes uint64) (Room, error) {
@@ -31,13 +41,13 @@ func (j *Job) InputRoom(bytes uint64) (Room, error) {
 		return room, room.Check(bytes)
 	}
 	free, total := shortage.Space(os.TempDir())
-	held := w.blobs.total()
+	held, count := w.blobs.total()
 	j.mu.Lock()
 	l, blocks := &j.state, false
 	if command := l.spec.Work.Command; command != nil {
 		blocks = command.Pipe && !command.Scratch
 		for i := range command.BaseFiles {
-			held -= int64(command.BaseFiles[i].Data.BlobSize) // they stay to the end
+			held, count = held-int64(command.BaseFiles[i].Data.BlobSize), count-1 // they stay to the end
 		}
 	}
 	// Holding input back must not wait for itself, as it would with the second file of the only task.
@@ -49,6 +59,9 @@ func (j *Job) InputRoom(bytes uint64) (Room, error) {
 	room, complaint := Room{Bytes: uint64(free), Capacity: uint64(free)}, errInputHeldBack
 	if frees {
 		room.Bytes, room.Capacity = uint64(max(0, free/2-max(held, 0))), uint64(total)
+		if maxSpools() < backlogSpools && count > 2*maxSpools() {
+			room.Bytes = 0
+		}
 	} else if held > 0 && l.spec.Scheduling.Gang {
 		room.Capacity += uint64(held)
 	}
@@ -62,14 +75,14 @@ func (j *Job) InputRoom(bytes uint64) (Room, error) {
 	return room, complaint
 }
 
-// total is the size of all of a job's blobs.
-func (b *memoryBlobs) total() (bytes int64) {
+// total is the size and the number of a job's blobs.
+func (b *memoryBlobs) total() (bytes int64, count int) {
 	b.spools.mu.Lock()
 	defer b.spools.unlock()
 	for _, held := range b.held {
 		bytes += held.size
 	}
-	return bytes
+	return bytes, len(b.held)
 }
 
 // IsLocal reports whether the job is in a Memory store.
