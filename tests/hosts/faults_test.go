@@ -135,13 +135,15 @@ func TestAHostWithAFullDiskIsSickUntilItHasRoom(t *testing.T) {
 	}
 }
 
-func TestOutputThatIsTooLongForOneDiskGoesToAnother(t *testing.T) {
+func TestAFileThatIsTooLargeForOneDiskGoesToAnother(t *testing.T) {
 	c := startCluster(t)
 	startWithTemp(c, "small", c.NewDisk("1m").Dir, 1)
 	c.StartExecutor("large", "--cpus", "1")
-	if got := c.Must(numbered(4, "run", "head -c 2000000 /dev/zero; : {}")...); len(got) != 8000000 {
-		t.Errorf("the tasks printed %d bytes", len(got))
+	c.Write("large", strings.Repeat("x", 2<<20))
+	if got := c.Must(numbered(4, "run", "--basefile", "large", "echo $MUSTER_HOST; : {}")...); got != strings.Repeat("large\n", 4) {
+		t.Errorf("the tasks ran on %q", got)
 	}
+	c.Must(numbered(4, "run", "--return", "{}.out", "cp "+c.Path("large")+" {}.out")...)
 }
 
 func TestAnExecutorMakesItsFoldersAgain(t *testing.T) {

@@ -57,3 +57,27 @@ func TestAnExecutorGivesUpItsCacheForRoom(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 }
+
+func TestAnExecutorRelaysOutputThatItsDiskCannotHold(t *testing.T) {
+	c := startCluster(t)
+	startWithTemp(c, "small", c.NewDisk("2m").Dir, 2)
+	for _, line := range []string{
+		// The task goes on only once its first line has been printed, so the rest is relayed while it is watched.
+		`muster run -u 'echo; until test -e seen; do sleep .02; done; seq {}' ::: 2000000 | { read; touch seen; cmp - <(seq 2000000); }`,
+		`muster run -k 'seq {}; seq {} >&2' ::: 900000 800000 >out 2>err && cmp out <(seq 900000; seq 800000) && cmp out err`,
+	} {
+		if got := c.Script(line); got.Exit != 0 {
+			t.Errorf("%s: %+v", line, got)
+		}
+	}
+
+	job := c.Submit("seq {}; touch printed; until test -e restarted; do sleep .02; done; seq {}", ":::", "1000000")
+	harness.Eventually(t, "the task has printed", func() bool { return c.Script("test -e printed").Exit == 0 })
+	c.Driver.Kill()
+	c.StartDriver()
+	c.Write("restarted", "")
+	c.Must("wait", job)
+	if got := c.Script("muster logs " + job + " | cmp - <(seq 1000000; seq 1000000)"); got.Exit != 0 {
+		t.Errorf("after a restart of the driver: %+v", got)
+	}
+}

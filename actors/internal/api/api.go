@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// The calls. Submit, Results, Live, PutBlob, GetBlob, Export, Rows, Values and Usage are streams, and Run takes rpc.StreamPool.
+// The calls. Submit, Results, Live, PutBlob, RelayBlob, GetBlob, Export, Rows, Values and Usage are streams, and Run takes rpc.StreamPool.
 const (
 	Hello     rpc.Method[messages.HelloRequest, messages.HelloReply]     = "Hello"
 	Submit    rpc.Method[messages.SubmitRequest, messages.SubmitReply]   = "Submit"
@@ -21,6 +21,7 @@ const (
 	Results   rpc.Method[messages.ResultsRequest, messages.ResultsReply] = "Results"
 	Live      rpc.Method[messages.LiveOutput, messages.Empty]            = "Live"
 	PutBlob   rpc.Method[messages.BlobChunk, messages.BlobReply]         = "PutBlob"
+	RelayBlob rpc.Method[messages.BlobChunk, messages.BlobReply]         = "RelayBlob"
 	GetBlob   rpc.Method[messages.BlobChunk, messages.BlobChunk]         = "GetBlob"
 	Export    rpc.Method[messages.ExportRequest, messages.BlobChunk]     = "Export"
 	Job       rpc.Method[messages.JobRef, messages.JobStatus]            = "Job"

@@ -51,6 +51,7 @@ func New(cfg Config) *Service {
 	rpc.HandleStream(&s.mux, api.Live, s.live)
 	blobsJob := func(header *messages.BlobChunk) *messages.JobRef { return &header.Job }
 	handleJob(s, api.PutBlob, blobsJob, s.putBlob)
+	handleJob(s, api.RelayBlob, blobsJob, s.relayBlob)
 	handleJob(s, api.GetBlob, blobsJob, s.getBlob)
 	handleJob(s, api.Export, func(r *messages.ExportRequest) *messages.JobRef { return &r.Job }, s.export)
 	rpc.HandleUnary(&s.mux, api.Job, s.Job)

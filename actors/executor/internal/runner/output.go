@@ -61,6 +61,9 @@ func (o *Output) ReadAt(b []byte, off int64) (n int, err error) {
 	case off >= size:
 	case file != nil:
 		n, err = file.ReadAt(b[:min(int64(len(b)), size-off)], off)
+		if off < o.Discarded() { // asked afterwards, since it may have happened during the read
+			n, err = 0, errDiscarded
+		}
 	case int64(len(memory)) == size:
 		n = copy(b, memory[off:])
 	default:
@@ -81,16 +84,27 @@ func (o *Output) TakeFile() *os.File {
 	return file
 }
 
-// Discard frees the room that the first so many bytes take up on disk. They may then read as zeros.
+// Discard frees the room that the first so many bytes take up on disk. ReadAt then fails for them.
 func (o *Output) Discard(bytes int64) {
 	o.mu.Lock()
 	file, from := o.file, o.discarded
 	bytes = min(bytes, o.size) &^ (discardUnit - 1)
-	o.discarded = max(from, bytes)
-	o.mu.Unlock()
-	if file != nil && bytes > from {
-		punchHole(file, from, bytes-from)
+	if file == nil || bytes <= from {
+		o.mu.Unlock()
+		return
 	}
+	o.discarded = bytes
+	o.mu.Unlock()
+	punchHole(file, from, bytes-from)
+}
+
+var errDiscarded = errors.New("this part of the output is no longer kept")
+
+// Discarded is how many bytes Discard has given up.
+func (o *Output) Discarded() int64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.discarded
 }
 
 // Close frees the spool file, unless it was taken. A task that writes more after this fails.

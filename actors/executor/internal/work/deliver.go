@@ -57,13 +57,16 @@ func (j *Job) deliverStream(ctx context.Context, name string, captured *runner.O
 
 // deliverOutput puts an ended process's output into its outcome.
 func (j *Job) deliverOutput(ctx context.Context, a *Attempt, process *runner.Process, files *taskFiles, outcome *messages.Outcome) (err error) {
-	deliver := func(part string, captured *runner.Output) (*messages.Data, error) {
+	deliver := func(part string, captured *runner.Output, relay *relay) (*messages.Data, error) {
+		if data, err := relay.finish(ctx); data != nil || err != nil {
+			return data, err
+		}
 		return j.deliverStream(ctx, blobName(a, part), captured, captured, a.owner.Delivering)
 	}
-	if outcome.Stdout, err = deliver(stdoutPart, process.Stdout()); err != nil {
+	if outcome.Stdout, err = deliver(stdoutPart, process.Stdout(), files.room.relays[0]); err != nil {
 		return err
 	}
-	if outcome.Stderr, err = deliver(stderrPart, process.Stderr()); err != nil {
+	if outcome.Stderr, err = deliver(stderrPart, process.Stderr(), files.room.relays[1]); err != nil {
 		return err
 	}
 	if outcome.Cause != messages.Succeeded && outcome.Stderr == nil {

@@ -44,7 +44,7 @@ func (j *Job) diagnose(a *Attempt, input *messages.TaskInput, err error) *messag
 	fromSystem := errors.As(err, &number)
 	switch {
 	case errors.Is(err, errCannotStart):
-		return j.env.health.fallSick(err)
+		return j.env.fallSick(err)
 	case shortage.Is(err), a.ran && !fromSystem:
 		return nil
 	}
@@ -56,7 +56,7 @@ func (j *Job) diagnose(a *Attempt, input *messages.TaskInput, err error) *messag
 	}
 	if c := j.Work.Command; a.ran || c == nil || c.Scratch {
 		if err := j.env.checkTemp(); err != nil {
-			return j.env.health.fallSick(err)
+			return j.env.fallSick(err)
 		}
 	}
 	if errors.Is(err, errCleaned) || slices.ContainsFunc(diskErrors, func(kind error) bool { return errors.Is(err, kind) }) {

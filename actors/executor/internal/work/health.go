@@ -21,8 +21,6 @@ type health struct {
 	reason string
 	// falls counts the calls of fallSick, so that a probe cannot undo one that came after it began.
 	falls int
-	// logged is set once the log has the reason.
-	logged bool
 	// tending is set while the goroutine of Fault runs.
 	tending atomic.Bool
 }
@@ -33,10 +31,13 @@ func (h *health) current() string {
 	return h.reason
 }
 
-func (h *health) fallSick(err error) *messages.HostFault {
-	fault := newFault(messages.ScopeHost, err)
+func (e *Environment) fallSick(err error) *messages.HostFault {
+	h, fault := &e.health, newFault(messages.ScopeHost, err)
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.reason == "" {
+		e.Log.Warn().Msgf("this host is sick, and gets only tasks that no other can run: %v", err)
+	}
 	h.reason, h.falls = fault.Reason, h.falls+1
 	return fault
 }
@@ -72,11 +73,8 @@ func (e *Environment) probeHost(falls int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err == nil && h.falls == falls {
-		h.reason, h.logged = "", false
+		h.reason = ""
 		e.Log.Warn().Msg("this host is well again")
-	} else if err != nil && !h.logged {
-		h.logged = true
-		e.Log.Warn().Msgf("this host is sick, and gets only tasks that no other can run: %v", err)
 	}
 }
 

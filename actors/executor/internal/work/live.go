@@ -2,7 +2,9 @@ package work
 
 import (
 	"context"
+	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/actors/executor/internal/runner"
@@ -34,6 +36,8 @@ type liveAttempt struct {
 	// sent is how far each stream has been sent since the job's watches last changed.
 	sent    [2]int64
 	watches uint64
+	// progress repeats sent for other goroutines.
+	progress [2]atomic.Int64
 	// backlog is the length that each stream had at that change.
 	backlog [2]int64
 }
@@ -60,6 +64,16 @@ func (f *liveFeed) count() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return len(f.running)
+}
+
+// sent is how much of an attempt's stream the feed no longer needs.
+func (f *liveFeed) sent(a *Attempt, stream int) int64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if live := f.running[a]; live != nil && live.job.watches.Load()%2 == 1 {
+		return live.progress[stream].Load()
+	}
+	return math.MaxInt64
 }
 
 // Discard frees the start of a running attempt's output, which a local run's reader has printed.
@@ -135,6 +149,7 @@ func (a *liveAttempt) sendNew(send func(*messages.LiveOutput) error) error {
 		a.backlog = [2]int64{a.streams[0].Size(), a.streams[1].Size()}
 	}
 	for i, output := range a.streams {
+		a.sent[i] = max(a.sent[i], output.Discarded()) // a new watcher has to wait for the result
 		for size := output.Size(); a.sent[i] < size; {
 			data := make([]byte, min(size-a.sent[i], livePieceBytes))
 			if n, _ := output.ReadAt(data, a.sent[i]); n < len(data) {
@@ -152,6 +167,7 @@ func (a *liveAttempt) sendNew(send func(*messages.LiveOutput) error) error {
 				return err
 			}
 			a.sent[i] += int64(len(data))
+			a.progress[i].Store(a.sent[i])
 		}
 	}
 	return nil

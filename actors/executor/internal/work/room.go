@@ -1,6 +1,7 @@
 package work
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,8 +17,8 @@ import (
 
 // When the temporary disk is full, the executor first drops its cache. Then an attempt waits, for as long
 // as something else of muster's holds room that it will free: another attempt, or output that a local
-// run's reader is working through. If all that hold room are waiting, the latest task gives way and runs again.
-// Only an attempt that is left alone with too little room fails.
+// run's reader is working through. On a cluster it may relay its output instead. If all that hold room are
+// waiting, the latest task gives way and runs again. Only an attempt that is left alone with too little room fails.
 
 const (
 	// A result takes a moment to get from its attempt to a local run's reader, and then nobody seems to hold room.
@@ -55,10 +56,13 @@ const calmEnds = 64
 
 // claim is one attempt's use of the temporary disk. The room's mu guards its last three members.
 type claim struct {
-	job   *Job
-	index uint64
+	job     *Job
+	attempt *Attempt
+	index   uint64
 	// inGang is set if the job's other attempts may be waiting for this one.
 	inGang bool
+	// relays are for stdout and stderr, and usually nil.
+	relays [2]*relay
 
 	scratch, waiting bool
 	process          *runner.Process
@@ -66,7 +70,7 @@ type claim struct {
 
 // claimRoom holds back an attempt that will need room while earlier ones wait for some. release must follow.
 func (j *Job) claimRoom(ctx context.Context, a *Attempt) (*claim, error) {
-	c := &claim{job: j, index: a.Ref.Index, inGang: a.Placement != nil && len(a.Placement.Peers) > 0}
+	c := &claim{job: j, attempt: a, index: a.Ref.Index, inGang: a.Placement != nil && len(a.Placement.Peers) > 0}
 	if c.enter() {
 		return c, nil
 	}
@@ -115,6 +119,11 @@ func (c *claim) precedes(other *claim) bool {
 }
 
 func (c *claim) release() {
+	for _, r := range c.relays {
+		if r != nil {
+			r.cancel()
+		}
+	}
 	r := &c.job.env.room
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -146,8 +155,10 @@ func (c *claim) setWaiting(waiting bool) {
 	c.waiting = waiting
 }
 
-func (c *claim) holdsRoom() bool {
-	return c.scratch || c.process != nil && max(c.process.Stdout().Size(), c.process.Stderr().Size()) > messages.InlineBytes
+func (c *claim) holdsRoom() bool { return c.scratch || c.hasSpool() }
+
+func (c *claim) hasSpool() bool {
+	return c.process != nil && max(c.process.Stdout().Size(), c.process.Stderr().Size()) > messages.InlineBytes
 }
 
 // await repeats a write to the temporary disk that has failed with err, for as long as that may help.
@@ -162,11 +173,12 @@ func (c *claim) await(ctx context.Context, err error, write func() error) error 
 	c.job.ranShort.Store(true)
 	c.update(func() { c.setWaiting(true) })
 	var verdict error
+	began := env.Clock.Now()
 	err = roomPauses.While(ctx, func(err error) bool { return shortage.IsNoSpace(err) && verdict == nil }, func() error {
 		env.Cache.spare()
 		err := write()
 		if shortage.IsNoSpace(err) {
-			verdict = c.judge(err)
+			verdict = c.decide(err, env.Clock.Now()-began)
 		}
 		return err
 	})
@@ -181,7 +193,32 @@ func (c *claim) await(ctx context.Context, err error, write func() error) error 
 	return err
 }
 
-// judge returns nil if the claim should go on waiting, and otherwise what its attempt ends with.
+// decide returns nil if the claim should go on waiting, and otherwise what its attempt ends with.
+func (c *claim) decide(full error, waited time.Duration) error {
+	if err := cmp.Or(c.relays[0].lost(), c.relays[1].lost()); err != nil {
+		return err
+	}
+	if c.isRelaying() {
+		return nil
+	}
+	verdict := c.judge(full)
+	if verdict != nil && waited <= relayAfter && c.relays == [2]*relay{} && c.mayRelay() {
+		return nil // a reader who is about to follow the task can still get its output from the start
+	}
+	if verdict != nil || waited > relayAfter || c.relays != [2]*relay{} {
+		if c.startRelays(); c.isRelaying() {
+			return nil
+		}
+	}
+	if errors.Is(verdict, errGaveWay) {
+		c.update(func() { c.job.crowding.limit, c.job.crowding.calm = max(c.job.crowding.claims-1, 1), 0 })
+	}
+	return verdict
+}
+
+func (c *claim) isRelaying() bool { return c.relays[0].willFree() || c.relays[1].willFree() }
+
+// judge is decide as far as the other claims go.
 func (c *claim) judge(full error) error {
 	env := c.job.env
 	r, reader, patience := &env.room, env.Driver.Reader, roomPatience
@@ -215,7 +252,6 @@ func (c *claim) judge(full error) error {
 		return full
 	case last:
 		r.stuckSince = now - patience + roomPatience
-		c.job.crowding.limit, c.job.crowding.calm = holders, 0
 		return errGaveWay
 	}
 	return nil
