@@ -76,7 +76,7 @@ func Run(ctx context.Context, cfg Config) error {
 			return nil
 		}
 		s := <-signals
-		cfg.Log.Warn().Msgf("got %s (%v) before it had joined", signalName(s), s)
+		cfg.Log.Info().Msgf("got %s (%v) before it had joined", signalName(s), s)
 		return signalError(s)
 	} else if err != nil {
 		return err

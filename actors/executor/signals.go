@@ -51,7 +51,11 @@ func (e *Executor) announce(s os.Signal, drains bool) {
 	if drains {
 		what = "leaving once its tasks have ended"
 	}
-	e.config.Log.Warn().Msgf("got %s (%v): %s", signalName(s), s, what)
+	event := e.config.Log.Warn
+	if signalError(s) == nil && e.slots.Idle() { // the usual way to end an executor that has no work
+		event = e.config.Log.Info
+	}
+	event().Msgf("got %s (%v): %s", signalName(s), s, what)
 	if s == syscall.SIGQUIT || s == syscall.SIGABRT { // as any Go program does
 		_ = pprof.Lookup("goroutine").WriteTo(os.Stderr, 2)
 	}

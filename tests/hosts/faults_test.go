@@ -167,7 +167,11 @@ func TestTheSignalThatEndsAnExecutorIsNamed(t *testing.T) {
 	for name, signal := range map[string]syscall.Signal{"SIGHUP": syscall.SIGHUP, "SIGTERM": syscall.SIGTERM, "SIGQUIT": syscall.SIGQUIT} {
 		executor := c.Spawn(c.Program(harness.Need(t, "env"), "--default-signal", "muster", "executor", "--host", name))
 		harness.Eventually(t, "the executor joins", func() bool { return status(c, name).State == "active" })
+		job := c.Submit("--require", name, "until test -e {}; do sleep .02; done", ":::", name)
+		c.AwaitRunning(job, 1)
 		executor.Signal(signal)
+		harness.Eventually(t, "the driver hears of it", func() bool { return status(c, name).State != "active" })
+		c.Write(name, "")
 		got := executor.Wait()
 		if expectWords(t, got.Stderr, "got "+name); (got.Exit == 0) != (signal == syscall.SIGTERM) {
 			t.Errorf("after %s it exits with %d", name, got.Exit)

@@ -172,7 +172,10 @@ func (c *Control) lose(e *fleet.Executor, loss scheduler.Loss, why string) {
 		c.counters.executorLost(c.executorStatus(e))
 	}
 	if e.Signal != "" {
-		event, why = c.config.Log.Warn, why+" after it got "+e.Signal
+		why += " after it got " + e.Signal
+	}
+	if e.SignalledAtWork || e.Signal != "" && e.Signal != "SIGTERM" && e.Signal != "SIGINT" {
+		event = c.config.Log.Warn
 	}
 	event().Str("executor", e.Spec.ID).Str("host", e.Spec.Host).Msg("executor left: " + why)
 

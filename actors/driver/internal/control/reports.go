@@ -62,7 +62,9 @@ func (c *Control) resumeDeferred() {
 }
 
 func (c *Control) applyUpdate(e *fleet.Executor, m fleet.Update) {
-	e.Signal = cmp.Or(m.Signal, e.Signal)
+	if m.Signal != "" {
+		e.Signal, e.SignalledAtWork = m.Signal, e.SignalledAtWork || !c.attempts.noneOn(e)
+	}
 	if m.Draining && !e.Draining {
 		e.Draining = true
 		c.refreshOffer(e)

@@ -50,8 +50,9 @@ type Executor struct {
 	Suspect bool
 	// Fault is what is wrong with its host for tasks of any job, or is empty.
 	Fault string
-	// Signal names the signal that is ending it, if one is.
-	Signal string
+	// Signal names the signal that is ending it, if one is. SignalledAtWork says that it had attempts then.
+	Signal          string
+	SignalledAtWork bool
 	// Gone is set once it has left the fleet.
 	Gone bool
 	// Runs has the runs that it has had to do with, and the session in which it was last sent each one's template.
