@@ -193,15 +193,23 @@ func (c *Control) barJob(j *job) bool {
 			barred = append(barred, f.executor.Handle)
 		}
 	}
-	if j.Spec.Scheduling.RequireHosts || len(barred) > 0 && !c.fitsElsewhere(j) {
+	if j.Spec.Scheduling.RequireHosts {
 		barred = nil
 	}
-	c.scheduler.BarSet(c.now, j.set, barred)
-	return len(barred) > 0
+	moves := len(barred) > 0
+	for set, s := range j.sets() {
+		if len(barred) > 0 && c.fitsElsewhere(j, set) {
+			c.scheduler.BarSet(c.now, set, barred)
+		} else {
+			c.scheduler.BarSet(c.now, set, nil)
+			moves = moves && s != nil && s.open == 0
+		}
+	}
+	return moves
 }
 
 // fitsElsewhere gives the benefit of the doubt to the executors that are not back yet after a restart.
-func (c *Control) fitsElsewhere(j *job) bool {
+func (c *Control) fitsElsewhere(j *job, set scheduler.SetID) bool {
 	if len(c.awaited) > 0 {
 		return true
 	}
@@ -211,7 +219,7 @@ func (c *Control) fitsElsewhere(j *job) bool {
 	}
 	for e := range c.fleet.All() {
 		if j.isSound(e) && !j.faults.find(e).bars() {
-			if lacking -= c.scheduler.IdleSlots(c.now, j.set, -1, e.Handle); lacking <= 0 {
+			if lacking -= c.scheduler.IdleSlots(c.now, set, -1, e.Handle); lacking <= 0 {
 				return true
 			}
 		}
@@ -226,7 +234,7 @@ func (c *Control) alternatives(j *job, p position, limit int) (found []*fleet.Ex
 		if len(found) == limit {
 			break
 		}
-		if !j.isSound(e) || slices.Contains(t.tried, e) || c.scheduler.IdleSlots(c.now, j.set, int(p), e.Handle) == 0 {
+		if !j.isSound(e) || slices.Contains(t.tried, e) || c.scheduler.IdleSlots(c.now, j.setOf(p), p.inSet(), e.Handle) == 0 {
 			continue
 		}
 		// A probe that succeeds lifts a bar for strikes, but no probe shows whether a task's output will fit.
@@ -252,7 +260,7 @@ func (c *Control) barTask(j *job, p position) bool {
 			barred = append(barred, e.Handle)
 		}
 	}
-	c.scheduler.BarTask(j.set, int(p), barred)
+	c.scheduler.BarTask(j.setOf(p), p.inSet(), barred)
 	t.moving = !hopeless
 	return !hopeless
 }

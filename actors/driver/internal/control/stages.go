@@ -154,7 +154,9 @@ func (c *Control) openSet(j *job, s *stage) error {
 	c.lastSet++
 	s.set, c.bySet[set.ID], j.graph.bySet[set.ID] = set.ID, j, s
 	j.openSets++
-	c.scheduler.SetHorizon(c.now, s.set, c.horizonOf(j))
+	if c.scheduler.SetHorizon(c.now, s.set, c.horizonOf(j)); j.faults != nil {
+		c.barJob(j)
+	}
 	return nil
 }
 

@@ -3,7 +3,6 @@ package work
 import (
 	"container/list"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
