@@ -39,7 +39,9 @@ type Exit struct {
 	SignalNumber int
 	Err          error // behind SpoolFailed and InputFailed
 	Duration     time.Duration
-	// PeakMemory is the most bytes resident in one process or, with a MemoryLimit, in the group.
+	// CPUTime is user and system time. Without a cgroup, it leaves out processes that no parent waited for.
+	CPUTime time.Duration
+	// PeakMemory is the most bytes held by one process or, with a cgroup or a MemoryLimit, by all together.
 	// For a task smaller than this process it is an estimate.
 	PeakMemory uint64
 }

@@ -134,7 +134,7 @@ func TestTaskThatWasJustStartingDiesWithItsHost(t *testing.T) {
 	if inHost() {
 		r := newRunner(t, Config{})
 		task := exec.Command("sleep", "1000") // forked, but its id is never recorded
-		task.Env, task.SysProcAttr = []string{r.guardian.Expect(0)}, &syscall.SysProcAttr{Setpgid: true}
+		task.Env, task.SysProcAttr = []string{r.guardian.Expect(0, 0)}, &syscall.SysProcAttr{Setpgid: true}
 		must(t, task.Start())
 		fmt.Println("ids", task.Process.Pid)
 		must(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))

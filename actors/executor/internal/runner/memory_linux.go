@@ -1,45 +1,43 @@
 package runner
 
 import (
+	"bytes"
+	"fmt"
 	"os"
+	"strconv"
 	"sync/atomic"
 	"syscall"
 
 	"github.com/prometheus/procfs"
 
+	"github.com/muster/muster/actors/executor/internal/proctree"
 	"github.com/muster/muster/actors/internal/shortage"
 )
 
-func scanGroups() map[int]groupSample {
-	groups := map[int]groupSample{}
-	processes, _ := procfs.AllProcs() // with no /proc there is nothing to measure
-	for _, process := range processes {
-		if stat, err := process.Stat(); err == nil {
-			zombie := stat.State == "Z" && stat.NumThreads <= 1 // the state is the first thread's
-			groups[stat.PGRP] = groups[stat.PGRP].with(process.PID, uint64(stat.ResidentMemory()), zombie)
-		}
-	}
-	return groups
+// residentMemory returns the bytes of a process that cannot be reclaimed, and those that are pages of files.
+func residentMemory(p proctree.Process) (held, mapped uint64) {
+	status, _ := os.ReadFile(fmt.Sprint("/proc/", p.PID, "/status")) // one that has ended holds nothing
+	return sizeIn(status, "RssAnon") + sizeIn(status, "RssShmem"), sizeIn(status, "RssFile")
 }
 
-// withoutDoubleCounting divides each shared page among its users, as forked workers share most of
-// theirs. It is too slow for every sample.
-func (g groupSample) withoutDoubleCounting() uint64 {
-	var total uint64
-	for _, pid := range g.members {
-		process, err := procfs.NewProc(pid)
-		if err != nil {
-			continue
-		}
-		if maps, err := process.ProcSMapsRollup(); err == nil {
-			total += maps.Pss
-		} else if shortage.Is(err) {
-			continue // counting its shared pages in full could kill a task that is within its limit
-		} else if stat, err := process.Stat(); err == nil {
-			total += uint64(stat.ResidentMemory())
-		}
+// proportionalMemory is the process's part of what it holds, with each shared page divided among its users.
+func proportionalMemory(p proctree.Process, held uint64) uint64 {
+	maps, err := os.ReadFile(fmt.Sprint("/proc/", p.PID, "/smaps_rollup"))
+	if shortage.Is(err) {
+		return 0 // counting its shared pages in full could kill a task that is within its limit
+	} else if err != nil {
+		held, _ = residentMemory(p) // it has ended, or keeps its maps secret
+		return held
 	}
-	return total
+	return min(held, sizeIn(maps, "Pss")-sizeIn(maps, "Pss_File")) // an old kernel has no Pss_File
+}
+
+// sizeIn finds a line such as "RssAnon:  120 kB", and returns its size in bytes, or 0.
+func sizeIn(text []byte, name string) uint64 {
+	_, rest, _ := bytes.Cut(text, []byte("\n"+name+":"))
+	number, _, _ := bytes.Cut(rest, []byte("kB"))
+	kibibytes, _ := strconv.ParseUint(string(bytes.TrimSpace(number)), 10, 53)
+	return kibibytes << 10
 }
 
 // ownPeak is the last reading of this process's own peak, which only grows.

@@ -7,6 +7,9 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/muster/muster/actors/executor/internal/cgroup"
+	"github.com/muster/muster/actors/executor/internal/proctree"
 )
 
 // Process is a started task.
@@ -20,18 +23,22 @@ type Process struct {
 	handle  *os.File // owns pidfd once Go's poller watches it
 	polled  bool     // it counts in runner.polling
 	ended   ending
-	sampled uint64 // the most memory seen in the group
+	sampled memorySamples
+	cgroup  *cgroup.Group // nil if it has none
 
 	capturing sync.Mutex // orders what the two streams add, and the calls of OnOutput
 	captured  int64
 
-	// mu is held to signal the group and to give up its id, so that no signal follows that.
-	mu       sync.Mutex
-	pid      int // 0 before the start
-	pidfd    int
-	exit     Exit
-	reaped   bool
-	released bool
+	// mu is held to signal the task and to give up its group's id, so that no signal follows that.
+	mu     sync.Mutex
+	pid    int // 0 before the start
+	pidfd  int
+	exit   Exit
+	reaped bool
+	// tree.Group is 0 before the start, and once the group is empty.
+	tree     proctree.Tree
+	strays   []proctree.Process
+	released bool // the task is over, and gets no more signals
 	killed   bool
 	grace    *time.Timer // set once TERM has been sent
 	killAt   time.Time   // when grace fires
@@ -48,9 +55,9 @@ func newProcess(r *Runner, t Task) *Process {
 // setStarted records the process that has just started.
 func (p *Process) setStarted(pid, pidfd int) {
 	p.mu.Lock()
-	p.pid, p.pidfd = pid, pidfd
+	p.pid, p.pidfd, p.tree.Group = pid, pidfd, pid
 	if p.killed { // the runner was closed meanwhile
-		p.signal(syscall.SIGKILL)
+		p.signalAll(syscall.SIGKILL)
 	}
 	p.mu.Unlock()
 	if p.polled = pidfd >= 0 && p.input == nil && p.runner.startPolling(); !p.polled {
@@ -67,7 +74,7 @@ func (p *Process) Stdout() *Output { return &p.streams[0].output }
 // Stderr is the captured standard error.
 func (p *Process) Stderr() *Output { return &p.streams[1].output }
 
-// Stop sends TERM to the task's group, and KILL after the grace period. It does not wait.
+// Stop sends TERM to the task's processes, and KILL after the grace period. It does not wait.
 // Like Kill, it may be called from any goroutine at any time.
 func (p *Process) Stop() { p.StopWithin(0) }
 
@@ -84,7 +91,7 @@ func (p *Process) StopWithin(grace time.Duration) {
 	}
 }
 
-// Notify sends TERM to the task's group, unless it is being stopped, and leaves the rest to the task.
+// Notify sends TERM to the task's processes, unless it is being stopped, and leaves the rest to the task.
 func (p *Process) Notify() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -93,7 +100,7 @@ func (p *Process) Notify() {
 	}
 }
 
-// Kill sends KILL to the task's group. It does not wait.
+// Kill sends KILL to the task's processes. It does not wait.
 func (p *Process) Kill() { p.kill(Stopped, nil) }
 
 func (p *Process) terminate(cause Cause, grace time.Duration) {
@@ -103,8 +110,7 @@ func (p *Process) terminate(cause Cause, grace time.Duration) {
 		return
 	}
 	p.setCause(cause, nil)
-	p.signal(syscall.SIGTERM)
-	p.signal(syscall.SIGCONT) // a stopped process cannot act on TERM
+	p.signalAll(syscall.SIGTERM, syscall.SIGCONT) // a stopped process cannot act on TERM
 	p.killAt, p.grace = time.Now().Add(grace), time.AfterFunc(grace, p.Kill)
 }
 
@@ -112,8 +118,10 @@ func (p *Process) kill(cause Cause, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.setCause(cause, err)
-	p.killed = true
-	p.signal(syscall.SIGKILL)
+	if !p.killed {
+		p.killed = true
+		p.signalAll(syscall.SIGKILL)
+	}
 }
 
 // setCause keeps the first cause. Once the main process has ended, only lost data can spoil its result.
@@ -124,13 +132,13 @@ func (p *Process) setCause(cause Cause, err error) {
 	}
 }
 
-// signal reports whether the group exists. The caller holds mu.
+// signal signals the task's process group, and reports whether that exists. The caller holds mu.
 //
 // A group's id cannot be reused while it has a member, be it the unreaped main process. After the
 // reaping the group is probed every few milliseconds and given up when first found empty; where the
 // kernel can signal a group through a descriptor, not even that gap is open.
 func (p *Process) signal(sig syscall.Signal) bool {
-	if p.pid == 0 || p.released {
+	if p.tree.Group == 0 || p.released {
 		return false
 	}
 	err := signalGroup(p.pid, p.pidfd, sig)
@@ -138,13 +146,23 @@ func (p *Process) signal(sig syscall.Signal) bool {
 		_ = syscall.Kill(p.pid, sig) // it has moved itself to another group, or is dead already
 	}
 	if p.reaped && errors.Is(err, syscall.ESRCH) {
-		p.release()
+		p.dropGroup()
 		return false
 	}
 	return true
 }
 
-// release gives up the group's id. The caller holds mu.
+// dropGroup gives up the group's id. That ends the task, unless there may be strays to end. The caller holds mu.
+func (p *Process) dropGroup() {
+	p.tree.Group = 0
+	if p.wasEnded() {
+		p.runner.guardian.Watch(p.slot, 0)
+	} else {
+		p.release()
+	}
+}
+
+// release leaves alone whatever remains of the task. The caller holds mu.
 func (p *Process) release() {
 	p.released = true
 	p.runner.guardian.Forget(p.slot)
@@ -153,7 +171,7 @@ func (p *Process) release() {
 	}
 }
 
-// reap waits for the main process, and reports whether others of its group remain.
+// reap waits for the main process, and reports whether other processes may remain to be waited for.
 func (p *Process) reap() (othersRemain bool) {
 	if p.pidfd >= 0 { // it has ended, so the lock is not held for long
 		p.mu.Lock()
@@ -164,7 +182,7 @@ func (p *Process) reap() (othersRemain bool) {
 	}
 	defer p.mu.Unlock()
 	p.reaped = true
-	return p.signal(0)
+	return p.signal(0) || !p.released
 }
 
 func (p *Process) wait4() {

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/actors/executor/internal/runner/guardian"
+	"github.com/muster/muster/actors/executor/internal/proctree"
 	"github.com/muster/muster/actors/internal/shortage"
 	"github.com/muster/muster/actors/internal/template"
 )
@@ -178,7 +178,7 @@ func newEnvironment(entries []string) environment {
 		name := nameOf(entry)
 		if i, ok := e.index[name]; ok {
 			e.entries[i] = entry
-		} else if name != guardian.Variable {
+		} else if name != proctree.Variable {
 			e.index[name], e.entries = len(e.entries), append(e.entries, entry)
 		}
 	}

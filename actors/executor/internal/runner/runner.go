@@ -1,7 +1,8 @@
 // Package runner starts commands as child processes, captures their output and ends them.
 //
 // Each task is a process group with no terminal. It ends with its main process: whatever is left of
-// the group then has half a second to finish, and is killed. A process that leaves the group escapes.
+// the group then has half a second to finish, and is killed. A process that has left the group survives that,
+// but not a timeout, a limit or Stop.
 package runner
 
 import (
@@ -18,6 +19,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sys/unix"
 
+	"github.com/muster/muster/actors/executor/internal/cgroup"
 	"github.com/muster/muster/actors/executor/internal/runner/guardian"
 	"github.com/muster/muster/actors/internal/shortage"
 )
@@ -28,7 +30,7 @@ var ErrClosed = errors.New("the runner is closed")
 const (
 	defaultGrace = 2 * time.Second
 
-	// A task holds two pipes, two spool files and a handle on its process.
+	// A task holds two pipes, two spool files and a handle on its process, and one more on its cgroup if it has one.
 	descriptorsPerTask = 5
 	// reservedDescriptors are left for sockets, files and the tasks that are just starting.
 	reservedDescriptors = 64
@@ -53,10 +55,14 @@ type Runner struct {
 	null        *os.File
 	pidfds      bool // the kernel has descriptors for processes
 	hasTerminal bool
+	keepSession bool // see terminal.go
 	capacity    int
 	polling     atomic.Int32 // tasks that are waited for on a thread
 	starts      atomic.Uint64
 	scanner     scanner
+
+	cgroups       *cgroup.Pool // nil if none is delegated
+	cgroupWarning sync.Once
 
 	mu     sync.Mutex
 	slots  []*Process // indexed like the guardian's table
@@ -64,7 +70,8 @@ type Runner struct {
 	closed bool
 }
 
-// New returns a Runner. As process 1, it also starts to reap orphans.
+// New returns a Runner. As process 1, it also starts to reap orphans. If a cgroup is delegated to this
+// process, the process moves into a new one inside it.
 // Once it has started a few tasks, it raises GOMAXPROCS by two.
 func New(cfg Config) (*Runner, error) {
 	cfg.Grace = cmp.Or(cfg.Grace, defaultGrace)
@@ -73,23 +80,16 @@ func New(cfg Config) (*Runner, error) {
 		return nil, fmt.Errorf("cannot start tasks: %w", err)
 	}
 	r := &Runner{cfg: cfg, null: null, pidfds: hasPidfds(), hasTerminal: hasTerminal()}
+	r.keepSession = r.hasTerminal && sessionWouldUndoNice()
+	cgroupPrefix := r.claimCgroup()
 	r.capacity = r.allowedTasks()
-	r.guardian = guardian.Start(r.capacity, cfg.Grace, newSharedFile, func(err error) {
+	r.guardian = guardian.Start(r.capacity, cfg.Grace, cgroupPrefix, newSharedFile, func(err error) {
 		cfg.Log.Warn().Err(err).Msg("no guardian: tasks will outlive this process if it is killed")
 	})
 	if os.Getpid() == 1 {
 		startReaper()
 	}
 	return r, nil
-}
-
-func hasTerminal() bool {
-	fd, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return !errors.Is(err, unix.ENXIO)
-	}
-	closeDescriptor(&fd)
-	return true
 }
 
 // allowedTasks reads the limits. Go has already raised the soft limit on open files as far as it
@@ -99,9 +99,13 @@ func (r *Runner) allowedTasks() int {
 	if !r.pidfds {
 		tasks = maxTasksOnThreads
 	}
+	descriptors := uint64(descriptorsPerTask)
+	if r.cgroups != nil {
+		descriptors++
+	}
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil {
-		tasks = min(tasks, (limit.Cur-min(reservedDescriptors, limit.Cur/2))/descriptorsPerTask)
+		tasks = min(tasks, (limit.Cur-min(reservedDescriptors, limit.Cur/2))/descriptors)
 	}
 	if os.Geteuid() != 0 && unix.Getrlimit(unix.RLIMIT_NPROC, &limit) == nil {
 		tasks = min(tasks, limit.Cur/processesPerTask)
@@ -130,10 +134,13 @@ func (r *Runner) Close() {
 	r.closeIfIdle()
 }
 
-// closeIfIdle closes /dev/null once no Start can be using it. The caller holds mu.
+// closeIfIdle gives up /dev/null and the spare cgroups once no Start can be using them. The caller holds mu.
 func (r *Runner) closeIfIdle() {
 	if r.closed && len(r.free) == len(r.slots) {
 		_ = r.null.Close() // only read
+		if r.cgroups != nil {
+			r.cgroups.Tidy()
+		}
 	}
 }
 
@@ -157,6 +164,9 @@ func (r *Runner) acquireSlot(p *Process) error {
 
 func (r *Runner) releaseSlot(p *Process) {
 	r.guardian.Forget(p.slot)
+	if p.cgroup != nil {
+		p.cgroup.Release()
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.slots[p.slot] = nil

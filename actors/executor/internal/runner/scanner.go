@@ -3,42 +3,62 @@ package runner
 import (
 	"sync"
 	"time"
+
+	"github.com/muster/muster/actors/executor/internal/proctree"
 )
 
-// groupSample is what a scan of the machine's processes finds of one group.
-type groupSample struct {
-	resident uint64 // pages that members share are counted for each
-	members  []int  // the living
-	zombies  int
-}
+var ownStart = sync.OnceValue(proctree.OwnStart)
 
-func (g groupSample) with(pid int, resident uint64, zombie bool) groupSample {
-	if zombie {
-		g.zombies++
-	} else {
-		g.resident, g.members = g.resident+resident, append(g.members, pid)
-	}
-	return g
-}
-
-// scanner shares one scan of the machine's processes among all tasks.
+// scanner shares scans of the machine's processes among all tasks. A task that ends by itself, with no limit
+// on memory, needs none.
 type scanner struct {
-	mu       sync.Mutex
-	groups   map[int]groupSample
-	scanned  time.Time
-	nextScan time.Time // no scan before this, so that scans take at most a tenth of a core
+	mu           sync.Mutex
+	table        *proctree.Table
+	began, ended time.Time
 }
 
-// group returns a sample taken after since, or nothing. It scans anew if the last scan is older than maxAge.
-func (s *scanner) group(id int, since time.Time, maxAge time.Duration) groupSample {
+// after returns a table that was read after since.
+func (s *scanner) after(since time.Time) *proctree.Table {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if now := time.Now(); now.After(s.nextScan) && now.Sub(s.scanned) > maxAge {
-		s.groups, s.scanned = scanGroups(), now
-		s.nextScan = now.Add(10 * time.Since(now))
+	if !s.began.After(since) {
+		s.scan()
 	}
-	if s.scanned.Before(since) {
-		return groupSample{}
+	return s.table
+}
+
+// recent is like after, but also scans anew unless the last scan has only just ended. So stopping thousands of
+// tasks one by one spends a fifth of its time on scans, instead of making one for each.
+func (s *scanner) recent(since time.Time) *proctree.Table {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.began.After(since) || s.hasRested(4) {
+		s.scan()
 	}
-	return s.groups[id]
+	return s.table
+}
+
+// sample returns a table that was read after since, or nil. It scans anew if the last scan is older than
+// maxAge, but takes at most a tenth of a core.
+func (s *scanner) sample(since time.Time, maxAge time.Duration) *proctree.Table {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.hasRested(9) && time.Since(s.began) > maxAge {
+		s.scan()
+	}
+	if !s.began.After(since) {
+		return nil
+	}
+	return s.table
+}
+
+// hasRested reports whether the time since the last scan is so many times what that scan took.
+func (s *scanner) hasRested(times time.Duration) bool {
+	return time.Since(s.ended) > times*s.ended.Sub(s.began)
+}
+
+func (s *scanner) scan() {
+	s.began = time.Now()
+	s.table = proctree.Scan(ownStart())
+	s.ended = time.Now()
 }

@@ -13,13 +13,15 @@ import (
 
 	"github.com/muster/muster/actors/internal/shortage"
 	"github.com/muster/muster/actors/internal/template"
+	"github.com/muster/muster/actors/internal/umask"
 )
 
 // Task is one run of a Program.
 type Task struct {
 	Values template.Values
-	Env    []string  // NAME=VALUE, overriding the program's
-	Dir    string    // overrides the program's folder
+	Env    []string // NAME=VALUE, overriding the program's
+	Dir    string   // overrides the program's folder
+	Umask  umask.Mask
 	Stdin  io.Reader // default /dev/null; Wait does not return while a Read is under way
 
 	// Stdout and Stderr, when set, are handed to the process and that stream is not captured.
@@ -32,7 +34,7 @@ type Task struct {
 	OnSpoolError func(err error, again func() error) error
 
 	Timeout     time.Duration // zero for none
-	MemoryLimit uint64        // bytes resident in the whole group, sampled; zero for none
+	MemoryLimit uint64        // bytes that cannot be reclaimed, in all its processes together; zero for none
 	OutputLimit int64         // bytes captured from both streams together; zero for none
 }
 
@@ -48,8 +50,7 @@ func (p *Program) Start(t Task) (*Process, error) {
 	if err := r.acquireSlot(proc); err != nil {
 		return nil, err
 	}
-	env := p.env.forTask(&t, r.guardian.Expect(proc.slot))
-	if err := proc.launch(p, env); err != nil {
+	if err := proc.launch(p); err != nil {
 		proc.closeDescriptors()
 		r.releaseSlot(proc)
 		return nil, shortage.Mark(err)
@@ -57,8 +58,13 @@ func (p *Program) Start(t Task) (*Process, error) {
 	return proc, nil
 }
 
-func (p *Process) launch(program *Program, env []string) error {
+func (p *Process) launch(program *Program) error {
 	r, t := p.runner, &p.task
+	cgroupNumber, err := p.acquireCgroup()
+	if err != nil {
+		return err
+	}
+	p.tree.Tag = r.guardian.Expect(p.slot, cgroupNumber)
 	files := [3]uintptr{r.null.Fd()}
 	if file, ok := t.Stdin.(*os.File); ok {
 		files[0] = file.Fd()
@@ -81,15 +87,18 @@ func (p *Process) launch(program *Program, env []string) error {
 		}
 		files[1+i] = uintptr(s.write)
 	}
-	// With no terminal, a task that opens /dev/tty gets an error where it would otherwise be stopped.
-	// A new session costs more than a new group, so it is only for when there is a terminal to leave.
-	sys := syscall.SysProcAttr{Setsid: r.hasTerminal, Setpgid: !r.hasTerminal}
+	var sys syscall.SysProcAttr
+	if p.cgroup != nil {
+		p.cgroup.StartInside(&sys)
+	}
 	handle := -1
 	if r.pidfds {
 		askForPidfd(&sys, &handle)
 	}
+	attr := &syscall.ProcAttr{Dir: program.folder(t), Env: program.env.forTask(t, p.tree.Tag), Files: files[:], Sys: &sys}
 	p.started = time.Now()
-	pid, err := program.execute(t, &syscall.ProcAttr{Dir: program.folder(t), Env: env, Files: files[:], Sys: &sys})
+	var pid int
+	t.Umask.Do(func() { pid, err = program.execute(t, attr) })
 	runtime.KeepAlive(t)
 	if err != nil {
 		return err
@@ -103,7 +112,7 @@ func (p *Process) launch(program *Program, env []string) error {
 func (p *Program) execute(t *Task, attr *syscall.ProcAttr) (int, error) {
 	if words := p.cmd.Words(t.Values); words != nil {
 		if path := p.directPath(words[0], t.Env); path != "" {
-			pid, err := syscall.ForkExec(path, words, attr)
+			pid, err := p.forkExec(path, words, attr)
 			if err == nil || shortage.Is(err) {
 				return pid, os.NewSyscallError("fork", err)
 			}
@@ -114,7 +123,7 @@ func (p *Program) execute(t *Task, attr *syscall.ProcAttr) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	pid, err := syscall.ForkExec(shell, p.cmd.ShellWords(shell, t.Values), attr)
+	pid, err := p.forkExec(shell, p.cmd.ShellWords(shell, t.Values), attr)
 	if err != nil {
 		return 0, explainFailure(err, shell, attr.Dir)
 	}

@@ -29,7 +29,7 @@ func TestExitIsReported(t *testing.T) {
 			if got.Duration <= 0 || got.PeakMemory == 0 {
 				t.Errorf("%s was not measured: %+v", command, got)
 			}
-			if got.Duration, got.PeakMemory = 0, 0; got != want {
+			if got.Duration, got.CPUTime, got.PeakMemory = 0, 0, 0; got != want {
 				t.Errorf("%s: got %+v, want %+v", command, got, want)
 			}
 		}

@@ -21,6 +21,16 @@ func hasPidfds() bool {
 	return errors.Is(unix.Waitid(unix.P_PIDFD, fd, nil, unix.WEXITED|unix.WNOHANG, nil), unix.ECHILD)
 }
 
+// sessionWouldUndoNice reports whether this process has a low priority that a new session would not inherit.
+func sessionWouldUndoNice() bool {
+	attr, err := unix.SchedGetAttr(0, 0)
+	if err != nil || attr.Nice <= 0 && attr.Policy != unix.SCHED_IDLE {
+		return false
+	}
+	enabled, _ := os.ReadFile("/proc/sys/kernel/sched_autogroup_enabled") // missing if the kernel has no autogroups
+	return string(enabled) == "1\n"
+}
+
 func askForPidfd(sys *syscall.SysProcAttr, fd *int) { sys.PidFD = fd }
 
 func signalGroup(group, pidfd int, sig syscall.Signal) error {

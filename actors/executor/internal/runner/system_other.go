@@ -3,11 +3,10 @@
 package runner
 
 import (
-	"fmt"
 	"os"
-	"os/exec"
-	"strings"
 	"syscall"
+
+	"github.com/muster/muster/actors/executor/internal/proctree"
 )
 
 // Outside Linux there are no pidfds, so each task's exit is awaited on a thread.
@@ -37,21 +36,12 @@ func enlargePipe(int) {}
 // startReaper does nothing: process 1 is the system's own.
 func startReaper() {}
 
-func scanGroups() map[int]groupSample {
-	groups := map[int]groupSample{}
-	table, _ := exec.Command("/bin/ps", "-axo", "pid=,pgid=,rss=,state=").Output() // the next sample may do better
-	for line := range strings.Lines(string(table)) {
-		var pid, group int
-		var kibibytes uint64
-		var state string
-		if _, err := fmt.Sscan(line, &pid, &group, &kibibytes, &state); err == nil {
-			groups[group] = groups[group].with(pid, kibibytes<<10, state[0] == 'Z')
-		}
-	}
-	return groups
-}
+// residentMemory counts all resident pages, since ps does not tell those of files apart.
+func residentMemory(p proctree.Process) (held, mapped uint64) { return p.Resident, 0 }
 
-func (g groupSample) withoutDoubleCounting() uint64 { return g.resident }
+func proportionalMemory(_ proctree.Process, held uint64) uint64 { return held }
+
+func sessionWouldUndoNice() bool { return false }
 
 // peakMemory is in bytes already on macOS.
 func peakMemory(usage *syscall.Rusage) uint64 { return uint64(usage.Maxrss) }

@@ -40,14 +40,14 @@ func (p *Process) Wait() Exit {
 	p.drain()
 	p.stopPolling()
 	p.closeDescriptors()
-	p.runner.releaseSlot(p)
 
 	p.mu.Lock()
 	exit := p.exit
 	p.mu.Unlock()
+	p.measure(&exit)
+	p.runner.releaseSlot(p)
 	exit.describe(&p.ended)
 	exit.Duration = p.ended.at.Sub(p.started)
-	exit.PeakMemory = max(p.sampled, peakMemory(&p.ended.usage))
 	return exit
 }
 
@@ -102,7 +102,7 @@ func (p *Process) poll() bool {
 	}
 }
 
-// waitOnGoroutines sees a task through to the end of its group.
+// waitOnGoroutines sees a task through to its end.
 func (p *Process) waitOnGoroutines() {
 	p.stopPolling()
 	var copying sync.WaitGroup
@@ -122,6 +122,7 @@ func (p *Process) waitOnGoroutines() {
 		p.reap()
 	}
 	p.endGroup()
+	p.endStrays()
 	stopSampling()
 	for _, interrupt := range interrupts {
 		interrupt()
@@ -135,8 +136,8 @@ func (p *Process) endGroup() {
 	for pause := probeInterval; p.keepLingering(onlyZombies); pause = min(2*pause, 10*probeInterval) {
 		time.Sleep(pause)
 		if pause > probeInterval { // the dead stay in the group where process 1 is slow to reap, or never does
-			sample := p.runner.scanner.group(p.pid, p.ended.at, pause)
-			onlyZombies = sample.zombies > 0 && len(sample.members) == 0
+			table := p.runner.scanner.sample(p.ended.at, pause)
+			onlyZombies = table != nil && table.OnlyZombiesIn(p.pid)
 		}
 	}
 }
@@ -155,7 +156,7 @@ func (p *Process) keepLingering(onlyZombies bool) bool {
 		p.runner.cfg.Log.Debug().Int("group", p.pid).Msg("killing the processes that a task left behind")
 	}
 	p.signal(syscall.SIGKILL)
-	p.release()
+	p.dropGroup()
 	return false
 }
 

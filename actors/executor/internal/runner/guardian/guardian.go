@@ -1,7 +1,7 @@
-// Package guardian ends a process's task groups when that process dies, even of kill -9.
+// Package guardian ends a process's tasks when that process dies, even of kill -9.
 //
 // The guardian is a second copy of the running binary, taken over by this package's init. It sleeps
-// on a pipe. The parent lists its live groups in a table of shared memory, which costs no system
+// on a pipe. The parent lists its live tasks in a table of shared memory, which costs no system
 // call, and the guardian reads that table once, when the pipe closes.
 //
 // The package imports little beyond what os does, not even strings or x/sys, so that Go initialises
@@ -17,42 +17,51 @@ import (
 	"syscall"
 	"time"
 	"unsafe"
+
+	"github.com/muster/muster/actors/executor/internal/proctree"
 )
 
 const (
 	// processName lacks the word muster, so that `pkill -f muster` leaves the guardian to clean up.
 	processName = "task-guardian"
-	entrySize   = 8
+	entrySize   = int(unsafe.Sizeof(entry{}))
 	// restartDelay keeps a guardian that cannot live from being restarted in a tight loop.
 	restartDelay = 200 * time.Millisecond
 )
 
-// Variable is the environment variable by which the guardian knows a task that is still starting.
-const Variable = "MUSTER_GUARD"
+// entry is a slot of the table.
+type entry struct {
+	serial atomic.Int64 // of the task, or 0 if the slot is free
+	group  atomic.Int64 // 0 while the task starts, and once its group is empty
+	cgroup atomic.Int64 // the number that ends the name of its cgroup, or 0
+}
 
 // serial numbers the tasks of all Guardians in this process.
 var serial atomic.Int64
 
 // Guardian is the parent's side. Each slot of its table must be used by one goroutine at a time.
 type Guardian struct {
-	// An entry is a group's id, minus the serial number of a task that is starting, or zero.
-	table []atomic.Int64
-	pid   string
-	ready chan struct{}
+	table []entry
+	// id is part of each tag. A process id alone could be that of an earlier process, whose daemons still run.
+	id           string
+	cgroupPrefix string
+	ready        chan struct{}
 
 	mu       sync.Mutex
 	lifeline *os.File // the pipe's write end
 	closed   bool
 }
 
-// Start returns at once, and starts a guardian for this many groups in the background.
+// Start returns at once, and starts a guardian for this many tasks in the background.
 // The table lives in a file from newFile. It calls failed whenever the tasks are left unguarded.
-func Start(slots int, grace time.Duration, newFile func() (*os.File, error), failed func(error)) *Guardian {
-	g := &Guardian{pid: strconv.Itoa(os.Getpid()), ready: make(chan struct{})}
+// The folder of a task's cgroup is cgroupPrefix and a number.
+func Start(slots int, grace time.Duration, cgroupPrefix string, newFile func() (*os.File, error), failed func(error)) *Guardian {
+	id := strconv.Itoa(os.Getpid()) + "." + strconv.FormatInt(time.Now().UnixMicro(), 36)
+	g := &Guardian{id: id, cgroupPrefix: cgroupPrefix, ready: make(chan struct{})}
 	go func() {
 		ready := sync.OnceFunc(func() {
 			if g.table == nil {
-				g.table = make([]atomic.Int64, slots)
+				g.table = make([]entry, slots)
 			}
 			close(g.ready)
 		})
@@ -106,8 +115,8 @@ func (g *Guardian) mapTable(file *os.File, slots int) error {
 	return nil
 }
 
-func entries(memory []byte) []atomic.Int64 {
-	return unsafe.Slice((*atomic.Int64)(unsafe.Pointer(unsafe.SliceData(memory))), len(memory)/entrySize)
+func entries(memory []byte) []entry {
+	return unsafe.Slice((*entry)(unsafe.Pointer(unsafe.SliceData(memory))), len(memory)/entrySize)
 }
 
 // spawn returns the guardian's id, or 0 after Close.
@@ -133,7 +142,7 @@ func (g *Guardian) spawn(table *os.File, grace time.Duration) (int, error) {
 	defer read.Close()
 	g.lifeline = write
 	// Unlike os.StartProcess, this does not first fork a child just to probe the kernel.
-	pid, err := syscall.ForkExec(self, []string{processName, g.pid, strconv.FormatInt(int64(grace), 10)}, &syscall.ProcAttr{
+	pid, err := syscall.ForkExec(self, []string{processName, g.id, strconv.FormatInt(int64(grace), 10), g.cgroupPrefix}, &syscall.ProcAttr{
 		Dir:   "/",
 		Env:   append([]string{"GOMAXPROCS=1"}, os.Environ()...),
 		Files: []uintptr{read.Fd(), null.Fd(), null.Fd(), table.Fd()},
@@ -157,24 +166,29 @@ func (g *Guardian) hangUp(forGood bool) bool {
 	return g.closed
 }
 
-// Expect notes that a task is about to start, and returns a NAME=VALUE for its environment.
-// A task runs for a moment before its parent learns its id; until then, this is how it is found.
-func (g *Guardian) Expect(slot int) string {
+// Expect notes that a task is about to start, in the cgroup with this number or in none, and returns a tag for
+// its environment. A task runs for a moment before its parent learns its id; until then, this is how it is found.
+func (g *Guardian) Expect(slot int, cgroup int64) string {
 	<-g.ready
-	n := serial.Add(1)
-	g.table[slot].Store(-n)
-	return tag(g.pid, n)
+	n, e := serial.Add(1), &g.table[slot]
+	e.group.Store(0)
+	e.cgroup.Store(cgroup)
+	e.serial.Store(n)
+	return tag(g.id, n)
 }
 
 func tag(parent string, n int64) string {
-	return Variable + "=" + parent + "." + strconv.FormatInt(n, 10)
+	return proctree.Variable + "=" + parent + "." + strconv.FormatInt(n, 10)
 }
 
-// Watch records the group of the task that was expected.
-func (g *Guardian) Watch(slot, group int) { g.table[slot].Store(int64(group)) }
+// Watch records the group of the task that was expected, or 0 once that group is empty.
+func (g *Guardian) Watch(slot, group int) { g.table[slot].group.Store(int64(group)) }
 
 // Forget empties the slot.
-func (g *Guardian) Forget(slot int) { g.table[slot].Store(0) }
+func (g *Guardian) Forget(slot int) {
+	<-g.ready
+	g.table[slot].serial.Store(0)
+}
 
-// Close lets the guardian end the groups that are still listed, and exit. It does not wait.
+// Close lets the guardian end the tasks that are still listed, and exit. It does not wait.
 func (g *Guardian) Close() { g.hangUp(true) }

@@ -5,8 +5,11 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
+
+	"github.com/muster/muster/actors/executor/internal/proctree"
 )
 
 const (
@@ -14,50 +17,89 @@ const (
 	probeInterval   = 10 * time.Millisecond
 	// execDelay lets a task that was forked as the parent died finish its exec, which shows its environment.
 	execDelay = 50 * time.Millisecond
+	// killRounds bounds the search for processes that were forked while their parents were being killed.
+	killRounds = 10
 )
 
 func init() {
-	if len(os.Args) != 3 || os.Args[0] != processName {
+	if len(os.Args) != 4 || os.Args[0] != processName {
 		return
 	}
 	grace, err := strconv.ParseInt(os.Args[2], 10, 64)
 	if err != nil {
 		return
 	}
-	guard(os.Args[1], time.Duration(grace))
+	_, _ = os.Stdin.Read(make([]byte, 1)) // however the pipe ends, the parent is done
+	end(readTasks(os.Args[1], os.Args[3]), time.Duration(grace))
 	syscall.Exit(0) // skip the exit hooks of a program that never began
 }
 
-// guard is the whole life of the guardian process.
-func guard(parent string, grace time.Duration) {
-	_, _ = os.Stdin.Read(make([]byte, 1)) // however the pipe ends, the parent is done
-	memory, err := io.ReadAll(io.NewSectionReader(os.NewFile(tableDescriptor, "table"), 0, 1<<30))
-	if err != nil {
-		return
-	}
-	var groups []int
-	var starting []string
-	for table, i := entries(memory), 0; i < len(table); i++ {
-		if entry := table[i].Load(); entry > 0 {
-			groups = append(groups, int(entry))
-		} else if entry < 0 {
-			starting = append(starting, tag(parent, -entry))
-		}
-	}
-	groups = signal(groups, syscall.SIGTERM)
-	if len(starting) > 0 {
-		time.Sleep(execDelay)
-		groups = append(groups, signal(groupsTagged(starting), syscall.SIGTERM)...)
-	}
-	groups = signal(groups, syscall.SIGCONT) // a stopped process cannot act on TERM
-	for end := time.Now().Add(grace); len(groups) > 0 && time.Now().Before(end); {
-		time.Sleep(probeInterval)
-		groups = signal(groups, 0)
-	}
-	signal(groups, syscall.SIGKILL)
+// task is what the guardian knows of a task that its parent left running.
+type task struct {
+	proctree.Tree
+	strays []proctree.Process
 }
 
-// signal returns the groups that still exist. The others are dropped before their ids can be reused.
-func signal(groups []int, sig syscall.Signal) []int {
-	return slices.DeleteFunc(groups, func(group int) bool { return group <= 1 || syscall.Kill(-group, sig) != nil })
+func readTasks(parent, cgroupPrefix string) (tasks []*task) {
+	memory, err := io.ReadAll(io.NewSectionReader(os.NewFile(tableDescriptor, "table"), 0, 1<<30))
+	if err != nil {
+		return nil
+	}
+	for table, i := entries(memory), 0; i < len(table); i++ {
+		e := &table[i]
+		if e.serial.Load() == 0 {
+			continue
+		}
+		t := &task{Tree: proctree.Tree{Group: int(e.group.Load()), Tag: tag(parent, e.serial.Load())}}
+		if number := e.cgroup.Load(); number != 0 {
+			t.Cgroup = cgroupPrefix + strconv.FormatInt(number, 10)
+		}
+		tasks = append(tasks, t)
+	}
+	return tasks
+}
+
+// end sends TERM to the tasks, and KILL to what is left after the grace period.
+func end(tasks []*task, grace time.Duration) {
+	if slices.ContainsFunc(tasks, func(t *task) bool { return t.Group == 0 }) {
+		time.Sleep(execDelay)
+	}
+	findStrays(tasks)
+	signal(tasks, syscall.SIGTERM)
+	signal(tasks, syscall.SIGCONT) // a stopped process cannot act on TERM
+	// Once the known processes have ended, a new search finds any that they started meanwhile.
+	remain := func() bool { return signal(tasks, 0) || findStrays(tasks) }
+	for deadline := time.Now().Add(grace); remain() && time.Now().Before(deadline); {
+		time.Sleep(probeInterval)
+	}
+	for range killRounds {
+		found := findStrays(tasks)
+		signal(tasks, syscall.SIGKILL)
+		if !found {
+			return
+		}
+		time.Sleep(probeInterval)
+	}
+}
+
+// findStrays looks for the processes outside the tasks' groups, and reports whether there are any.
+func findStrays(tasks []*task) (found bool) {
+	scan := sync.OnceValue(func() *proctree.Table { return proctree.Scan(0) })
+	for _, t := range tasks {
+		t.strays = t.Strays(scan)
+		found = found || len(t.strays) > 0
+	}
+	return found
+}
+
+// signal reports whether any process got the signal. An empty group is dropped before its id can be reused.
+func signal(tasks []*task, sig syscall.Signal) (reached bool) {
+	for _, t := range tasks {
+		if t.Group <= 1 || syscall.Kill(-t.Group, sig) != nil {
+			t.Group = 0
+		}
+		t.strays = slices.DeleteFunc(t.strays, func(p proctree.Process) bool { return !p.Signal(sig) })
+		reached = reached || t.Group != 0 || len(t.strays) > 0
+	}
+	return reached
 }
