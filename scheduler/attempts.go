@@ -346,7 +346,7 @@ func (m *TaskSetManager) adopt(now time.Duration, index int, e *executor, held *
 	p := placement{on: e, index: int32(index)}
 	if len(held.devices) > 0 {
 		if p.devices = slices.Clone(devices); len(devices) == 0 {
-			p.devices = e.offer.firstFreeDevices(held)
+			p.devices = e.offer.chooseDevices(held)
 		}
 	}
 	e.offer.add(held, p.devices, -1)

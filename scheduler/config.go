@@ -35,6 +35,7 @@ type switches struct {
 	headroom       bool // keep a few cores for small jobs while they keep arriving
 	pipeline       bool // queue short tasks behind running ones
 	recentMedian   bool // speculate on a bounded sample of durations
+	spreadDevices  bool // fractions of a device go to idle ones first
 	fairByDefault  bool // a pool that is not configured is FAIR inside
 }
 
@@ -45,7 +46,7 @@ func (p Policy) switches() switches {
 	return switches{
 		rerank: true, shareByCores: true, lowestFirst: true, weighLocality: true, avoidSlowHosts: true,
 		softExclusion: true, reserve: true, headroom: true, pipeline: true, recentMedian: true, fairByDefault: true,
-		shareByUser: true, preempt: true, backOff: true,
+		shareByUser: true, preempt: true, backOff: true, spreadDevices: true,
 	}
 }
 

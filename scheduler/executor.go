@@ -81,10 +81,13 @@ type cluster struct {
 	epoch int64
 	// joined says that an executor has come since the last round.
 	joined bool
+	// See chooseDevices.
+	deviceDemand  deviceDemand
+	spreadDevices bool
 }
 
 func newCluster() cluster {
-	return cluster{byName: map[string]*executor{}, hosts: map[string][]*executor{}, racks: map[string]int{}, epoch: 1}
+	return cluster{byName: map[string]*executor{}, hosts: map[string][]*executor{}, racks: map[string]int{}, epoch: 1, deviceDemand: deviceDemand{}}
 }
 
 func (c *cluster) find(id ExecutorID) *executor {

@@ -199,21 +199,8 @@ func (o *WorkerOffer) take(n *need) []Device {
 		o.addCores(-n.cpus)
 		return nil
 	}
-	devices := o.firstFreeDevices(n)
+	devices := o.chooseDevices(n)
 	o.add(n, devices, -1)
-	return devices
-}
-
-func (o *WorkerOffer) firstFreeDevices(n *need) []Device {
-	var devices []Device
-	for _, d := range n.devices {
-		wanted := len(devices) + d.count
-		for _, have := range o.devices[d.kind] {
-			if have.free >= d.share && len(devices) < wanted {
-				devices = append(devices, Device{d.kind, have.address})
-			}
-		}
-	}
 	return devices
 }
 

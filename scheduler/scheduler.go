@@ -73,6 +73,7 @@ func New(cfg Config) *TaskScheduler {
 		speeds:  newSpeedModel(),
 		round:   round{pass: 1},
 	}
+	s.cluster.spreadDevices = s.policy.spreadDevices
 	s.pools = newPoolTree(cfg.Mode, s.policy)
 	if err := s.SetPools(cfg.Pools); err != nil {
 		panic(err)

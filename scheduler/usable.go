@@ -39,9 +39,11 @@ func (s *TaskScheduler) shareNeed(m *TaskSetManager) {
 	m.shared = s.needs[key]
 	m.need = m.shared.need
 	m.shared.sets++
+	s.cluster.deviceDemand.add(m)
 }
 
 func (s *TaskScheduler) releaseNeed(m *TaskSetManager) {
+	s.cluster.deviceDemand.remove(m)
 	if m.shared.sets--; m.shared.sets == 0 {
 		delete(s.needs, m.shared.key)
 	}
