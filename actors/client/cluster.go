@@ -3,11 +3,8 @@ package client
 import (
 	"context"
 	"fmt"
-	"os"
-	"os/user"
-	"strconv"
-	"sync"
 
+	"github.com/muster/muster/actors/internal/account"
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/messages"
 )
@@ -134,9 +131,4 @@ func (c *Client) Drain(ctx context.Context, idOrHost string) ([]ExecutorStatus, 
 }
 
 // userName is who jobs are recorded under. It guards against slips, not against holders of the secret.
-var userName = sync.OnceValue(func() string {
-	if current, err := user.Current(); err == nil {
-		return current.Username
-	}
-	return strconv.Itoa(os.Getuid())
-})
+var userName = account.Name

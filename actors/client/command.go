@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/template"
+	"github.com/muster/muster/actors/internal/umask"
 	"github.com/muster/muster/messages"
 )
 
@@ -93,6 +94,7 @@ func (c *Client) Submit(ctx context.Context, command Command, tasks iter.Seq2[Ta
 	}
 	if !c.IsLocal() {
 		work.Programs = command.findPrograms()
+		work.Umask = &messages.Umask{User: userName(), Bits: umask.Current()}
 	}
 	spec, err := o.spec(ctx, c, messages.Work{Command: work})
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/rerun"
 	"github.com/muster/muster/actors/internal/task"
+	"github.com/muster/muster/actors/internal/taskenv"
 	"github.com/muster/muster/actors/internal/template"
 	"github.com/muster/muster/messages"
 )
@@ -187,6 +188,7 @@ func (d *TaskDetail) attemptEnv() []string {
 		fmt.Sprint("MUSTER_JOB=", d.Job), fmt.Sprint("MUSTER_TASK=", v.Number), fmt.Sprint("MUSTER_ATTEMPT=", a.Attempt),
 		"MUSTER_HOST=" + a.Host, "MUSTER_EXECUTOR=" + a.Executor, fmt.Sprint("PARALLEL_SEQ=", v.Number), fmt.Sprint("PARALLEL_JOBSLOT=", v.Slot),
 	}
+	env = append(env, taskenv.CPUs(d.spec.Scheduling.CPUs, d.spec.Work.Command.Env)...)
 	if d.spec.Scheduling.Gang {
 		env = append(env, fmt.Sprint("MUSTER_RANK=", d.Task-1))
 	}

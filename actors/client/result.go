@@ -35,6 +35,8 @@ type Result struct {
 	Duration    time.Duration
 	// PeakMemory is in bytes.
 	PeakMemory uint64
+	// CPUTime is the user and system time of a command, or 0 if it is not known.
+	CPUTime time.Duration
 	// Hint is advice from the executor, such as that it found another program than the submitter's PATH would.
 	// Of the tasks that succeed, only the first on each executor has it.
 	Hint string
@@ -59,7 +61,8 @@ func newResult(job *Job, m *messages.TaskResult) Result {
 		Number: uint64(task.NumberOf(task.Index(m.Index), &input)), Args: input.Args, ExitCode: int(o.ExitCode), Signal: o.Signal,
 		Attempt: int(m.Attempt), Slot: int(o.Slot), Host: m.Host, Executor: m.Executor, Locality: m.Locality,
 		Speculative: m.Speculative, Started: time.Unix(0, m.Started), Duration: o.Duration, PeakMemory: o.PeakMemory, Hint: o.Hint,
-		Stdout: Output{job: job, data: o.Stdout}, Stderr: Output{job: job, data: o.Stderr}, files: o.Files,
+		CPUTime: o.CPUTime,
+		Stdout:  Output{job: job, data: o.Stdout}, Stderr: Output{job: job, data: o.Stderr}, files: o.Files,
 	}
 	if o.Cause != messages.Succeeded {
 		r.Failure = newTaskError(r.Number, m)

@@ -78,6 +78,8 @@ type Config struct {
 	IdleTimeout, Lifetime time.Duration
 	// CacheSize bounds the input files that it keeps, in bytes.
 	CacheSize uint64
+	// HideGPUs hides every GPU from the commands that ask for none.
+	HideGPUs bool
 	// Label is shown in listings, so that whatever launched the executor can recognise it.
 	Label string
 	// Supervised makes Run read Secret from the first line of standard input, and stop once that closes.
@@ -111,6 +113,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.Func("mem", "offer `SIZE` of memory (default: detected)", size(&c.Memory))
 	flags.Func("gpus", "offer `N` GPUs (default: detected)", c.setGPUCount)
 	flags.StringSliceVar(&c.GPUs, "gpu-ids", nil, "offer the GPUs in `LIST`, such as 4,5,6")
+	flags.BoolVar(&c.HideGPUs, "hide-gpus", false, "hide the GPUs from commands that ask for none")
 	flags.StringToInt64Var(&c.Resources, "resource", nil, "offer `NAME=N` of a resource of your own; repeatable")
 	flags.StringVar(&c.Host, "host", "", "the `NAME` that locality uses (default: the hostname)")
 	flags.StringVar(&c.Rack, "rack", "", "the `NAME` of the host's rack")
@@ -140,8 +143,8 @@ func (c *Config) setGPUCount(text string) error {
 		return fmt.Errorf("use a whole number from 0 to %d", maxGPUs)
 	}
 	detected := machine.GPUs()
-	if count > len(detected) && os.Getenv("CUDA_VISIBLE_DEVICES") != "" {
-		return fmt.Errorf("CUDA_VISIBLE_DEVICES allows only %d; use --gpu-ids to name others", len(detected))
+	if variable := machine.GPUVariable(); count > len(detected) && os.Getenv(variable) != "" {
+		return fmt.Errorf("%s allows only %d; use --gpu-ids to name others", variable, len(detected))
 	}
 	c.GPUs = make([]string, count)
 	for i := range c.GPUs {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/actors/executor/internal/machine"
 	"github.com/muster/muster/actors/executor/internal/runner"
 	"github.com/muster/muster/actors/executor/internal/slots"
 	"github.com/muster/muster/actors/executor/internal/work"
@@ -163,10 +164,11 @@ func start(cfg Config, spec messages.ExecutorSpec, member *node.Node, driver api
 			cfg.OnJoin(spec.ID)
 		}
 	})
-	e.spec.Address = member.Address()
+	e.spec.Address, e.spec.Containment = member.Address(), processes.Containment()
 	e.env = &work.Environment{
 		Executor: spec.ID, Host: spec.Host, Runner: processes, Functions: cfg.Functions, Driver: driver,
 		Cache: work.NewCache(cmp.Or(cfg.CacheSize, DefaultCacheSize)), Deployment: deployment(driver), Clock: work.NewClock(), Log: cfg.Log,
+		GPUs: machine.NewGPUSelector(spec.GPUs, cfg.HideGPUs),
 	}
 	if driver.Reader != nil {
 		driver.Reader.Discard = e.env.Discard

@@ -42,6 +42,9 @@ func (t *Task) WriteScript(to io.Writer, around Surroundings) error {
 	// The subshell leaves a shell into which this is pasted as it was. Nor does it run if it is cut short.
 	s.line("(")
 	s.line("cd %s || exit", quote(t.Dir))
+	if mask := t.command.Umask; mask != nil {
+		s.line("umask %03o", mask.Bits&0o777)
+	}
 	words := t.shellCommand(s.export(slices.Concat(t.command.Env, around.Env)))
 	for _, path := range t.returns {
 		s.makeFolderOf(within(t.Dir, path))

@@ -46,13 +46,16 @@ func inWholeProcess(bits int, create func()) {
 
 // Current is this process's umask.
 func Current() uint32 {
-	swapping.Lock()
-	defer swapping.Unlock()
-	if bits, ok := read(); ok {
+	swapping.RLock()
+	bits, ok := read()
+	swapping.RUnlock()
+	if ok {
 		return bits
 	}
+	swapping.Lock()
+	defer swapping.Unlock()
 	// The only other way to read it is to set it. A file that is made meanwhile is too private, not too public.
-	bits := syscall.Umask(0o077)
-	syscall.Umask(bits)
-	return uint32(bits)
+	old := syscall.Umask(0o077)
+	syscall.Umask(old)
+	return uint32(old)
 }

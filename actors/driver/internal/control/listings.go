@@ -86,7 +86,7 @@ func (c *Control) executorStatus(e *fleet.Executor) messages.ExecutorStatus {
 		ID: e.Spec.ID, Host: e.Spec.Host, Rack: e.Spec.Rack, CPUs: e.Spec.CPUs, CPUsUsed: e.Spec.CPUs - int32(core.FreeCores),
 		Memory: e.Spec.Memory, GPUs: e.Spec.GPUs, Resources: messages.Amounts(e.Spec.Resources), State: "active", Speed: core.Speed,
 		Running: uint64(core.Running), Succeeded: e.Succeeded, Failed: e.Failed, Address: e.Spec.Address, Label: e.Spec.Label,
-		ExcludedSeconds: max(core.ExcludedUntil-c.now, 0).Seconds(), Build: e.Spec.Build, Faults: c.faultsOf(e),
+		ExcludedSeconds: max(core.ExcludedUntil-c.now, 0).Seconds(), Build: e.Spec.Build, Containment: e.Spec.Containment, Faults: c.faultsOf(e),
 	}
 	for _, f := range e.Spec.Functions {
 		s.Functions = append(s.Functions, f.Label())

@@ -20,7 +20,7 @@ func OnDoneSpec(id JobID, run uint64, spec *messages.JobSpec) messages.JobSpec {
 	command, scheduling := spec.Work.Command, &spec.Scheduling
 	return messages.JobSpec{
 		Name: fmt.Sprintf("on-done-%d", id), User: spec.User, Key: fmt.Sprintf("%s%x", onDonePrefix, run), AfterAny: []uint64{uint64(id)},
-		Work:       messages.Work{Command: &messages.Command{Shell: command.Shell, Env: command.Env, Dir: command.Dir, Scratch: command.Scratch}},
+		Work:       messages.Work{Command: &messages.Command{Shell: command.Shell, Env: command.Env, Dir: command.Dir, Scratch: command.Scratch, Umask: command.Umask}},
 		Scheduling: messages.Scheduling{Pool: scheduling.Pool, Priority: scheduling.Priority},
 	}
 }

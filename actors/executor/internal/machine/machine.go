@@ -28,10 +28,6 @@ func Cores() int { return here().allowedCores() }
 // Memory is the least, in bytes, of the host's memory, the cgroup's limit and the Slurm allocation.
 func Memory() uint64 { return here().allowedMemory() }
 
-// GPUs names the devices that the process may use, in the form that CUDA_VISIBLE_DEVICES takes.
-// If that variable is set it is the answer; otherwise NVIDIA's device files are counted.
-func GPUs() []string { return here().allowedGPUs() }
-
 func (h host) allowedCores() int {
 	cores := uint64(h.cores)
 	for _, folder := range h.cgroups("cpu") {
@@ -66,33 +62,6 @@ func (h host) allowedMemory() uint64 {
 		mebibytes = h.variable("SLURM_MEM_PER_CPU") * h.slurmCores()
 	}
 	return lower(memory, mebibytes<<20)
-}
-
-func (h host) allowedGPUs() []string {
-	var devices []string
-	if list, set := h.lookup("CUDA_VISIBLE_DEVICES"); set {
-		for device := range strings.SplitSeq(list, ",") {
-			device = strings.TrimSpace(device)
-			// CUDA stops at the first entry that names no device, such as -1 or Slurm's NoDevFiles.
-			if _, err := strconv.ParseUint(device, 10, 32); err != nil && !strings.HasPrefix(device, "GPU-") && !strings.HasPrefix(device, "MIG-") {
-				break
-			}
-			devices = append(devices, device)
-		}
-		return devices
-	}
-	if h.variable("SLURM_JOB_ID") != 0 {
-		return nil // Slurm sets the variable when it grants a GPU; the node's others are not ours
-	}
-	if _, err := fs.Stat(h.root, "dev/nvidiactl"); err != nil {
-		return nil
-	}
-	// CUDA numbers the devices that it can see from 0, whatever their files are called.
-	files, _ := fs.Glob(h.root, "dev/nvidia[0-9]*") // the pattern is valid
-	for i := range files {
-		devices = append(devices, strconv.Itoa(i))
-	}
-	return devices
 }
 
 // read returns a file's text, or nothing if it cannot be read.

@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/actors/internal/template"
+	"github.com/muster/muster/actors/internal/umask"
 	"github.com/muster/muster/messages"
 )
 
@@ -28,10 +29,11 @@ type command struct {
 	workdir, stdout, stderr *template.Text
 	returns                 []*template.Text
 	hints                   hints
+	umask                   umask.Mask
 }
 
 func prepareCommand(j *Job) (*command, error) {
-	c := &command{Command: j.Work.Command}
+	c := &command{Command: j.Work.Command, umask: umaskOf(j.Work.Command)}
 	syntax := template.SyntaxOf(c.Command)
 	var err error
 	c.template, err = template.Parse(c.Words, syntax)
@@ -53,7 +55,7 @@ func prepareCommand(j *Job) (*command, error) {
 	env := slices.Concat(os.Environ(), c.Env, []string{
 		"MUSTER_JOB=" + strconv.FormatUint(j.Job, 10), "MUSTER_HOST=" + j.env.Host, "MUSTER_EXECUTOR=" + j.env.Executor, "PWD=" + c.Dir,
 	})
-	if c.program, err = j.env.Runner.Prepare(c.template, env, c.Dir); err != nil {
+	if c.program, err = j.env.Runner.Prepare(c.template, j.withCPUs(env), c.Dir); err != nil {
 		return nil, shellError{err}
 	} else if j.env.Deployment != Local {
 		c.hints.prepare(c)
@@ -76,7 +78,8 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 		return err
 	}
 	values := template.Values{Args: input.Args, Number: uint64(task.NumberOf(task.Index(a.Ref.Index), input)), Slot: a.Slot}
-	task := runner.Task{Values: values, Env: attemptEnv(a, values.Number), Timeout: j.timeoutOf(a), MemoryLimit: j.memoryOf(a), OutputLimit: int64(j.outputLimit)}
+	task := runner.Task{Values: values, Env: j.attemptEnv(a, values.Number), Timeout: j.timeoutOf(a), MemoryLimit: j.memoryOf(a), OutputLimit: int64(j.outputLimit)}
+	task.Umask = c.umask
 	room, err := j.claimRoom(ctx, a)
 	if err != nil {
 		return err
@@ -141,12 +144,14 @@ func (j *Job) deliverResult(ctx context.Context, a *Attempt, process *runner.Pro
 	return files.deliver(ctx, a, outcome)
 }
 
-func attemptEnv(a *Attempt, number uint64) []string {
+func (j *Job) attemptEnv(a *Attempt, number uint64) []string {
 	env := []string{"MUSTER_TASK=" + strconv.FormatUint(number, 10), "MUSTER_ATTEMPT=" + strconv.Itoa(int(a.Ref.Attempt))}
 	p := a.Placement
-	if p != nil && len(p.GPUs) > 0 {
-		env = append(env, "CUDA_VISIBLE_DEVICES="+strings.Join(p.GPUs, ","))
+	var gpus []string
+	if p != nil {
+		gpus = p.GPUs
 	}
+	env = append(env, j.env.GPUs.Env(gpus)...)
 	if p != nil && len(p.Peers) > 0 {
 		env = append(env, "MUSTER_RANK="+strconv.Itoa(int(p.Rank)), "MUSTER_GANG_SIZE="+strconv.Itoa(len(p.Peers)), "MUSTER_PEERS="+strings.Join(p.Peers, ","))
 	}
@@ -177,7 +182,7 @@ func overLimit(limit uint64) string {
 
 // describeExit turns the end of a process into an outcome.
 func (j *Job) describeExit(c *command, exit runner.Exit, outcome *messages.Outcome) error {
-	*outcome = messages.Outcome{ExitCode: int32(exit.Code), Signal: exit.Signal, Duration: exit.Duration, PeakMemory: exit.PeakMemory}
+	*outcome = messages.Outcome{ExitCode: int32(exit.Code), Signal: exit.Signal, Duration: exit.Duration, PeakMemory: exit.PeakMemory, CPUTime: exit.CPUTime}
 	switch exit.Cause {
 	case runner.Exited:
 		if !slices.Contains(c.OkExits, outcome.ExitCode) && (exit.Code != 0 || len(c.OkExits) > 0) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/muster/muster/actors/executor/internal/machine"
 	"github.com/muster/muster/actors/executor/internal/runner"
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/call"
@@ -26,6 +27,7 @@ type Environment struct {
 	// tasks too, which is not their fault.
 	Draining   atomic.Bool
 	Deployment Deployment
+	GPUs       machine.GPUSelector
 
 	live            liveFeed
 	activity        activity

@@ -129,7 +129,9 @@ func (f *taskFiles) openOutput(name *template.Text) (*os.File, error) {
 	if _, err := os.Stat(f.dir); err != nil {
 		return nil, fmt.Errorf("the task's folder: %w", err)
 	}
-	err := os.MkdirAll(filepath.Dir(out.target), 0o777)
+	var err error
+	mask := f.command.umask
+	mask.Do(func() { err = os.MkdirAll(filepath.Dir(out.target), 0o777) })
 	info, statErr := os.Stat(out.target)
 	switch {
 	case err != nil:
@@ -140,12 +142,12 @@ func (f *taskFiles) openOutput(name *template.Text) (*os.File, error) {
 		out.file, err = os.OpenFile(out.target, os.O_WRONLY, 0)
 	case f.scratch && filepath.IsLocal(path): // the submitter's folder may not be on this host
 		f.returns = append(f.returns, path)
-		out.file, err = os.Create(out.target)
+		mask.Do(func() { out.file, err = os.Create(out.target) })
 	default:
 		out.partial = filepath.Join(filepath.Dir(out.target), ".muster-"+rand.Text())
-		out.file, err = createUnnamed(filepath.Dir(out.target))
+		mask.Do(func() { out.file, err = createUnnamed(filepath.Dir(out.target)) })
 		if out.unnamed = err == nil; !out.unnamed {
-			out.file, err = os.OpenFile(out.partial, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+			mask.Do(func() { out.file, err = os.OpenFile(out.partial, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666) })
 		}
 	}
 	if err != nil {

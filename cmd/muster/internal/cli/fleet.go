@@ -28,7 +28,7 @@ func newExecutorsCommand(env *shell.Env) *cobra.Command {
 			env.Say("no executor has joined; start one with `muster executor`")
 			return nil
 		}
-		header := "ID HOST RACK STATE CPUS MEMORY SPEED SUCCEEDED FAILED HAS"
+		header := "ID HOST RACK STATE CPUS MEMORY SPEED SUCCEEDED FAILED CONTAINMENT HAS"
 		if !slices.ContainsFunc(executors, func(e client.ExecutorStatus) bool { return len(e.Faults) > 0 }) {
 			return printList(executors, *asJSON, header, executorRow)
 		}
@@ -61,7 +61,7 @@ func executorRow(e *client.ExecutorStatus) []string {
 	}
 	return []string{
 		e.ID, e.Host, e.Rack, state, fmt.Sprintf("%d/%d", e.CPUsUsed, e.CPUs), units.BytesSize(float64(e.Memory)),
-		fmt.Sprintf("%.2f", e.Speed), number(e.Succeeded), number(e.Failed), strings.Join(append(has, e.Functions...), " "),
+		fmt.Sprintf("%.2f", e.Speed), number(e.Succeeded), number(e.Failed), e.Containment, strings.Join(append(has, e.Functions...), " "),
 	}
 }
 

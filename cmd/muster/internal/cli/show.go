@@ -57,7 +57,7 @@ were sent with it, its limits and its attempts. Tasks are numbered from 1. With
 			return err
 		}
 		fmt.Println()
-		return printList(detail.Attempts, false, "ATTEMPT HOST STARTED TIME MEMORY OUTCOME", attemptRow)
+		return printList(detail.Attempts, false, "ATTEMPT HOST STARTED TIME CPU MEMORY OUTCOME", attemptRow)
 	})
 }
 
@@ -131,15 +131,18 @@ func describeTaskLimits(l *client.TaskLimits) string {
 }
 
 func attemptRow(a *client.AttemptInfo) []string {
-	outcome, memory := a.Outcome, ""
+	outcome, cpu, memory := a.Outcome, "", ""
 	if a.Cause != "" && !strings.HasSuffix(a.Cause, outcome) { // such as "its executor was lost"
 		outcome += ": " + a.Cause
 	}
 	if a.Speculative {
 		outcome += " (a second copy)"
 	}
+	if a.CPUSeconds > 0 {
+		cpu = seconds(a.CPUSeconds)
+	}
 	if a.PeakMemory > 0 {
 		memory = units.BytesSize(float64(a.PeakMemory))
 	}
-	return []string{number(a.Attempt), a.Host, a.Started.Local().Format(time.DateTime), seconds(a.Seconds), memory, outcome}
+	return []string{number(a.Attempt), a.Host, a.Started.Local().Format(time.DateTime), seconds(a.Seconds), cpu, memory, outcome}
 }

@@ -32,6 +32,7 @@ type record struct {
 	Ended      time.Time `json:"ended"`
 	Seconds    float64   `json:"seconds"`
 	PeakMemory uint64    `json:"peak_memory"`
+	CPUSeconds float64   `json:"cpu_seconds,omitempty"`
 }
 
 // writeRecord writes one line. value is a function's result as JSON, or nil.
@@ -39,7 +40,7 @@ func writeRecord(ctx context.Context, w io.Writer, r *client.Result, value []byt
 	head := record{
 		Task: r.Number, Args: append([]string{}, r.Args...), Succeeded: r.Failure == nil, Exit: r.ExitCode, Signal: r.Signal,
 		Host: r.Host, Executor: r.Executor, Attempt: r.Attempt, Locality: r.Locality, PeakMemory: r.PeakMemory,
-		Started: r.Started.UTC(), Ended: r.Started.Add(r.Duration).UTC(), Seconds: r.Duration.Seconds(),
+		Started: r.Started.UTC(), Ended: r.Started.Add(r.Duration).UTC(), Seconds: r.Duration.Seconds(), CPUSeconds: r.CPUTime.Seconds(),
 	}
 	if r.Failure != nil {
 		head.Error = r.Failure.Reason

@@ -15,6 +15,7 @@ const functionPrefix, functionSuffix = "BASH_FUNC_", "%%"
 // would do harm by carrying it elsewhere.
 func ownToHost(name string) bool {
 	return slices.Contains([]string{"_", "PWD", "OLDPWD", "SHLVL", "HOSTNAME", "TMPDIR", "DISPLAY", "XDG_RUNTIME_DIR", "CUDA_VISIBLE_DEVICES"}, name) ||
+		name == "ROCR_VISIBLE_DEVICES" || name == "HIP_VISIBLE_DEVICES" ||
 		strings.HasPrefix(name, "MUSTER_") || strings.HasPrefix(name, "SSH_")
 }
 
