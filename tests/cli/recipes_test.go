@@ -10,8 +10,10 @@ import (
 )
 
 // recipe is the script under a heading of the manual.
-func recipe(t *testing.T, heading string) string {
-	manual, err := os.ReadFile(filepath.Join(harness.Root(), "docs", "commands.md"))
+func recipe(t *testing.T, heading string) string { return recipeIn(t, "commands.md", heading) }
+
+func recipeIn(t *testing.T, page, heading string) string {
+	manual, err := os.ReadFile(filepath.Join(harness.Root(), "docs", page))
 	match := regexp.MustCompile("(?s)### " + heading + "\n.*?```sh\n(.*?)```").FindSubmatch(manual)
 	if match == nil {
 		t.Fatalf("the manual has no recipe %q (%v)", heading, err)

@@ -93,3 +93,24 @@ func BenchmarkEverything(b *testing.B) {
 		GPUs()
 	}
 }
+
+func TestAMDCardsAreChosenByTheirOwnVariable(t *testing.T) {
+	const slurm, cards = "SLURM_JOB_ID=7", "ROCR_VISIBLE_DEVICES=4,6"
+	for want, h := range map[string]host{
+		"ROCR_VISIBLE_DEVICES=6 CUDA_VISIBLE_DEVICES=0":                       bigHost(slurm, cards),
+		"ROCR_VISIBLE_DEVICES=6 CUDA_VISIBLE_DEVICES=0 HIP_VISIBLE_DEVICES=0": bigHost(slurm, cards, "CUDA_VISIBLE_DEVICES=4,6", "HIP_VISIBLE_DEVICES=0,1", "dev/kfd="),
+		"CUDA_VISIBLE_DEVICES=6":                                              bigHost(slurm, cards, "CUDA_VISIBLE_DEVICES=4,6", "dev/nvidiactl="),
+		"CUDA_VISIBLE_DEVICES=1":                                              bigHost(cards, "CUDA_VISIBLE_DEVICES=0,1", "dev/kfd="),
+	} {
+		ids := h.allowedGPUs()
+		if len(ids) != 2 {
+			t.Fatalf("%s: found %q", want, ids)
+		}
+		if got := strings.Join(h.gpuSelector(ids, false).Env(ids[1:]), " "); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	if got := bigHost(cards).gpuSelector([]string{"0", "1"}, false).Env([]string{"1"}); len(got) != 1 || got[0] != "CUDA_VISIBLE_DEVICES=1" {
+		t.Errorf("ids that are not in the list gave %q", got)
+	}
+}

@@ -198,18 +198,23 @@ func TestTaskThatReadsTheTerminalGetsAnError(t *testing.T) {
 		return
 	}
 	t.Parallel()
+	passes(t, onTerminal(t, host(t, "")))
+}
+
+// onTerminal gives a host a terminal.
+func onTerminal(t *testing.T, cmd *exec.Cmd) *exec.Cmd {
+	t.Helper()
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
 	must(t, err)
-	defer master.Close()
+	t.Cleanup(func() { _ = master.Close() })
 	must(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN)
 	must(t, err)
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
 	must(t, err)
-	defer terminal.Close()
-	cmd := host(t, "")
+	t.Cleanup(func() { _ = terminal.Close() })
 	cmd.Stdin, cmd.SysProcAttr.Setctty = terminal, true
-	passes(t, cmd)
+	return cmd
 }
 
 func TestFirstProcessReapsOrphansAndStealsNoStatus(t *testing.T) {
