@@ -53,8 +53,8 @@ func (s *scanner) sample(since time.Time, maxAge time.Duration) *proctree.Table 
 }
 
 // hasRested reports whether the time since the last scan is so many times what that scan took.
-func (s *scanner) hasRested(times time.Duration) bool {
-	return time.Since(s.ended) > times*s.ended.Sub(s.began)
+func (s *scanner) hasRested(times int) bool {
+	return time.Since(s.ended) > time.Duration(times)*s.ended.Sub(s.began)
 }
 
 func (s *scanner) scan() {
