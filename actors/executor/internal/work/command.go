@@ -23,6 +23,8 @@ import (
 
 // command is a job's templates, parsed once.
 type command struct {
+	// env is what its tasks inherit and are sent.
+	env []string
 	*messages.Command
 	template                *template.Command
 	program                 *runner.Program
@@ -55,6 +57,7 @@ func prepareCommand(j *Job) (*command, error) {
 	env := slices.Concat(os.Environ(), c.Env, []string{
 		"MUSTER_JOB=" + strconv.FormatUint(j.Job, 10), "MUSTER_HOST=" + j.env.Host, "MUSTER_EXECUTOR=" + j.env.Executor, "PWD=" + c.Dir,
 	})
+	c.env = env
 	if c.program, err = j.env.Runner.Prepare(c.template, j.withCPUs(env), c.Dir); err != nil {
 		return nil, shellError{err}
 	} else if j.env.Deployment != Local {
@@ -79,7 +82,7 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	}
 	values := template.Values{Args: input.Args, Number: uint64(task.NumberOf(task.Index(a.Ref.Index), input)), Slot: a.Slot}
 	task := runner.Task{Values: values, Env: j.attemptEnv(a, values.Number), Timeout: j.timeoutOf(a), MemoryLimit: j.memoryOf(a), OutputLimit: int64(j.outputLimit)}
-	task.Umask = c.umask
+	task.Umask, task.Env = c.umask, append(task.Env, j.ownCPUs(a, c)...)
 	room, err := j.claimRoom(ctx, a)
 	if err != nil {
 		return err

@@ -1,6 +1,8 @@
 package work
 
 import (
+	"slices"
+
 	"github.com/muster/muster/actors/internal/account"
 	"github.com/muster/muster/actors/internal/taskenv"
 	"github.com/muster/muster/actors/internal/umask"
@@ -16,11 +18,19 @@ func umaskOf(c *messages.Command) umask.Mask {
 	return umask.Of(c.Umask.Bits)
 }
 
+// ownCPUs has the variables of withCPUs for an attempt that has other cores than its job.
+func (j *Job) ownCPUs(a *Attempt, c *command) []string {
+	if !hasOwnNeeds(a) || j.Needs != nil && a.Terms.Needs.CPUs == j.Needs.CPUs {
+		return nil
+	}
+	return taskenv.CPUs(a.Terms.Needs.CPUs, c.env)
+}
+
 // withCPUs adds the variables that tell the job's tasks their cores.
 func (j *Job) withCPUs(env []string) []string {
 	var asked int32
 	if j.Needs != nil { // unlike j.CPUs, this is 0 for a job without --cpus
 		asked = j.Needs.CPUs
 	}
-	return append(env, taskenv.CPUs(asked, env)...)
+	return append(slices.Clip(env), taskenv.CPUs(asked, env)...)
 }
