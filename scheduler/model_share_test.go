@@ -34,6 +34,9 @@ func (m *model) update(set *modelSet) {
 		set.sealed = set.sealed && set.Gang
 	}
 	m.must(m.s.Update(m.now, set.TaskSet))
+	for _, stage := range m.jobOf(set) {
+		stage.takeShared(&set.TaskSet)
+	}
 	m.seen["updated"]++
 }
 
@@ -55,7 +58,7 @@ func (m *model) checkPreemption(k Kill) {
 	for rule, holds := range map[string]bool{
 		"its set is preemptible":      (victim.Preemptible || victim.Pool == "a" && m.pool.Preemptible) && !victim.Unstoppable && !victim.over,
 		"it holds room and may go":    !a.killed && !a.vacated && !a.spared,
-		"another live set gains":      gainer != victim && !gainer.over && gainer.horizon > 0,
+		"another live set gains":      !slices.Contains(m.jobOf(victim), gainer) && !gainer.over && gainer.horizon > 0,
 		"a higher priority stays":     gainer.Pool != victim.Pool || gainer.Priority >= victim.Priority,
 		"its task gets to end":        victim.preemptions[k.Index] <= maxPreemptions,
 		"a gang goes whole":           !victim.Gang || !slices.ContainsFunc(m.attemptsOf(k.Set), func(a *modelAttempt) bool { return !killedToo(a) }),
@@ -84,6 +87,9 @@ func (m *model) checkRanking() {
 	for _, set := range m.s.sets {
 		loads[&set.user.usage] += set.load
 		loads[&set.pool.usage] += set.load
+		if set.group != nil {
+			loads[&set.group.usage] += set.load
+		}
 		if set.ready() && !set.waitlisted && !set.isIn(unfitList) {
 			best = better(set, best)
 		}
@@ -96,12 +102,11 @@ func (m *model) checkRanking() {
 	met := func(t *threshold) bool { return t.need.memory == 0 && t.estimate == 0 }
 	for _, l := range m.s.waitlists.byKey {
 		var want, got *TaskSetManager
-		for _, u := range l.byUser {
-			for _, n := range u.below.nodes {
-				if w := n.owner; w.parent.parent.pool.config.MaxShare == 0 || w.set.pool.admits(w.own.load, w.own.priority) {
-					if met(&w.own) {
-						want = better(w.set, want)
-					}
+		for _, set := range m.s.sets {
+			for _, w := range set.waiters {
+				admitted := set.pool.config.MaxShare == 0 || set.pool.admits(w.own.load, w.own.priority)
+				if w.list == l && set.ready() && admitted && met(&w.own) {
+					want = better(set, want)
 				}
 			}
 		}

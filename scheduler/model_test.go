@@ -22,7 +22,11 @@ type model struct {
 	sets      map[SetID]*modelSet
 	attempts  map[AttemptID]*modelAttempt
 	names     int
-	pool      PoolConfig // the one named "a"
+	// grouping makes most sets stages of a few groups.
+	grouping bool
+	added    int        // tasks
+	keptRoom bool       // when the latest round began
+	pool     PoolConfig // the one named "a"
 	// seen counts the kinds of launch and of reason, to show that runs reach them.
 	seen map[string]int
 }
@@ -43,6 +47,8 @@ type modelSet struct {
 	preemptions  map[int]int
 	notBefore    map[int]time.Duration
 	lastLaunch   time.Duration
+	urgency      []float32
+	addedAs      []int
 	over, sealed bool
 }
 
@@ -145,7 +151,11 @@ func (m *model) submit() {
 	case 6:
 		set.Estimate = 5 * time.Second
 	}
+	if m.grouping && !set.Gang && !m.oneIn(5) {
+		m.joinGroup(set)
+	}
 	m.preferences(set, set.Tasks)
+	m.noteAdded(set, make([]float32, set.Tasks))
 	set.sealed = !set.Open
 	m.sets[set.ID] = set
 	m.must(m.s.SubmitTasks(m.now, set.TaskSet, &m.out))
@@ -155,8 +165,14 @@ func (m *model) touchSet(set *modelSet) {
 	switch n := m.random.IntN(20); {
 	case n < 6 && !set.sealed && !set.Gang && !set.over:
 		count := m.random.IntN(20)
-		m.must(m.s.AddTasks(m.now, set.ID, count, m.preferences(set, count)))
+		if set.Group == 0 {
+			m.must(m.s.AddTasks(m.now, set.ID, count, m.preferences(set, count)))
+		} else {
+			m.addUrgent(set, count)
+		}
 		set.Tasks += count
+	case n < 8 && set.Group != 0:
+		m.rerank(set)
 	case n < 9:
 		set.sealed = true
 		m.s.Seal(m.now, set.ID, &m.out)
@@ -216,6 +232,8 @@ func (m *model) end(id AttemptID, faults bool) {
 		m.s.Fail(m.now, id, FailError, &m.out)
 	case m.executors[a.Executor].Host == "h0":
 		m.s.Finish(m.now, id, 4*set.length, &m.out)
+	case set.Group != 0 && m.oneIn(5):
+		m.s.Skip(m.now, id, set.length, &m.out)
 	default:
 		m.s.Finish(m.now, id, set.length, &m.out)
 	}
@@ -322,7 +340,7 @@ func (m *model) checkLaunch(l TaskDescription) {
 		"its task has not ended":   !set.ended[l.Index] || set.Gang,
 		"only a copy runs twice":   l.Speculative || !m.runs(l.Set, l.Index),
 		"it is below the horizon":  l.Index < set.horizon,
-		"it keeps to the limit":    set.MaxRunning == 0 || len(m.attemptsOf(l.Set)) < set.MaxRunning,
+		"it keeps to the limit":    set.MaxRunning == 0 || m.attemptsOfJob(set) < set.MaxRunning,
 		"it keeps the gap":         m.now-set.lastLaunch >= set.LaunchGap,
 		"it keeps the retry delay": m.now >= set.notBefore[l.Index],
 		"its executor takes work":  !e.draining && (e.EndsAt == 0 || e.EndsAt-m.now >= set.Estimate),
@@ -334,7 +352,10 @@ func (m *model) checkLaunch(l TaskDescription) {
 	} {
 		m.require(holds, "%+v breaks the rule that %s", l, rule)
 	}
-	set.lastLaunch = m.now
+	m.checkUrgency(l)
+	for _, stage := range m.jobOf(set) {
+		stage.lastLaunch = m.now
+	}
 	m.attempts[l.ID] = &modelAttempt{TaskDescription: l, held: set.Request}
 	m.require(set.Pool != "a" || m.pool.MaxShare == 0 || m.coresOfPool("a") <= m.pool.MaxShare, "%+v takes its pool past its maximum share", l)
 	for kind, is := range map[string]bool{"queued": l.Queued, "copy": l.Speculative, "gang rerun": set.Gang && l.Attempt > 0} {
@@ -382,6 +403,7 @@ func (m *model) runRounds() {
 		}
 		m.require(rounds < 1000, "rounds never stop being due")
 		m.s.Tick(m.now, &m.out)
+		m.keptRoom = len(m.s.reserved)+len(m.s.preemption.promised)+len(m.s.limitHeld) > 0
 		offers, all := m.s.MakeOffers(m.now)
 		m.s.ResourceOffers(m.now, offers, all, &m.out)
 		m.absorb()
@@ -430,6 +452,10 @@ func (m *model) checkAtRest() {
 
 func (m *model) checkWhereRoundsLook(set *TaskSetManager) {
 	in := []bool{set.node.pos >= 0 || set.user.improved == set, set.waitlisted, set.isIn(unfitList), !set.ready()}
+	if g := set.group; g != nil {
+		m.require(in[0] == (g.leader == set) && (g.leader != nil) == (len(g.ready) > 0 && !g.held()), "group %d has the wrong leader", g.id)
+		in[0], in[3] = set.member.node.pos >= 0, !set.hasTaskToLaunch()
+	}
 	m.require(len(slices.DeleteFunc(slices.Clone(in), func(is bool) bool { return !is })) == 1,
 		"set %d is ranked, waitlisted, unfit, not ready: %v", set.spec.ID, in)
 	m.require(!set.isIn(unfitList) || !set.runnable(), "set %d could run, but counts as unfit", set.spec.ID)
@@ -468,7 +494,7 @@ func (m *model) converge() {
 		}
 	}
 	s := m.s
-	left := len(s.sets) + len(s.live) + s.gangs + len(s.watched) + len(s.unfit) + len(s.contenders.sets) + s.contenders.wide + len(s.needs) +
+	left := len(s.sets) + len(s.groups) + len(s.live) + s.gangs + len(s.watched) + len(s.unfit) + len(s.contenders.sets) + s.contenders.wide + len(s.needs) +
 		len(s.waitlists.byKey) + len(s.waitlists.anywhere) + len(s.waitlists.byHost) + s.waitlists.reranked.Len() + len(s.pools.all) + len(s.pools.ready) + len(s.reserved) +
 		len(s.pools.users) + len(s.preemption.sets) + len(s.preemption.promised) + len(s.limitHeld) +
 		len(s.wake.timers) + len(s.wake.unblocked) + s.attempts.count + len(s.attempts.older) + len(s.attempts.devices)

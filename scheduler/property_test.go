@@ -16,7 +16,7 @@ func TestRandomDriverKeepsEveryRule(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			m := &model{
-				t: t, random: rand.New(rand.NewPCG(seed, 0)), seen: seen,
+				t: t, random: rand.New(rand.NewPCG(seed, 0)), seen: seen, grouping: seed%2 == 1,
 				executors: map[ExecutorID]*modelExecutor{}, sets: map[SetID]*modelSet{}, attempts: map[AttemptID]*modelAttempt{},
 			}
 			cfg := DefaultConfig()
@@ -42,7 +42,7 @@ func TestRandomDriverKeepsEveryRule(t *testing.T) {
 		"queued", "copy", "gang rerun", "withdrawn", RuleHorizon, RuleRetryDelay, RuleMaxRunning, RuleLaunchGap, RuleGang, RuleTooLarge,
 		RuleShare, RulePriority, RuleDraining, RuleCapability, RuleEndsSoon, RuleExcluded, RuleReserved, RuleSlow,
 		RuleBusy, RuleLocality, RuleRequire, RuleRetryElsewhere, RuleMaxShare, RulePreempting,
-		"updated", "preempted", "gang preempted",
+		"updated", "preempted", "gang preempted", "most urgent",
 	} {
 		if seen[string(kind)] == 0 {
 			t.Errorf("no run reached %q", kind)
