@@ -16,11 +16,12 @@ type group struct {
 	sleeper *TaskSetManager
 
 	usage
-	attempts   int
-	submission int64
-	added      uint32  // tasks; it wraps, which only disturbs ties
-	due        float64 // see computeShares
-	losses     lossRecord
+	attempts     int
+	submission   int64
+	added        uint32  // tasks; it wraps, which only disturbs ties
+	due          float64 // see computeShares
+	plannedTasks int     // that have been promised room, or have booked some in the plan that is being made
+	losses       lossRecord
 	rerankMark
 }
 

@@ -53,8 +53,8 @@ func jobEntitlement(sets []*TaskSetManager) entitlement {
 }
 
 // shareWithinJob divides a job's share among its sets. Each member of a group is due what it
-// holds, and the rest goes by urgency. A wide member is also due what less urgent narrow ones
-// hold, since they would take each core again as it frees.
+// holds, and the rest goes by urgency. A wide member that has been passed over is also due what
+// less urgent ones with other needs hold, since they would take each core again as it frees.
 func shareWithinJob(share float64, sets []*TaskSetManager) {
 	g := sets[0].group
 	if g == nil {
@@ -62,17 +62,21 @@ func shareWithinJob(share float64, sets []*TaskSetManager) {
 		return
 	}
 	g.due = share
-	held, heldWide := float64(g.load), 0.0
+	behind, behindByNeed, narrowest := g.load, map[*need]int{}, g.load
 	for _, m := range sets {
-		if m.wide() {
-			heldWide += float64(m.load)
+		if behindByNeed[m.need] += m.load; m.load > 0 {
+			narrowest = min(narrowest, m.need.cpus)
 		}
 	}
+	overShare := float64(g.load-narrowest) >= share-shareSlack // by a whole task
 	slices.SortFunc(sets, func(a, b *TaskSetManager) int { return cmp.Compare(a.nextKey(), b.nextKey()) })
+	claimed := float64(g.load)
 	for _, m := range sets {
-		taken, load, cpus := held, float64(m.load), float64(m.need.cpus)
-		if m.wide() {
-			taken = heldWide
+		behind -= m.load
+		behindByNeed[m.need] -= m.load
+		taken, load, cpus := claimed, float64(m.load), float64(m.need.cpus)
+		if m.member.passedOver && m.wide() && !overShare {
+			taken -= float64(behind - behindByNeed[m.need])
 		}
 		wanted := max(m.entitlement().demand-load, 0)
 		more := min(wanted, max(share-taken, 0))
@@ -80,8 +84,12 @@ func shareWithinJob(share float64, sets []*TaskSetManager) {
 			more = math.Floor((more+shareSlack)/cpus) * cpus
 		}
 		m.starving.due = load + more
-		if held, heldWide = held+wanted, heldWide+wanted; wanted > 0 && !m.wide() {
-			heldWide += load
-		}
+		claimed += wanted
 	}
+}
+
+// plansItsLimit says whether a preemption plan has room for as many tasks as a group may launch.
+func (g *group) plansItsLimit() bool {
+	spec := &g.members[0].spec
+	return spec.LaunchGap > 0 && g.plannedTasks > 0 || spec.MaxRunning > 0 && g.attempts+g.plannedTasks >= spec.MaxRunning
 }

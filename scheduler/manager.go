@@ -127,7 +127,11 @@ func (m *TaskSetManager) gainedWork(now time.Duration) {
 		m.idleSince = now
 		m.s.preemption.ask()
 	}
-	if idle || m.s.cluster.freeCores > 0 {
+	switch free := m.s.cluster.freeCores > 0; {
+	case free && m.group != nil && len(m.pending.places) == 0:
+		// A stage gains a task when another ends, which has usually left room for it.
+		m.s.wake.noteUnblocked(m)
+	case free || idle:
 		m.s.wake.roundDue = true
 	}
 	m.allHeld = false

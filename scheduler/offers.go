@@ -220,9 +220,6 @@ func (s *TaskScheduler) refused(now time.Duration, m *TaskSetManager) {
 	if r.all {
 		m.turn.refusedIn = r.pass
 	}
-	if m.group != nil {
-		m.member.passedOver = true
-	}
 	if m.missesThreshold(now) {
 		if !m.waitForRoom() {
 			r.skip(m)

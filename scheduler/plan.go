@@ -51,6 +51,13 @@ func (p *plan) shift(m *TaskSetManager, cores int) {
 	m.pool.planned += cores
 }
 
+// expect is shift for tasks that are to launch.
+func (p *plan) expect(m *TaskSetManager, tasks int) {
+	if p.shift(m, tasks*m.need.cpus); m.group != nil {
+		m.group.plannedTasks += tasks
+	}
+}
+
 // serve makes room for sets in order: for each up to its share, and then for those
 // that may take more. It returns false if the budget ran out.
 func (p *plan) serve(sets []*TaskSetManager) (finished bool) {
@@ -58,7 +65,7 @@ func (p *plan) serve(sets []*TaskSetManager) (finished bool) {
 		for _, m := range p.shifted {
 			m.claiming.planned, m.user.planned, m.pool.planned = 0, 0, 0
 			if m.group != nil {
-				m.group.planned = 0
+				m.group.planned, m.group.plannedTasks = 0, 0
 			}
 		}
 	}()
@@ -159,11 +166,11 @@ func (p *plan) book(c *claimant, cores float64) bool {
 		return p.bookGang(c)
 	}
 	for ; len(c.tasks) > 0 && p.steps <= p.budget; c.tasks = c.tasks[1:] {
-		if float64(c.load+c.claiming.planned+c.need.cpus) > cores+shareSlack {
+		if float64(c.load+c.claiming.planned+c.need.cpus) > cores+shareSlack || c.group != nil && c.group.plansItsLimit() {
 			break
 		}
 		if p.bookTask(c, c.tasks[0]) {
-			p.shift(c.TaskSetManager, c.need.cpus)
+			p.expect(c.TaskSetManager, 1)
 		} else if !c.spec.Require && c.history[c.tasks[0]] == nil { // otherwise the next may go where this one may not
 			return false
 		}

@@ -91,17 +91,19 @@ func (s *TaskScheduler) reserve(now time.Duration) {
 		s.review(now)
 	default:
 		for _, e := range slices.Clone(s.reserved) {
-			if m := e.hold.set; m != nil && !m.wantsRoom() {
+			if m := e.hold.set; m != nil && !m.mayStarve() {
 				s.releaseHolds(m)
 			}
 		}
 	}
 }
 
-// wantsRoom is also true of a stage that its group's limits hold only because other stages
-// have overtaken it. They would do so again each time that the limits let a task go.
-func (m *TaskSetManager) wantsRoom() bool {
-	return (m.ready() || m.group != nil && m.member.passedOver && m.hasTaskToLaunch()) && m.waiting > 0 && m.runnable()
+func (m *TaskSetManager) wantsRoom() bool { return m.ready() && m.waiting > 0 && m.runnable() }
+
+// mayStarve is wantsRoom, but also true of a stage that its group's limits hold because other
+// stages have overtaken it. They would do so again each time that the limits let a task go.
+func (m *TaskSetManager) mayStarve() bool {
+	return m.wantsRoom() || m.group != nil && m.member.passedOver && m.hasTaskToLaunch() && m.waiting > 0 && m.runnable()
 }
 
 // review deals out the reservations anew, to the longest starved first. Narrow
@@ -162,7 +164,7 @@ func (s *TaskScheduler) starved(now time.Duration) []*TaskSetManager {
 	var starved []*TaskSetManager
 	for _, m := range s.contenders.sets {
 		st := &m.starving
-		if !contested || !m.wantsRoom() {
+		if !contested || !m.mayStarve() {
 			st.since = never
 		} else if st.owed = m.tasksOwed(st.due); st.owed == 0 {
 			st.since = never

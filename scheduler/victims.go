@@ -79,7 +79,7 @@ func (p *plan) survey() {
 			for range r.tasks {
 				at.room.take(r.set.need)
 			}
-			p.shift(r.set, r.tasks*r.set.need.cpus)
+			p.expect(r.set, r.tasks)
 		}
 		slices.SortFunc(at.victims, youngestFirst)
 	}

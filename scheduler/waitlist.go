@@ -273,6 +273,9 @@ func (m *TaskSetManager) waitForRoom() bool {
 	if m.checkAllHeld(); m.allHeld {
 		return false
 	}
+	if m.group != nil {
+		m.member.passedOver = true
+	}
 	if m.markIfUnfit() {
 		return true
 	}

@@ -11,7 +11,7 @@ type wakeState struct {
 	// roundDue says that a set may now want an executor that it has not just seen.
 	roundDue bool
 	// unblocked lists the sets whose MaxRunning or horizon has just let more tasks
-	// go. Usually the next round launches those on the executor that reported a
+	// go, and the stages that have gained some. Usually the next round launches those on the executor that reported a
 	// result. A full round follows only if such a set is still ready after it.
 	unblocked setList
 	// relieved is the same for the pools with a MaxShare whose load has just fallen.

@@ -116,7 +116,7 @@ func (g *Graph) Add(t Task) int {
 	})
 	g.ranges = append(g.ranges, t.Parents...)
 	g.counts[t.State]++
-	g.noteAdded(index, t.Parents)
+	g.noteAdded(index, &t)
 	if t.State == Blocked {
 		g.watchOrRelease(index)
 	} else if g.releases(t.State) {

@@ -1,5 +1,7 @@
 package dag
 
+import "slices"
+
 // Each stage keeps its ready tasks in a heap of its own, so that the tasks of a stage that cannot be
 // placed never stand in the way of another's.
 
@@ -33,6 +35,18 @@ func (g *Graph) siftDown(heap []int32, at int) {
 			return
 		}
 		heap[at], heap[child] = heap[child], heap[at]
+	}
+}
+
+// reorder follows a change of urgencies. It drops the tasks that are no longer ready, which passes do not pay for.
+func (g *Graph) reorder(s *stage) {
+	s.ready = slices.DeleteFunc(s.ready, func(index int32) bool {
+		t := &g.tasks[index]
+		t.queued = t.state == Ready
+		return !t.queued
+	})
+	for at := len(s.ready)/2 - 1; at >= 0; at-- {
+		g.siftDown(s.ready, at)
 	}
 }
 

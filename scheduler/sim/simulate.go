@@ -64,8 +64,9 @@ type simulation struct {
 	outages []int                    // by host: faults in force
 	joins   int
 	running map[scheduler.AttemptID]runningAttempt
-	failed  map[scheduler.SetID]bool
-	active  int // jobs
+	stages  []*stage     // see newSetID
+	failed  map[int]bool // by job
+	active  int          // jobs
 
 	result          Result
 	preferring, hit int
@@ -95,7 +96,7 @@ func newSimulation(w *Workload, policy scheduler.Policy, seed uint64) *simulatio
 	s := &simulation{
 		w: w, spark: policy == scheduler.PolicySpark, errors: rand.New(rand.NewPCG(seed, 1)),
 		offers: make([]*scheduler.WorkerOffer, len(w.hosts)), outages: make([]int, len(w.hosts)),
-		running: map[scheduler.AttemptID]runningAttempt{}, failed: map[scheduler.SetID]bool{},
+		running: map[scheduler.AttemptID]runningAttempt{}, failed: map[int]bool{},
 		result: Result{Policy: policy.String()},
 	}
 	pools, named := slices.Clone(w.pools), map[string]bool{"": true}
@@ -194,12 +195,12 @@ func (s *simulation) handle(e event) error {
 	var err error
 	switch e.kind {
 	case attemptEnds:
-		s.endAttempt(scheduler.AttemptID(e.subject))
-		return nil
+		return s.endAttempt(scheduler.AttemptID(e.subject))
 	case jobArrives:
 		err = s.submit(e.subject)
 	case hostGoesDown:
 		s.takeDown(e.subject)
+		_, err = s.advanceGraphs(0)
 	case hostComesUp:
 		err = s.bringUp(e.subject)
 	}
@@ -211,18 +212,23 @@ func (s *simulation) handle(e event) error {
 
 func (s *simulation) submit(index int) error {
 	j := &s.w.jobs[index]
-	prefer := make([][]scheduler.Location, len(j.Tasks))
-	for i, t := range j.Tasks {
-		for _, name := range t.Prefer {
-			prefer[i] = append(prefer[i], scheduler.Location{Host: name})
-		}
+	if s.active++; j.graph {
+		return s.submitGraph(index)
 	}
-	s.active++
-	return s.core.SubmitTasks(s.now, scheduler.TaskSet{
-		ID: scheduler.SetID(index), Pool: j.Pool, Priority: j.Priority, Tasks: len(j.Tasks), Prefer: prefer,
+	all := make([]int, len(j.Tasks))
+	for i := range all {
+		all[i] = i
+	}
+	return s.core.SubmitTasks(s.now, s.setOf(j, scheduler.SetID(index), all), &s.out)
+}
+
+// setOf returns a set with some of a job's tasks.
+func (s *simulation) setOf(j *job, id scheduler.SetID, tasks []int) scheduler.TaskSet {
+	return scheduler.TaskSet{
+		ID: id, Pool: j.Pool, Priority: j.Priority, Tasks: len(tasks), Prefer: j.preferences(tasks),
 		Request: scheduler.Request{CPUs: j.cpus()}, MaxAttempts: orDefault(j.Attempts, defaultAttempts),
 		Gang: j.Gang, Speculate: j.Speculate || s.spark, User: j.User, Preemptible: j.Preemptible,
-	}, &s.out)
+	}
 }
 
 func (s *simulation) bringUp(index int) (err error) {
@@ -259,10 +265,10 @@ func (s *simulation) remove(id scheduler.AttemptID) {
 	}
 }
 
-func (s *simulation) endAttempt(id scheduler.AttemptID) {
+func (s *simulation) endAttempt(id scheduler.AttemptID) error {
 	a, ok := s.running[id]
 	if !ok {
-		return
+		return nil
 	}
 	s.remove(id)
 	switch a.fate {
@@ -273,7 +279,12 @@ func (s *simulation) endAttempt(id scheduler.AttemptID) {
 	case isKilled, isPreempted:
 		s.core.Fail(s.now, id, scheduler.FailKilled, &s.out)
 	}
+	started, err := s.advanceGraphs(a.length)
+	if started { // Spark offers all hosts to a new stage
+		a.host = everyHost
+	}
 	s.offer(a.host)
+	return err
 }
 
 // carryOut does what the core decided.
@@ -296,11 +307,16 @@ func (s *simulation) carryOut() {
 	}
 	for _, end := range s.out.Ended {
 		if end.Cause != scheduler.CauseSucceeded {
-			s.failed[end.Set] = true
+			job, _ := s.locate(end.Set, end.Index)
+			s.failed[job] = true
 		}
 	}
 	for _, id := range s.out.Completed {
-		j, r := &s.w.jobs[id], &s.result
+		job, ends := s.endsJob(id)
+		if !ends {
+			continue
+		}
+		j, r := &s.w.jobs[job], &s.result
 		taken := float64(s.now-j.At.duration()) / float64(time.Millisecond)
 		s.active--
 		r.Jobs, r.FailedJobs = r.Jobs+1, len(s.failed)
@@ -311,9 +327,10 @@ func (s *simulation) carryOut() {
 }
 
 func (s *simulation) start(l scheduler.TaskDescription) {
-	t, h := &s.w.jobs[l.Set].Tasks[l.Index], &s.w.hosts[l.Executor]
+	job, index := s.locate(l.Set, l.Index)
+	t, h := &s.w.jobs[job].Tasks[index], &s.w.hosts[l.Executor]
 	length, local := s.w.length(t, h)
-	a := runningAttempt{host: int(l.Executor), cpus: s.w.jobs[l.Set].cpus(), since: s.now, length: length.duration()}
+	a := runningAttempt{host: int(l.Executor), cpus: s.w.jobs[job].cpus(), since: s.now, length: length.duration()}
 	if s.errors.Float64() < h.ErrorRate {
 		a.fate, a.length = fails, time.Duration(s.errors.Float64()*float64(a.length))
 	}

@@ -296,6 +296,14 @@ func TestMalformedWorkloadIsRefusedWithItsLine(t *testing.T) {
 		{cluster + `{"tasks": [{"ms": 1, "prefers": ["a"]}]}`, `line 2: unknown member "prefers"`},
 		{cluster + `{"cpus": 3, "tasks": [{"ms": 1}]}`, "line 2: its tasks want 3 cpus; the largest host has 2"},
 		{cluster + `{"cpus": 2, "gang": true, "tasks": [{"ms": 1}, {"ms": 1}]}`, "line 2: it is a gang of 2 tasks; the hosts have room for 1"},
+		{cluster + `{"tasks": [{"ms": 1}, {"ms": 1, "after": [0]}]}`, `line 2: task number 2: "after" holds 0; the job's tasks have the numbers 1 to 2`},
+		{cluster + `{"tasks": [{"ms": 1}, {"ms": 1, "after": [1, 3]}]}`, `"after" holds 3; the job's tasks have the numbers 1 to 2`},
+		{cluster + `{"tasks": [{"ms": 1}, {"ms": 1, "after": [2]}]}`, `task number 2: "after" holds its own number`},
+		{cluster + `{"tasks": [{"ms": 1, "after": [2]}, {"ms": 1}]}`, `task number 1: "after" holds 2, which is a later task`},
+		{cluster + `{"tasks": [{"ms": 1}, {"ms": 1, "after": ["a"]}]}`, `"tasks.after" must be a whole number, not string`},
+		{cluster + `{"tasks": [{"ms": 1}, {"ms": 1, "after": 1}]}`, `"tasks.after" must be an array, not number`},
+		{cluster + `{"tasks": [{"ms": 1, "estimate_ms": -1}]}`, `task number 1: "estimate_ms" is -1`},
+		{cluster + `{"gang": true, "tasks": [{"ms": 1}, {"ms": 1, "after": [1]}]}`, "a gang starts all its tasks at once"},
 	} {
 		if _, err := ReadWorkload(strings.NewReader(c.text)); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s\n got %v\nwant %s", c.text, err, c.want)

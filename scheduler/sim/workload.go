@@ -78,13 +78,30 @@ type job struct {
 	Speculate   bool   `json:"speculate"`
 	User        string `json:"user"`
 	Preemptible bool   `json:"preemptible"`
+
+	graph bool
 }
 
 func (j *job) cpus() int { return orDefault(j.CPUs, 1) }
 
+// preferences returns those of some of the job's tasks.
+func (j *job) preferences(indexes []int) [][]scheduler.Location {
+	prefer := make([][]scheduler.Location, len(indexes))
+	for i, index := range indexes {
+		for _, name := range j.Tasks[index].Prefer {
+			prefer[i] = append(prefer[i], scheduler.Location{Host: name})
+		}
+	}
+	return prefer
+}
+
 type task struct {
 	Length millis   `json:"ms"`
 	Prefer []string `json:"prefer"`
+	// After holds numbers of earlier tasks, from 1.
+	After    []int  `json:"after"`
+	Stage    string `json:"stage"`
+	Estimate millis `json:"estimate_ms"`
 }
 
 // ReadWorkload reads JSON Lines: the cluster, and then a job per line. An error names the line.
@@ -210,6 +227,10 @@ func (w *Workload) readJob(line []byte) error {
 			return fmt.Errorf(`task %d: "prefer" holds an empty name`, i)
 		}
 	}
+	if err := j.checkGraph(); err != nil {
+		return err
+	}
+	j.graph = j.isGraph()
 	w.jobs = append(w.jobs, j)
 	return nil
 }
@@ -228,10 +249,11 @@ func (w *Workload) checkMaxShare(j *job) error {
 
 // ideal is the least time in which the cluster could run a job at speed 1.
 func (w *Workload) ideal(j *job) millis {
-	var longest, sum millis
+	var sum millis
 	for _, t := range j.Tasks {
-		longest, sum = max(longest, t.Length), sum+t.Length
+		sum += t.Length
 	}
+	longest := slices.Max(pathsTo(j.Tasks, func(t *task) millis { return t.Length }))
 	return max(longest, sum*millis(j.cpus())/millis(w.cores))
 }
 

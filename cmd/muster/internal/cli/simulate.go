@@ -18,6 +18,7 @@ type simulateOptions struct {
 	policy      string
 	asJSON      bool
 	preemptible bool
+	noEstimates bool
 	seed        uint64
 }
 
@@ -31,6 +32,7 @@ and under muster's. WORKLOAD is JSON Lines ("-" for standard input): the cluster
 
   {"hosts": [{"name": "h0", "rack": "r0", "cpus": 4, "speed": 1}], "penalty": {"rack": 1.4, "any": 2}}
   {"at": 49000, "name": "job0", "tasks": [{"ms": 2110, "prefer": ["h0"]}]}
+  {"name": "graph", "tasks": [{"ms": 900, "stage": "trim"}, {"ms": 4000, "stage": "align", "after": [1]}]}
 
 docs/scheduling.md has the other members.`,
 		Example: "  muster simulate tests/workloads/example.jsonl",
@@ -40,6 +42,7 @@ docs/scheduling.md has the other members.`,
 	cmd.Flags().StringVar(&options.policy, "policy", "", "run only this `POLICY`: spark or muster")
 	cmd.Flags().BoolVar(&options.asJSON, "json", false, "print JSON: an object for one policy, an array for both")
 	cmd.Flags().BoolVar(&options.preemptible, "preemptible", false, "make every job preemptible; Spark's policy never preempts")
+	cmd.Flags().BoolVar(&options.noEstimates, "no-estimates", false, "ignore \"estimate_ms\", so that the lengths of a graph's tasks are learned as they end")
 	cmd.Flags().Uint64Var(&options.seed, "seed", 1, "the `SEED` that orders offers and draws errors")
 	return cmd
 }
@@ -61,6 +64,9 @@ func (o *simulateOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	if o.preemptible {
 		workload.MakePreemptible()
+	}
+	if o.noEstimates {
+		workload.IgnoreEstimates()
 	}
 	results := make([]sim.Result, len(policies))
 	for i, policy := range policies {
