@@ -16,9 +16,13 @@
 //
 // Work:
 //
-//   - set: the tasks of one job, which share a need and rules ([TaskSet]). It is
+//   - set: the tasks of one job or stage, which share a need and rules ([TaskSet]). It is
 //     open while tasks may be added and sealed afterwards. It is live until it
 //     completes or is aborted, and is removed once its last attempt has ended.
+//   - group: the sets that are the stages of one job, each with a need of its own. They have
+//     one rank, share, MaxRunning and LaunchGap. Package dag says when their tasks are ready.
+//   - urgency: the number that orders the tasks of a group, highest first. Other sets
+//     launch their tasks in order of index.
 //   - task: one index in a set. It waits while it has no attempt and has not ended.
 //   - attempt: one run of a task on an executor. A queued attempt waits on the
 //     executor for a core. A vacated one has done its work and given back its room.
@@ -51,13 +55,17 @@
 //
 // Order:
 //
-//   - load: the cores (under [PolicySpark], the attempts) that a set, user or pool holds.
+//   - load: the cores (under [PolicySpark], the attempts) that a set, group, user or pool holds.
 //   - user: the sets that one user has in one pool.
 //   - rank: the position of a pool among the pools, of a user within its pool, or of a
 //     set among its user's. A set's claim is the three together. Priority, and the
-//     order of a FIFO pool, count across users.
+//     order of a FIFO pool, count across users. The sets of a group have the group's
+//     rank, and the one with the most urgent waiting task has the best claim.
+//   - leader: the one set of a group that stands for it among its user's sets. A group
+//     has none while its MaxRunning or LaunchGap holds it.
 //   - share: the cores that a pool, user or set would hold in the long run. It is divided
 //     among the contenders: the sets that have attempts, or are ready and not unfit.
+//     A group gets the share of one set, and deals it out by urgency.
 //   - ready: a set that has a task to launch, and no limit of its own in the way.
 //   - ranking: the heaps of ready sets, with the best claim on top.
 //   - unfit: a ready set that the executors could not run even if they were idle,
@@ -97,6 +105,7 @@
 //	shuffle the offers that have a free core
 //	while a core is free and the round has budget left:
 //	    set = the best claim in the ranking, or on a waitlist if its threshold is met
+//	          (by pool, by user, by set or group, and within a group by urgency)
 //	    go on with its turn, past offers that a rule in rules.go refuses it
 //	    if that places a task, or a whole gang: launch, and rank the set again
 //	    else if no offer, or its pool, has room for it: mark it unfit, or move it to a waitlist
@@ -128,10 +137,14 @@
 //   - A gang launches whole in one round, and again only once all its attempts have ended.
 //   - No launch takes a pool past its MaxShare.
 //   - A task is preempted at most maxPreemptions times, and never for a set of lower
-//     priority in its pool. A gang is preempted whole.
+//     priority in its pool. A gang is preempted whole. The sets of a group never preempt each other.
+//   - The sets of a group are in one pool, and have one user and priority.
+//   - Under PolicyMuster, a task of a group overtakes a more urgent one only on a slot
+//     that the other does not fit, is refused by a rule or passes over, or that it prefers itself.
 //   - Under PolicyMuster, between rounds, a ready set is in exactly one of the ranking,
 //     the waitlists and the list of unfit sets, and any other set is in none. Every
-//     change of a set ends in TaskSetManager.refresh, which keeps this true.
+//     change of a set ends in TaskSetManager.refresh, which keeps this true. Here a set
+//     counts as ready although its group's limits hold it, and as ranked behind its leader.
 //   - Under PolicyMuster, a task waits beside a slot that suits it only if a rule
 //     refuses it the slot or a round is due. [TaskScheduler.Why] names the rule.
 //   - Under PolicyMuster, rounds and checks do no work for a set that is not ready and

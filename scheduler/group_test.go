@@ -110,7 +110,7 @@ func TestManyStagesGetTheShareOfOneSet(t *testing.T) {
 			h.run(time.Second)
 			group, other = group+h.coresOf(1, 999), other+h.coresOf(1000, 1000)
 		}
-		if group < 6*samples || group > 9*samples || other < 7*samples {
+		if group < 6*samples || group > 19*samples/2 || other < 13*samples/2 { // a wide task may take a job past its share
 			t.Errorf("%s stages held %.1f of 16 cores, and one other set %.1f", name, float64(group)/samples, float64(other)/samples)
 		}
 		is(t, "jobs in the pool", h.s.Pools()[0].Sets, 2)

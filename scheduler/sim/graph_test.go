@@ -14,7 +14,8 @@ func TestResultOfAGraphSmallEnoughToWorkOut(t *testing.T) {
 	// The longest path is 3 then 4, of 8 s. Spark starts 1 and 2 first, and 4 once all three have ended.
 	w := read(t, `
 {"hosts": [{"name": "a", "cpus": 2}]}
-{"tasks": [{"ms": 3000}, {"ms": 3000}, {"ms": 2000, "stage": "b"}, {"ms": 6000, "stage": "c", "after": [3, 3]}]}`)
+{"tasks": [{"ms": 3000, "estimate_ms": 3000}, {"ms": 3000, "estimate_ms": 3000}, `+
+		`{"ms": 2000, "estimate_ms": 2000}, {"ms": 6000, "estimate_ms": 6000, "stage": "b", "after": [3, 3]}]}`)
 	for policy, ms := range map[scheduler.Policy]float64{scheduler.PolicySpark: 11000, scheduler.PolicyMuster: 8000} {
 		want := Result{Policy: policy.String(), Jobs: 1, Attempts: 4, MeanSlowdown: ms / 8000, MeanJobMs: ms, MaxJobMs: ms, LocalShare: 1}
 		if got := simulate(t, w, policy); got != want {
