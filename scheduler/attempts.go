@@ -165,12 +165,12 @@ func (m *TaskSetManager) begin(now time.Duration, p *placement, held *need) (id 
 	t.first = slot
 	t.running++
 	t.attempts = uint16(min(earlier+1, math.MaxUint16))
-	if m.group != nil {
-		m.group.attempts++
-		m.member.passedOver = false
-	}
 	m.cores += held.cpus
 	m.addLoad(m.s.weightOf(held))
+	if g := m.group; g != nil {
+		g.load, g.servedAt, g.attempts = g.load+m.s.weightOf(held), m.servedAt, g.attempts+1
+		m.member.passedOver = false
+	}
 	m.idleSince, m.misses = now, 0
 	m.watch()
 	return a.id, earlier
@@ -262,6 +262,9 @@ func (m *TaskSetManager) giveBackRoom(slot int32, a *attempt) {
 	}
 	m.cores -= a.need.cpus
 	m.addLoad(-m.s.weightOf(a.need))
+	if g := m.group; g != nil {
+		g.load, g.servedAt = g.load-m.s.weightOf(a.need), m.servedAt
+	}
 	if m.pool.config.MaxShare > 0 {
 		s.wake.noteRelieved(m.pool)
 	}

@@ -109,13 +109,21 @@ func (m *TaskSetManager) hasTaskToLaunch() bool {
 
 // ready says whether the set would take a slot that suits it.
 func (m *TaskSetManager) ready() bool {
-	if !m.hasTaskToLaunch() || m.asleep() {
+	if m.group != nil {
+		return m.hasTaskToLaunch() && !m.group.held()
+	}
+	return m.readyAlone()
+}
+
+// readyAlone is ready for a set that has no group. It calls nothing, so that refresh can inline it.
+func (m *TaskSetManager) readyAlone() bool {
+	if !m.live || m.allHeld || m.sleeping || m.horizon == 0 || m.waiting+m.stragglers.marked == 0 {
 		return false
 	}
 	if m.spec.Gang {
 		return m.sealed && len(m.attempts) == 0 && m.horizon >= m.tasks.end
 	}
-	return !m.capped()
+	return m.spec.MaxRunning <= 0 || len(m.attempts) < m.spec.MaxRunning
 }
 
 // gainedWork is called when tasks are about to become available. An ordinary

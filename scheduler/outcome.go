@@ -77,12 +77,7 @@ func (s *TaskScheduler) succeed(now time.Duration, id AttemptID, runTime time.Du
 	if t.is(taskEnded) {
 		m.freeEnded(a.index, t)
 	} else {
-		if s.policy.pipeline {
-			m.lengths.short.add(float64(min(runTime, 4*s.cfg.QueuedWork)))
-		}
-		if ran {
-			m.measure(&a, runTime)
-		}
+		m.measure(&a, runTime, ran)
 		m.endTask(a.index, t, id, CauseSucceeded, out)
 	}
 	m.afterEvent(now, out)

@@ -209,10 +209,14 @@ func (p *Pool) rankInto(r *rank) {
 }
 
 func (m *TaskSetManager) rankInto(r *rank) {
-	load, servedAt, submission := m.load, m.servedAt, m.submission
 	if g := m.group; g != nil {
-		load, servedAt, submission = g.load, g.servedAt, g.submission
+		m.rankAs(r, g.load, g.servedAt, g.submission)
+	} else {
+		m.rankAs(r, m.load, m.servedAt, m.submission)
 	}
+}
+
+func (m *TaskSetManager) rankAs(r *rank, load int, servedAt, submission int64) {
 	r.class, r.usage, r.serial = ^int64(m.spec.Priority), int64(load), submission
 	r.tie = int64(m.spec.Stage)
 	switch {
@@ -229,12 +233,10 @@ func (tree *poolTree) nextSequence() int64 {
 	return tree.sequence
 }
 
+// addLoad leaves the set's group to the caller, so that it stays small enough to be inlined.
 func (m *TaskSetManager) addLoad(load int) {
 	turn := m.s.pools.nextSequence()
 	m.load, m.servedAt = m.load+load, turn
-	if g := m.group; g != nil {
-		g.load, g.servedAt = g.load+load, turn
-	}
 	m.user.add(load, turn)
 	m.pool.add(load, turn)
 }
@@ -250,7 +252,7 @@ func (m *TaskSetManager) refresh() {
 	if m.pool.waitlisted > 0 {
 		m.noteReranked()
 	}
-	ready := m.ready()
+	ready := m.readyAlone()
 	if m.group != nil {
 		ready = m.hasTaskToLaunch() // its group's limits only keep it from leading
 	} else if ready && !m.skipped && m.node.pos >= 0 && tree.readySets == 1 {
@@ -265,8 +267,10 @@ func (m *TaskSetManager) refresh() {
 	}
 	m.updateContender(ready)
 	switch ready = ready && !m.skipped; {
-	case !ready || !m.spec.Gang:
+	case m.group != nil:
 		tree.update(m, ready)
+	case !ready || !m.spec.Gang:
+		tree.place(m, ready)
 	case !m.markIfUnfit():
 		m.joinWaitlists()
 	}

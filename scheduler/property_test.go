@@ -13,10 +13,10 @@ var seeds = flag.Uint64("seeds", 100, "the number of random runs")
 func TestRandomDriverKeepsEveryRule(t *testing.T) {
 	seen := map[string]int{}
 	var ran uint64
-	for seed := range *seeds {
+	for seed := range *seeds * 3 / 2 { // the last third have groups
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			m := &model{
-				t: t, random: rand.New(rand.NewPCG(seed, 0)), seen: seen, grouping: seed%2 == 1,
+				t: t, random: rand.New(rand.NewPCG(seed, 0)), seen: seen, grouping: seed >= *seeds,
 				executors: map[ExecutorID]*modelExecutor{}, sets: map[SetID]*modelSet{}, attempts: map[AttemptID]*modelAttempt{},
 			}
 			cfg := DefaultConfig()

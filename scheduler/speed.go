@@ -82,13 +82,16 @@ func (model *speedModel) penalty(l TaskLocality) float64 {
 	return max(1, math.Exp(model.logPenalty[l].mean))
 }
 
-// measure learns from a task's first success.
-func (m *TaskSetManager) measure(a *attempt, runTime time.Duration) {
+// measure learns from a task's first success. One that was skipped, and so never ran, only sizes queues.
+func (m *TaskSetManager) measure(a *attempt, runTime time.Duration, ran bool) {
 	s := m.s
-	if m.spec.Speculate {
+	if m.spec.Speculate && ran {
 		m.stragglers.record(runTime, s.policy.recentMedian)
 	}
-	if !s.policy.avoidSlowHosts {
+	if s.policy.pipeline {
+		m.lengths.short.add(float64(min(runTime, 4*s.cfg.QueuedWork)))
+	}
+	if !s.policy.avoidSlowHosts || !ran {
 		return
 	}
 	model, set, host := &s.speeds, &m.lengths.log, &a.on.speed.logSlowness

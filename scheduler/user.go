@@ -112,7 +112,11 @@ func (u *user) update(m *TaskSetManager, ranked bool) {
 	}
 	u.improved, u.best = nil, nil
 	r := &u.improvedRank
-	m.rankInto(r)
+	if m.group == nil { // saves a call in each decision
+		m.rankAs(r, m.load, m.servedAt, m.submission)
+	} else {
+		m.rankInto(r)
+	}
 	switch {
 	case !ranked:
 		u.ready.remove(&m.node)
