@@ -131,7 +131,7 @@ func (g *group) elect(m *TaskSetManager, ranked bool) (_ *TaskSetManager, inHeap
 
 // stageRank orders the members of a group.
 func (m *TaskSetManager) stageRank() rank {
-	return rank{usage: int64(m.nextKey()), serial: m.submission}
+	return rank{usage: int64(m.nextKey())}
 }
 
 // jobLoad is the load of the set's group, or its own if it has none.

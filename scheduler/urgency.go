@@ -10,7 +10,8 @@ import (
 // as urgency rises, and its low half counts the group's tasks as they are added.
 type taskKey int64
 
-const lastKey = taskKey(math.MaxInt64)
+// afterAll is later than any urgency.
+const afterAll = taskKey(math.MaxInt32) << 32
 
 func newTaskKey(urgency float32, added uint32) taskKey {
 	if urgency == 0 || math.IsNaN(float64(urgency)) {
@@ -32,12 +33,13 @@ func (tt *taskTable) key(index int32) taskKey {
 	return p.keys[i]
 }
 
-// nextKey is the key of a member's most urgent waiting task. Copies of stragglers come last.
+// nextKey is the key of a member's most urgent waiting task. Members that have
+// only copies of stragglers to launch come last, the oldest first.
 func (m *TaskSetManager) nextKey() taskKey {
 	if index, ok := m.pending.all[regular].firstWaiting(&m.tasks, m.horizon); ok {
 		return m.tasks.key(index)
 	}
-	return lastKey
+	return afterAll | taskKey(uint32(m.submission))
 }
 
 // AddUrgentTasks is AddTasks for a set of a group, with one task for each urgency.
