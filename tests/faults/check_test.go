@@ -124,6 +124,9 @@ func (j *job) checkRecorded(tasks int) map[int]string {
 		if done := j.ledger(task, "done"); !slices.Contains(done, recorded[task]) {
 			s.T.Errorf("task %d of %s has the result of attempt %q, but these succeeded: %v", task, j.label, recorded[task], done)
 		}
+		if early := j.ledger(task, "early"); early != nil {
+			s.T.Errorf("the attempts %v of task %d of %s started before a task that they depend on had succeeded", early, task, j.label)
+		}
 		extra := len(j.ledger(task, "start")) - len(j.ledger(task, "fail")) - 1
 		if j.name == "preemptible" {
 			stopped := strings.Count(s.Must("show", j.label, strconv.Itoa(task)), " stopped")

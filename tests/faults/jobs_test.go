@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -12,20 +13,22 @@ import (
 	"github.com/muster/muster/tests/harness"
 )
 
-// taskScript is run as `sh task JOB KIND N`. An attempt is known by its process id: it notes its
+// taskScript is run as `sh task JOB KIND N PARENT...`, with the ledgers of the tasks that must succeed first.
+// An attempt is known by its process id: it notes its
 // start and its success in the task's ledger, and signs its output. The file starts grows by a
 // byte with each attempt. One that is preempted exits with 0, which must not pass for a success.
 const taskScript = `ledger=ledgers/$1/$3
 [ $2 != preemptible ] || trap 'exit 0' TERM
 echo "start $$" >>"$ledger"
 echo >>starts
+for parent in $(echo "$@" | cut -s -d ' ' -f 4-); do grep -q done "ledgers/$parent" || echo "early $$" >>"$ledger"; done
 echo "begin $3 $$"
 case $2 in
 slow) sleep 1000 & sleep 0.3 ;;
 long | file) seq 20000; sleep 0.1 ;;
 flaky) if ! grep -q fail "$ledger"; then echo "fail $$" >>"$ledger"; exit 1; fi; sleep 0.05 ;;
 preemptible) sleep 0.6 ;;
-brief) sleep 0.03 ;;
+brief | graph | follower) sleep 0.03 ;;
 esac
 echo "end $3 $$"
 echo "done $$" >>"$ledger"
@@ -51,7 +54,9 @@ var kinds = []kind{
 	{"preemptible", 14, []string{"--preemptible"}}, // it comes first, so that it fills the cluster
 	{"instant", 150, nil},
 	{"brief", 40, nil},
+	{"graph", 30, []string{"--graph", "-"}},
 	{"slow", 8, nil},
+	{"follower", 40, nil},
 	{"long", 8, nil},
 	{"file", 8, nil},
 	{"flaky", 12, []string{"--retries", "4"}},
@@ -108,9 +113,42 @@ func (s *storm) startJob() *job {
 	}
 	command := s.Command(append(args, "sh", "task", j.label, k.name)...)
 	command.Stdin = &trickle{last: k.tasks, pause: time.Duration(s.details.IntN(2)) * 500 * time.Millisecond / time.Duration(k.tasks)}
+	if k.name == "graph" {
+		command = s.Command(args...)
+		command.Stdin = strings.NewReader(j.graph())
+	} else if leader := s.leader(); k.name == "follower" && leader != nil {
+		args[0], j.attached = "submit", false
+		command = s.Command(append(args, "--after-each", leader.label, "sh", "task", j.label, k.name, "{}", leader.label+"/{}")...)
+	}
 	j.client = s.Spawn(command)
 	s.jobs = append(s.jobs, j)
 	return j
+}
+
+// graph has each task wait for the one with half its number, and for the fifth before it.
+func (j *job) graph() string {
+	var lines strings.Builder
+	for task := 1; task <= j.tasks; task++ {
+		after, command := []string{}, fmt.Sprint("sh task ", j.label, " graph ", task)
+		for _, parent := range slices.Compact([]int{task / 2, task - 5}) {
+			if parent > 0 {
+				after, command = append(after, fmt.Sprint("t", parent)), fmt.Sprint(command, " ", j.label, "/", parent)
+			}
+		}
+		line, _ := json.Marshal(map[string]any{"id": fmt.Sprint("t", task), "command": command, "after": after})
+		fmt.Fprintf(&lines, "%s\n", line)
+	}
+	return lines.String()
+}
+
+// leader is the latest job of the kind brief, if the driver has acknowledged it.
+func (s *storm) leader() *job {
+	for _, j := range slices.Backward(s.jobs) {
+		if j.name == "brief" && j.client.Ended() && j.client.Wait().Exit == 0 {
+			return j
+		}
+	}
+	return nil
 }
 
 // trickle gives the numbers up to last, one line at a time, so that faults fall within submissions.

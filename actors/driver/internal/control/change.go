@@ -141,6 +141,9 @@ func (c *Control) beginChange(j *job, r *changeRequest) (err error) {
 	if c.config.Local && (r.reopens() || r.kind() == messages.ChangeCancelTasks) {
 		return refused("a local run does not keep its tasks, so they cannot be retried, added to or cancelled one by one; run it again")
 	}
+	if c.config.Local && j.graph != nil && stagesDiffer(j.Spec, &record.Spec) {
+		return refused("a local run does not keep its tasks, so their needs cannot be worked out anew; run it again")
+	}
 	if j.phase != ended && usesGraph(&record.Spec) && j.graph == nil {
 		return refused("job %d runs with the same needs for all its tasks; a list or a column can be given only to `muster retry`, once it has ended", j.ID)
 	}

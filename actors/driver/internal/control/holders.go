@@ -8,6 +8,8 @@ type Holder struct {
 	ID  messages.AttemptID
 	// Started is in Unix nanoseconds, like the start of a result.
 	Started int64
+	// Held is as in a result.
+	Held *messages.Holding
 }
 
 // Holders lists those of all jobs, in no order. It is a question, like the methods of listings.go.
@@ -16,7 +18,7 @@ func (c *Control) Holders() (holders []Holder) {
 		for _, a := range held {
 			// A job that is past stopping has recorded its attempts, although they may still live.
 			if a.state == messages.TaskRunning && a.job != nil && a.job.phase <= stopping {
-				holders = append(holders, Holder{Job: a.job.ID, ID: a.ref.ID, Started: c.wall - int64(c.now-a.since)})
+				holders = append(holders, Holder{Job: a.job.ID, ID: a.ref.ID, Started: c.wall - int64(c.now-a.since), Held: a.holding()})
 			}
 		}
 	}

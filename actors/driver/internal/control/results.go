@@ -38,7 +38,7 @@ func (c *Control) settle(a *attempt, outcome *messages.Outcome, started time.Dur
 func (c *Control) resultOf(a *attempt, outcome *messages.Outcome, started time.Duration) messages.TaskResult {
 	return messages.TaskResult{
 		Index: a.ref.Index, ID: a.ref.ID, Attempt: a.ref.Attempt, Executor: a.on.Spec.ID, Host: a.on.Spec.Host,
-		Locality: a.locality, Speculative: a.speculative, Started: c.wall - int64(c.now-started), Outcome: *outcome,
+		Locality: a.locality, Speculative: a.speculative, Started: c.wall - int64(c.now-started), Outcome: *outcome, Held: a.holding(),
 	}
 }
 

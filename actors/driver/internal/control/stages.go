@@ -34,6 +34,8 @@ type stage struct {
 	needs *messages.Stage
 	// terms is what its launches tell executors, by Staleness.
 	terms [3]messages.TaskTerms
+	// held is what its attempts record of them.
+	held messages.Holding
 	// next is the position of its next task.
 	next position
 	// open counts its tasks in the window, and started their attempts that are not queued.
@@ -82,6 +84,7 @@ func (g *graph) addStage(needs *messages.Stage, estimate time.Duration) *stage {
 	for staleness := range s.terms {
 		s.terms[staleness] = messages.TaskTerms{Needs: held, Timeout: firstOf(needs.Timeouts), Staleness: messages.Staleness(staleness)}
 	}
+	s.held = messages.Holding{CPUs: max(held.CPUs, 1), Memory: held.Memory, GPUs: held.GPUs}
 	g.stages, g.byKey[s.stageKey] = append(g.stages, s), s
 	return s
 }
@@ -188,6 +191,14 @@ func (j *job) positionIn(set scheduler.SetID, index int) position {
 		return position(index)
 	}
 	return firstPosition(j.graph.bySet[set].number) + position(index)
+}
+
+// holding is nil for an attempt that holds what its job asks for each task.
+func (a *attempt) holding() *messages.Holding {
+	if a.position == noPosition || a.job.graph == nil {
+		return nil
+	}
+	return &a.job.graph.stages[a.position.stage()].held
 }
 
 // attemptCounts counts a job's attempts as the scheduler does.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"math"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -8,11 +9,12 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// The numbers of the fields of TaskResult, AttemptID and Outcome in job.proto.
+// The numbers of the fields of TaskResult, AttemptID, Outcome and Holding in job.proto.
 const (
-	resultID, resultStarted, resultOutcome = 3, 9, 10
-	idEpoch, idSerial                      = 1, 2
-	outcomeCause, outcomeDuration          = 1, 5
+	resultID, resultStarted, resultOutcome, resultHeld = 3, 9, 10, 12
+	heldCPUs, heldMemory, heldGPUs                     = 1, 2, 3
+	idEpoch, idSerial                                  = 1, 2
+	outcomeCause, outcomeDuration                      = 1, 5
 )
 
 // decode reads the payload of a result. Unlike TaskResult.Unmarshal it copies no input or output
@@ -27,6 +29,13 @@ func (a *AttemptStep) decode(payload []byte) error {
 		ID:      messages.AttemptID{Epoch: uint32(id.numbers[idEpoch]), Serial: id.numbers[idSerial]},
 		Started: int64(top.numbers[resultStarted]), Duration: time.Duration(outcome.numbers[outcomeDuration]), Cause: messages.Cause(outcome.numbers[outcomeCause]),
 	}
+	if encoded := top.nested(resultHeld); encoded != nil {
+		var held wireFields
+		if !held.read(encoded) {
+			return errMalformed
+		}
+		a.Held = messages.Holding{CPUs: int32(held.numbers[heldCPUs]), Memory: held.numbers[heldMemory], GPUs: math.Float64frombits(held.numbers[heldGPUs])}
+	}
 	return nil
 }
 
@@ -34,8 +43,8 @@ func (a *AttemptStep) decode(payload []byte) error {
 // its length and starts its place in data.
 type wireFields struct {
 	data    []byte
-	numbers [resultOutcome + 1]uint64
-	starts  [resultOutcome + 1]uint32
+	numbers [resultHeld + 1]uint64
+	starts  [resultHeld + 1]uint32
 }
 
 func (w *wireFields) read(data []byte) (sound bool) {

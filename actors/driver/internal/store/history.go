@@ -60,6 +60,8 @@ type AttemptStep struct {
 	Started  int64
 	Duration time.Duration
 	Cause    messages.Cause
+	// Held is zero for an attempt that held what its job asks for each task.
+	Held messages.Holding
 }
 
 // Walk visits the records in [from, to) of a job's log, in order. It works until the log is

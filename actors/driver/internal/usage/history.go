@@ -22,6 +22,18 @@ type terms struct {
 	from   int64
 }
 
+func heldOf(h messages.Holding) store.Held {
+	return store.Held{Cores: float64(max(h.CPUs, 1)), GPUs: h.GPUs, Memory: float64(h.Memory) / gib}
+}
+
+// cost is what an attempt is charged for so many seconds. It may have held other room than its spec says.
+func (t *terms) cost(own messages.Holding, seconds float64) store.Held {
+	if own == (messages.Holding{}) {
+		return scaled(t.held, seconds)
+	}
+	return scaled(heldOf(own), seconds)
+}
+
 // A span is the time for which an attempt is charged.
 type span struct{ from, to int64 }
 
@@ -77,7 +89,7 @@ func (h *history) follow(step *store.Step) {
 		s := &spec.Scheduling
 		next := &terms{
 			Account: store.Account{User: spec.User, Pool: cmp.Or(s.Pool, scheduler.DefaultPool)},
-			held:    store.Held{Cores: float64(max(s.CPUs, 1)), GPUs: s.GPUs, Memory: float64(s.Memory) / gib},
+			held:    heldOf(messages.Holding{CPUs: s.CPUs, Memory: s.Memory, GPUs: s.GPUs}),
 			offset:  step.Offset, from: spec.From,
 		}
 		// Most changes, such as appends, leave the terms as they were.

@@ -88,7 +88,7 @@ func summarize(s *store.Store, log store.Log, now time.Time) (store.UsageRecord,
 	err := s.Walk(log.Job, 0, log.Length, func(step *store.Step) {
 		h.follow(step)
 		if terms, charged := h.charge(step); terms != nil {
-			cells.add(store.UsagePeriod{Account: terms.Account, From: charged.from, To: charged.to, Seconds: scaled(terms.held, charged.secondsAfter(0))})
+			cells.add(store.UsagePeriod{Account: terms.Account, From: charged.from, To: charged.to, Seconds: terms.cost(step.Attempt.Held, charged.secondsAfter(0))})
 		}
 	})
 	return store.UsageRecord{Job: log.Job, Submitted: h.key.submitted, Name: h.name, Periods: cells.list()}, err

@@ -53,7 +53,7 @@ func (l *Ledger) Report(ctx context.Context, query Query, holders func() ([]cont
 		if running[job] == nil {
 			running[job] = live{}
 		}
-		running[job][h.ID] = h.Started
+		running[job][h.ID] = h
 	}
 	r := &report{by: query.By, window: span{nanoseconds(query.Since), l.now().UnixNano()}, rows: map[rowKey]store.Held{}, counted: map[jobKey]bool{}}
 	// A job is archived before its log is deleted, so one that goes meanwhile is found in the second step.
@@ -153,7 +153,7 @@ func (l *Ledger) addJob(ctx context.Context, r *report, log store.Log, running l
 	}
 	r.counted[t.key] = true
 	for _, terms := range t.specs {
-		r.add(t.key, t.name, terms.Account, scaled(terms.held, seconds[terms]))
+		r.add(t.key, t.name, terms.Account, seconds[terms])
 	}
 	return cmp.Or(readErr, err)
 }

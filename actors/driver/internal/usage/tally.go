@@ -1,9 +1,11 @@
 package usage
 
 import (
+	"cmp"
 	"context"
 	"math"
 
+	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/messages"
 )
@@ -25,11 +27,11 @@ type stretch struct {
 	terms       *terms
 	offset, end uint64
 	span        span
-	seconds     float64
+	seconds     store.Held
 }
 
-// live has the starts of a job's attempts that were running when a report began.
-type live map[messages.AttemptID]int64
+// live has a job's attempts that were running when a report began.
+type live map[messages.AttemptID]control.Holder
 
 // catchUp reads the log up to a length, and takes out of running the attempts that it finds ended.
 // After an error, the tally has what came before the fault.
@@ -48,29 +50,30 @@ func (t *tally) catchUp(s *store.Store, length uint64, running live) error {
 			t.stretches = append(t.stretches, stretch{terms: terms, offset: step.Offset, span: charged})
 		}
 		last := &t.stretches[len(t.stretches)-1]
-		last.end, last.span, last.seconds = step.End, last.span.union(charged), last.seconds+charged.secondsAfter(0)
+		last.end, last.span, last.seconds = step.End, last.span.union(charged), sum(last.seconds, terms.cost(step.Attempt.Held, charged.secondsAfter(0)))
 	})
 }
 
-// secondsByTerms is how long the attempts of each spec ran within a window, running ones included.
-func (t *tally) secondsByTerms(ctx context.Context, s *store.Store, window span, running live) (map[*terms]float64, error) {
-	seconds := map[*terms]float64{}
-	for id, started := range running {
-		if terms, charged := t.chargeAttempt(id, span{started, window.to}, math.MaxUint64); terms != nil {
-			seconds[terms] += charged.secondsAfter(window.from)
+// secondsByTerms is what the attempts of each spec held, times how long, within a window, running ones included.
+func (t *tally) secondsByTerms(ctx context.Context, s *store.Store, window span, running live) (map[*terms]store.Held, error) {
+	seconds := map[*terms]store.Held{}
+	for id, h := range running {
+		if terms, charged := t.chargeAttempt(id, span{h.Started, window.to}, math.MaxUint64); terms != nil {
+			seconds[terms] = sum(seconds[terms], terms.cost(*cmp.Or(h.Held, new(messages.Holding)), charged.secondsAfter(window.from)))
 		}
 	}
 	for _, part := range t.stretches {
 		switch {
 		case part.span.to <= window.from:
 		case part.span.from >= window.from:
-			seconds[part.terms] += part.seconds
+			seconds[part.terms] = sum(seconds[part.terms], part.seconds)
 		case ctx.Err() != nil:
 			return seconds, ctx.Err()
 		default:
 			err := s.Walk(t.key.id, part.offset, part.end, func(step *store.Step) {
-				_, charged := t.charge(step)
-				seconds[part.terms] += charged.secondsAfter(window.from)
+				if terms, charged := t.charge(step); terms != nil {
+					seconds[terms] = sum(seconds[terms], terms.cost(step.Attempt.Held, charged.secondsAfter(window.from)))
+				}
 			})
 			if err != nil {
 				return seconds, err

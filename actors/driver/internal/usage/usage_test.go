@@ -49,6 +49,20 @@ func TestEachAttemptCountsUnderItsOwnSpecBeforeAndAfterRemoval(t *testing.T) {
 	expect()
 }
 
+func TestATaskOfAGraphIsChargedForItsOwnNeeds(t *testing.T) {
+	d := start(t, t.TempDir())
+	wide := d.attempt(9*hour, 2*hour)
+	wide.Held = &messages.Holding{CPUs: 8, Memory: 4 << 30, GPUs: 0.5}
+	job := d.end(d.submit(spec("a", "", 1), wide, d.attempt(5*hour, hour)))
+	for range 2 {
+		d.expectRows(ByUser, "a 17 1 8")
+		d.expectCoreHours(ago(8*hour), 8+1)
+		if d.store.Job(job.ID()) != nil {
+			d.remove(job)
+		}
+	}
+}
+
 func TestAnAttemptKeepsTheSpecThatItStartedUnder(t *testing.T) {
 	var h history
 	for i, from := range []int64{math.MinInt64, 100} {
