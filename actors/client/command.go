@@ -46,6 +46,12 @@ type Command struct {
 	// when its task succeeds.
 	Stdout, Stderr string
 
+	// Inputs and Outputs are templates for the files or folders that a task reads and makes. With either,
+	// Stdout is an output too, a task that is up to date is skipped, and one fails if it lacks an input or
+	// does not make an output. Rerun skips none.
+	Inputs, Outputs []string
+	Rerun           bool
+
 	// With any of the following, tasks run in a scratch folder and need no shared disk. BaseFiles
 	// are paths that every task finds there. TransferFiles are templates for a task's own input
 	// and Returns for the files that it leaves to Result.SaveFiles.
@@ -92,6 +98,9 @@ func (c *Client) Submit(ctx context.Context, command Command, tasks iter.Seq2[Ta
 	if err != nil {
 		return nil, err
 	}
+	if err := c.requireDeclared(&command, &o); err != nil {
+		return nil, err
+	}
 	if !c.IsLocal() {
 		work.Programs = command.findPrograms()
 		work.Umask = &messages.Umask{User: userName(), Bits: umask.Current()}
@@ -123,6 +132,10 @@ func (c *Command) message() (*messages.Command, error) {
 		Repeat: c.Repeat, Shell: c.Shell, Pipefail: c.Pipefail, Env: c.Env, Dir: dir, Workdir: c.Workdir,
 		StdoutFile: c.Stdout, StderrFile: c.Stderr, Returns: c.Returns, Prefer: c.Prefer, TransferFiles: c.TransferFiles,
 		Scratch: len(c.BaseFiles)+len(c.TransferFiles)+len(c.Returns) > 0,
+		Inputs:  c.Inputs, Outputs: c.Outputs, Rerun: c.Rerun,
+	}
+	if err := checkDeclared(m); err != nil {
+		return nil, err
 	}
 	if m.Scratch && c.Workdir != "" {
 		return nil, errors.New("tasks that send or return files run in a scratch folder, so --workdir cannot apply; leave it out")
@@ -145,6 +158,7 @@ func commandOf(spec *messages.JobSpec) Command {
 		Words: m.Words, Replace: m.Replace, Plus: m.Plus, Quote: m.Quote, Columns: m.Columns, Pipe: m.Pipe && !m.NoInput, NoInput: m.NoInput,
 		Repeat: m.Repeat, Shell: m.Shell, Pipefail: m.Pipefail, Env: m.Env, Workdir: m.Workdir,
 		Stdout: m.StdoutFile, Stderr: m.StderrFile, Returns: m.Returns, Prefer: m.Prefer, TransferFiles: m.TransferFiles, OnDone: spec.OnDone,
+		Inputs: m.Inputs, Outputs: m.Outputs, Rerun: m.Rerun,
 	}
 	for _, code := range m.OkExits {
 		c.OKExits = append(c.OKExits, int(code))

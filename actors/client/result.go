@@ -21,6 +21,8 @@ type Result struct {
 	Args   []string
 	// Failure is nil if the task succeeded. Err gives it as an error.
 	Failure *TaskError
+	// Skipped says that it has succeeded without running, because it was up to date. It has no output.
+	Skipped bool
 	// ExitCode is as a shell reports it: 128+n after signal n, which Signal names.
 	ExitCode int
 	Signal   string
@@ -38,7 +40,8 @@ type Result struct {
 	// CPUTime is the user and system time of a command, or 0 if it is not known.
 	CPUTime time.Duration
 	// Hint is advice from the executor, such as that it found another program than the submitter's PATH would.
-	// Of the tasks that succeed, only the first on each executor has it.
+	// Of the tasks that succeed, only the first on each executor has that. Each has its own warning about
+	// Command.Outputs, such as that it left one untouched.
 	Hint string
 
 	Stdout, Stderr Output
@@ -62,7 +65,7 @@ func newResult(job *Job, m *messages.TaskResult) Result {
 		Attempt: int(m.Attempt), Slot: int(o.Slot), Host: m.Host, Executor: m.Executor, Locality: m.Locality,
 		Speculative: m.Speculative, Started: time.Unix(0, m.Started), Duration: o.Duration, PeakMemory: o.PeakMemory, Hint: o.Hint,
 		CPUTime: o.CPUTime,
-		Stdout:  Output{job: job, data: o.Stdout}, Stderr: Output{job: job, data: o.Stderr}, files: o.Files,
+		Stdout:  Output{job: job, data: o.Stdout}, Stderr: Output{job: job, data: o.Stderr}, files: o.Files, Skipped: o.Skipped,
 	}
 	if o.Cause != messages.Succeeded {
 		r.Failure = newTaskError(r.Number, m)

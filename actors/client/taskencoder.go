@@ -20,6 +20,7 @@ type taskEncoder struct {
 	prefer    []*template.Text
 	transfers []*template.Text
 	outputs   []*template.Text
+	declared  []*template.Text
 	returns   []*template.Text
 	workdir   []*template.Text
 	// written maps the digest of each output path to the task that writes it.
@@ -46,7 +47,7 @@ func newTaskEncoder(c *Command, work *messages.Command) (*taskEncoder, error) {
 	}
 	e := &taskEncoder{
 		prefer: parse(c.Prefer), transfers: parse(c.TransferFiles...), outputs: parse(c.Stdout, c.Stderr),
-		returns: parse(c.Returns...), workdir: parse(c.Workdir), written: map[[16]byte]uint64{},
+		returns: parse(c.Returns...), workdir: parse(c.Workdir), declared: parse(c.Outputs...), written: map[[16]byte]uint64{},
 	}
 	if failure != nil {
 		return nil, failure
@@ -127,8 +128,11 @@ func (e *taskEncoder) claimOutputs(values template.Values) error {
 			return err
 		}
 	}
+	paths := slices.DeleteFunc(template.Paths(e.declared, values), func(path string) bool { return path == "" })
 	for _, text := range e.outputs {
-		path := text.Expand(values)
+		paths = append(paths, text.Expand(values))
+	}
+	for _, path := range paths {
 		if len(e.workdir) > 0 && !filepath.IsAbs(path) {
 			path = filepath.Join(e.workdir[0].Expand(values), path)
 		}

@@ -129,6 +129,7 @@ func (s *Slots) dropIfUnused(j *job) {
 
 // Launch queues attempts and starts those that have cores.
 func (s *Slots) Launch(tasks []messages.TaskLaunch) {
+	s.env.Records.Expire()
 	batch := make([]attempt, len(tasks))
 	s.mu.Lock()
 	defer s.mu.Unlock()

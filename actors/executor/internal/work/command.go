@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/actors/internal/template"
 	"github.com/muster/muster/actors/internal/umask"
+	"github.com/muster/muster/actors/internal/uptodate"
 	"github.com/muster/muster/messages"
 )
 
@@ -32,6 +33,7 @@ type command struct {
 	returns                 []*template.Text
 	hints                   hints
 	umask                   umask.Mask
+	declared                func() (*uptodate.Job, error)
 }
 
 func prepareCommand(j *Job) (*command, error) {
@@ -54,6 +56,7 @@ func prepareCommand(j *Job) (*command, error) {
 	if err != nil {
 		return nil, err
 	}
+	j.prepareDeclared(c)
 	env := slices.Concat(os.Environ(), c.Env, []string{
 		"MUSTER_JOB=" + strconv.FormatUint(j.Job, 10), "MUSTER_HOST=" + j.env.Host, "MUSTER_EXECUTOR=" + j.env.Executor, "PWD=" + c.Dir,
 	})
@@ -81,6 +84,10 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 		return err
 	}
 	values := template.Values{Args: input.Args, Number: uint64(task.NumberOf(task.Index(a.Ref.Index), input)), Slot: a.Slot}
+	declared, run, err := j.checkDeclared(ctx, a, c, values, input, outcome)
+	if !run {
+		return err
+	}
 	task := runner.Task{Values: values, Env: j.attemptEnv(a, values.Number), Timeout: j.timeoutOf(a), MemoryLimit: j.memoryOf(a), OutputLimit: int64(j.outputLimit)}
 	task.Umask, task.Env = c.umask, append(task.Env, j.ownCPUs(a, c)...)
 	room, err := j.claimRoom(ctx, a)
@@ -116,9 +123,13 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	j.env.live.remove(a)
 
 	if err = j.describeExit(c, exit, outcome); err == nil {
+		err = declared.verify(ctx, j, outcome)
+	}
+	if err == nil {
 		err = j.deliverResult(ctx, a, process, &files, outcome)
 	}
 	if err == nil {
+		declared.record(ctx, outcome)
 		c.hints.addTo(outcome)
 	}
 	if err != nil || outcome.Cause == messages.Exited {

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/actors/executor/internal/runner"
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/call"
+	"github.com/muster/muster/actors/internal/uptodate"
 )
 
 // Environment is what an executor gives all of its attempts.
@@ -28,6 +29,8 @@ type Environment struct {
 	Draining   atomic.Bool
 	Deployment Deployment
 	GPUs       machine.GPUSelector
+	// Records say which tasks are up to date.
+	Records uptodate.Records
 
 	live            liveFeed
 	activity        activity

@@ -61,7 +61,7 @@ func sameFolder(a, b string) bool {
 // addTo puts a failure's hint into its error too, which is what summaries and older peers show.
 func (h *hints) addTo(o *messages.Outcome) {
 	switch {
-	case o.Cause == messages.Succeeded && h.onSuccess != "" && !h.given.Swap(true):
+	case o.Cause == messages.Succeeded && h.onSuccess != "" && o.Hint == "" && !h.given.Swap(true):
 		o.Hint = clip(h.onSuccess)
 	case o.Cause == messages.Exited:
 		hint := h.onFailure

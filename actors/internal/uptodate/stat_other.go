@@ -1,0 +1,5 @@
+//go:build !linux
+
+package uptodate
+
+func stat(path string) (status, error) { return plainStat(path) }
