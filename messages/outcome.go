@@ -26,6 +26,9 @@ func (o *Outcome) Describe() string {
 	}
 	switch o.Cause {
 	case Succeeded:
+		if o.Skipped {
+			return "up to date"
+		}
 		return "succeeded"
 	case Continued:
 		return "added tasks that give its result"
@@ -56,6 +59,12 @@ func (f *Function) Capability() string {
 
 // Label is how listings show the function.
 func (f *Function) Label() string { return strings.TrimSuffix(f.Name+"@"+f.Version, "@") }
+
+// CanSkip reports whether the job's tasks may declare files, by which they can be up to date.
+func (s *JobSpec) CanSkip() bool {
+	c := s.Work.Command
+	return c != nil && (len(c.Inputs)+len(c.Outputs) > 0 || s.Graph == FixedGraph)
+}
 
 // The states that JobStatus and TaskInfo show.
 const (

@@ -42,6 +42,9 @@ type TaskDetail struct {
 	StdinBytes uint64            `json:"stdin_bytes,omitempty"`
 	StdoutFile string            `json:"stdout_file,omitempty"`
 	StderrFile string            `json:"stderr_file,omitempty"`
+	// Inputs and Outputs are the files that it declares.
+	Inputs  []string `json:"inputs,omitempty"`
+	Outputs []string `json:"outputs,omitempty"`
 
 	// Function names a Go function, with its version after an @. Input is its argument.
 	Function string          `json:"function,omitempty"`
@@ -106,6 +109,9 @@ func (j *Job) Inspect(ctx context.Context, number uint64, force bool) (*TaskDeta
 		}
 	} else if c := spec.Work.Command; c != nil {
 		d.describeCommand(c, force || spec.User == userName())
+		if err := d.describeDeclared(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return d, nil
 }

@@ -18,6 +18,8 @@ type Table struct {
 	Columns []string
 	// Function says that the job calls a Go function, so that the rows' Input and Output are for Output.JSON.
 	Function bool
+	// Skips says that its tasks may declare files, so that rows can be Skipped.
+	Skips bool
 
 	job   *Job
 	tasks uint64
@@ -34,6 +36,8 @@ type Row struct {
 
 	// The rest is set only with HasResult.
 	HasResult bool
+	// Skipped says that it has succeeded by being up to date.
+	Skipped bool
 	// Failure is why the task failed, as in TaskError.Reason, or empty.
 	Failure  string
 	ExitCode int
@@ -56,7 +60,7 @@ func (j *Job) Table(ctx context.Context) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Table{Columns: reply.Columns, Function: reply.Function, job: j, tasks: reply.Tasks}, nil
+	return &Table{Columns: reply.Columns, Function: reply.Function, Skips: reply.Skips, job: j, tasks: reply.Tasks}, nil
 }
 
 // Rows reads the rows in order, without waiting for any task. It outlasts a restart of the driver. An error comes last.
@@ -98,6 +102,7 @@ func (t *Table) row(m *messages.TaskRow) Row {
 		return row
 	}
 	row.HasResult, row.ExitCode, row.Duration, row.PeakMemory = true, int(o.ExitCode), o.Duration, o.PeakMemory
+	row.Skipped = o.Skipped
 	if o.Cause != messages.Succeeded {
 		row.Failure = o.Describe()
 	}

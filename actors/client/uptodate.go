@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -49,6 +50,23 @@ func (c *Client) requireDeclared(command *Command, o *JobOptions) error {
 		return errors.New("the tasks of a --gang run together, so none can be skipped as up to date; add --rerun")
 	}
 	return c.require(api.FeaturePipelines, "--input and --output")
+}
+
+// describeDeclared lists the task's files, which for a task of a graph are part of its input.
+func (d *TaskDetail) describeDeclared(ctx context.Context) error {
+	if node := d.input.Node; node != nil && node.Declared != nil {
+		var files messages.Declared
+		encoded, err := Output{job: d.job, data: node.Declared}.Bytes(ctx)
+		if err == nil {
+			err = files.Unmarshal(encoded)
+		}
+		if err != nil {
+			return fmt.Errorf("the files of task %d: %w", d.Task, err)
+		}
+		d.expanded.Inputs, d.expanded.Outputs = append(d.expanded.Inputs, files.Inputs...), append(d.expanded.Outputs, files.Outputs...)
+	}
+	d.Inputs, d.Outputs = d.expanded.Inputs, d.expanded.Outputs
+	return nil
 }
 
 // DryRun tells which tasks of a Command would run. It changes no file, and judges by the files and the

@@ -46,7 +46,7 @@ func (t *Task) WriteScript(to io.Writer, around Surroundings) error {
 		s.line("umask %03o", mask.Bits&0o777)
 	}
 	words := t.shellCommand(s.export(slices.Concat(t.command.Env, around.Env)))
-	for _, path := range t.returns {
+	for _, path := range slices.Concat(t.returns, t.Outputs) {
 		s.makeFolderOf(within(t.Dir, path))
 	}
 	outputs := t.outputs()

@@ -18,6 +18,8 @@ type Task struct {
 	Dir string
 	// Stdout and Stderr are the absolute paths of the files that take its output, or empty.
 	Stdout, Stderr string
+	// Inputs and Outputs are the files that it declares, as they were written.
+	Inputs, Outputs []string
 
 	command  *messages.Command
 	template *template.Command
@@ -46,9 +48,13 @@ func Expand(c *messages.Command, input *messages.TaskInput, values template.Valu
 	if c.StderrFile != "" {
 		t.Stderr = within(t.Dir, parse(c.StderrFile).Expand(values))
 	}
-	for _, text := range c.Returns {
-		t.returns = append(t.returns, template.Paths([]*template.Text{parse(text)}, values)...)
+	expand := func(texts []string) (paths []string) {
+		for _, text := range texts {
+			paths = append(paths, template.Paths([]*template.Text{parse(text)}, values)...)
+		}
+		return paths
 	}
+	t.returns, t.Inputs, t.Outputs = expand(c.Returns), expand(c.Inputs), expand(c.Outputs)
 	var err error
 	if t.template, err = template.Parse(c.Words, syntax); err == nil {
 		err = t.template.Check(values)

@@ -119,6 +119,8 @@ func endedAttempt(r *messages.TaskResult) messages.AttemptInfo {
 	}
 	if o.Cause != messages.Succeeded {
 		info.Cause = o.Describe()
+	} else {
+		info.Skipped, info.Warning = o.Skipped, o.Hint
 	}
 	return info
 }

@@ -46,7 +46,7 @@ func (s *Service) table(ctx context.Context, ref *messages.JobRef) (*messages.Ta
 		return nil, err
 	}
 	work := &job.Spec().Work
-	reply := &messages.TableReply{Tasks: job.Summary().Tasks, Function: work.Function != nil}
+	reply := &messages.TableReply{Tasks: job.Summary().Tasks, Function: work.Function != nil, Skips: job.Spec().CanSkip()}
 	if work.Command == nil {
 		return reply, job.Unreadable()
 	}

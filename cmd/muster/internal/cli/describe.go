@@ -91,8 +91,16 @@ func describeJob(env *shell.Env, job *client.JobStatus, failures failureReport) 
 	return text.String()
 }
 
+// describeSkipped follows the number of tasks that have succeeded.
+func describeSkipped(job *client.JobStatus) string {
+	if job.Skipped == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (%d up to date)", job.Skipped)
+}
+
 func describeCounts(job *client.JobStatus) string {
-	counts := fmt.Sprintf("%d: %d waiting, %d running, %d succeeded, %d failed", job.Tasks, job.Waiting, job.Running, job.Succeeded, job.Failed)
+	counts := fmt.Sprintf("%d: %d waiting, %d running, %d succeeded%s, %d failed", job.Tasks, job.Waiting, job.Running, job.Succeeded, describeSkipped(job), job.Failed)
 	if job.Cancelled > 0 {
 		counts += fmt.Sprintf(", %d cancelled", job.Cancelled)
 	}

@@ -85,6 +85,8 @@ func describeTask(d *client.TaskDetail) string {
 	if d.StdinBytes > 0 {
 		field("stdin", "a block of "+output.Count(d.StdinBytes, "byte"))
 	}
+	field("inputs", strings.Join(d.Inputs, "\n"))
+	field("outputs", strings.Join(d.Outputs, "\n"))
 	field("stdout", d.StdoutFile)
 	field("stderr", d.StderrFile)
 	field("variables", describeEnv(d))
@@ -134,6 +136,12 @@ func attemptRow(a *client.AttemptInfo) []string {
 	outcome, cpu, memory := a.Outcome, "", ""
 	if a.Cause != "" && !strings.HasSuffix(a.Cause, outcome) { // such as "its executor was lost"
 		outcome += ": " + a.Cause
+	}
+	if a.Skipped {
+		outcome += ": it was up to date"
+	}
+	if a.Warning != "" {
+		outcome += ": " + a.Warning
 	}
 	if a.Speculative {
 		outcome += " (a second copy)"

@@ -239,6 +239,9 @@ func (l *listing) tasksView(job *client.Job) view {
 
 func taskRow(t *client.TaskInfo) []string {
 	row := []string{number(t.Task), t.State, "", t.Host, "", shorten(strings.Join(t.Args, " ")), t.Cause}
+	if t.Skipped {
+		row[6] = "up to date"
+	}
 	if t.Attempt > 0 {
 		row[2], row[4] = number(t.Attempt), seconds(t.Seconds)
 	}

@@ -119,6 +119,8 @@ func (w *waiter) waitForOne(ctx context.Context, job *client.Job) (client.JobSta
 	defer w.telling.Unlock()
 	if w.several {
 		w.say("%s", describeEnd(&end))
+	} else if end.Skipped > 0 {
+		w.say("skipped %d of %s as up to date", end.Skipped, output.Count(end.Tasks, "task"))
 	}
 	failures.Print(w.screen, end.Tasks, "To run them again: "+retryCommand(w.env, end.ID, failures.raised...))
 	if end.Reason != "" && !end.Broken {
@@ -138,5 +140,5 @@ func describeEnd(end *client.JobStatus) string {
 	if verb == client.Cancelled {
 		verb = "was cancelled"
 	}
-	return fmt.Sprintf("%s %s after %s: %d of %s succeeded", jobTitle(end), verb, brief(elapsed(end)), end.Succeeded, output.Count(end.Tasks, "task"))
+	return fmt.Sprintf("%s %s after %s: %d of %s succeeded", jobTitle(end), verb, brief(elapsed(end)), end.Succeeded, output.Count(end.Tasks, "task")) + describeSkipped(end)
 }

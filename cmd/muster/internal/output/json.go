@@ -21,6 +21,7 @@ type record struct {
 	// JSON strings hold only UTF-8, so other bytes are given a second time.
 	ArgsBase64 [][]byte  `json:"args_base64,omitempty"`
 	Succeeded  bool      `json:"succeeded"`
+	Skipped    bool      `json:"skipped,omitempty"`
 	Exit       int       `json:"exit"`
 	Signal     string    `json:"signal,omitempty"`
 	Error      string    `json:"error,omitempty"`
@@ -38,7 +39,7 @@ type record struct {
 // writeRecord writes one line. value is a function's result as JSON, or nil.
 func writeRecord(ctx context.Context, w io.Writer, r *client.Result, value []byte) error {
 	head := record{
-		Task: r.Number, Args: append([]string{}, r.Args...), Succeeded: r.Failure == nil, Exit: r.ExitCode, Signal: r.Signal,
+		Task: r.Number, Args: append([]string{}, r.Args...), Succeeded: r.Failure == nil, Skipped: r.Skipped, Exit: r.ExitCode, Signal: r.Signal,
 		Host: r.Host, Executor: r.Executor, Attempt: r.Attempt, Locality: r.Locality, PeakMemory: r.PeakMemory,
 		Started: r.Started.UTC(), Ended: r.Started.Add(r.Duration).UTC(), Seconds: r.Duration.Seconds(), CPUSeconds: r.CPUTime.Seconds(),
 	}

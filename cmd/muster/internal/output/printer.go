@@ -55,7 +55,9 @@ func (p *Printer) Result(ctx context.Context, r *client.Result) error {
 	if task == nil {
 		task = p.newTask(r.Args, r.Number, r.Slot)
 	}
-	p.announce(task)
+	if !r.Skipped {
+		p.announce(task)
+	}
 	for i, output := range [2]client.Output{r.Stdout, r.Stderr} {
 		if output.Len() == 0 || p.err != nil {
 			continue

@@ -101,6 +101,7 @@ func (m *meter) read(ctx context.Context, now time.Time) progress {
 	if s.Ended == nil { // tasks that were cancelled while the job goes on will never be done
 		p.total -= s.Cancelled
 	}
+	p.skipped = s.Skipped
 	if s.Retrying != nil {
 		p.retrying = s.Retrying.Tasks
 	}
@@ -108,15 +109,16 @@ func (m *meter) read(ctx context.Context, now time.Time) progress {
 		m.moved = now
 	}
 	m.status = s
-	if p.done != m.samples[len(m.samples)-1].done {
-		m.samples = append(m.samples, sample{now, p.done})
+	ran := p.done - min(p.skipped, p.done) // skipped tasks take no time, so they say nothing of the rest
+	if ran != m.samples[len(m.samples)-1].done {
+		m.samples = append(m.samples, sample{now, ran})
 	}
 	// Slow tasks end rarely, so a few samples stay however old they are.
 	for len(m.samples) > 20 && now.Sub(m.samples[0].at) > rateWindow {
 		m.samples = m.samples[1:]
 	}
-	if oldest := m.samples[0]; p.done > oldest.done {
-		p.rate = float64(p.done-oldest.done) / now.Sub(oldest.at).Seconds()
+	if oldest := m.samples[0]; ran > oldest.done {
+		p.rate = float64(ran-oldest.done) / now.Sub(oldest.at).Seconds()
 		if p.sealed {
 			p.left = time.Duration(min(float64(p.total-p.done)/p.rate, 1e9) * float64(time.Second))
 		}
@@ -151,7 +153,7 @@ func (m *meter) explain(ctx context.Context) string {
 // progress is what the bar shows.
 type progress struct {
 	done, total, running, failed uint64
-	retrying                     uint64
+	retrying, skipped            uint64
 	sealed                       bool
 	rate                         float64 // tasks a second
 	left                         time.Duration
@@ -171,6 +173,9 @@ func (p progress) render(width int, colored bool) string {
 	pieces := []piece{{fmt.Sprintf("%d/%s done, %d running, ", p.done, total, p.running), ""}, {fmt.Sprintf("%d failed", p.failed), ""}}
 	if p.failed > 0 {
 		pieces[1].colour = red
+	}
+	if p.skipped > 0 {
+		pieces = append(pieces, piece{fmt.Sprintf(", %d up to date", p.skipped), ""})
 	}
 	if p.retrying > 0 {
 		pieces = append(pieces, piece{fmt.Sprintf(", %d retrying", p.retrying), yellow})

@@ -19,13 +19,21 @@ import (
 // A table has the column task, then the input's columns, and then these.
 var resultColumns = []string{"state", "exit_code", "seconds", "peak_memory", "error", "output"}
 
+// ownColumns are resultColumns, with one more for a job whose tasks can be up to date.
+func ownColumns(table *client.Table) []string {
+	if table.Skips {
+		return slices.Insert(slices.Clone(resultColumns), 1, "skipped")
+	}
+	return resultColumns
+}
+
 // inputColumns names the columns of a table's input. muster's own names never change, so it is
 // the input's that give way. Names differ by more than case, which many readers of tables ignore.
 func inputColumns(table *client.Table) []string {
 	if table.Function {
 		return []string{"input"}
 	}
-	own := append([]string{"task", "args_base64", "output_base64"}, resultColumns...)
+	own := append([]string{"task", "args_base64", "output_base64"}, ownColumns(table)...)
 	taken, repeats := map[string]bool{}, map[string]int{}
 	names := make([]string, len(table.Columns))
 	for i, header := range table.Columns {
@@ -94,7 +102,7 @@ func WriteCSV(ctx context.Context, to io.Writer, table *client.Table) error {
 			_ = cells.Cell(text, ',') // the end of the row repeats the error
 		}
 	}
-	header := slices.Concat([]string{"task"}, inputColumns(table), resultColumns)
+	header := slices.Concat([]string{"task"}, inputColumns(table), ownColumns(table))
 	add(header[:len(header)-1]...)
 	_ = cells.Cell(header[len(header)-1], '\n')
 	return writeRows(ctx, w, table, "", func(row *client.Row) error {
@@ -113,7 +121,11 @@ func WriteCSV(ctx context.Context, to io.Writer, table *client.Table) error {
 			add("")
 		}
 		m := measures(table, row, "")
-		add(row.State, m[0], m[1], m[2], row.Failure)
+		add(row.State)
+		if table.Skips {
+			add(strconv.FormatBool(row.Skipped))
+		}
+		add(m[0], m[1], m[2], row.Failure)
 		if err := output.CopyTo(ctx, cells); err != nil {
 			return err
 		}
@@ -165,7 +177,11 @@ func WriteJSON(ctx context.Context, to io.Writer, table *client.Table) error {
 			member(`,"args_base64":`, encode(args))
 		}
 		m := measures(table, row, "null")
-		fmt.Fprintf(w, `,"state":%q,"exit_code":%s,"seconds":%s,"peak_memory":%s`, row.State, m[0], m[1], m[2])
+		fmt.Fprintf(w, `,"state":%q`, row.State)
+		if table.Skips {
+			fmt.Fprintf(w, `,"skipped":%t`, row.Skipped)
+		}
+		fmt.Fprintf(w, `,"exit_code":%s,"seconds":%s,"peak_memory":%s`, m[0], m[1], m[2])
 		if row.Failure != "" {
 			failure = encode(row.Failure)
 		}

@@ -46,6 +46,7 @@ func (t *together[Job]) Status(ctx context.Context) (client.JobStatus, error) {
 		sum.Waiting += s.Waiting
 		sum.Running += s.Running
 		sum.Succeeded += s.Succeeded
+		sum.Skipped += s.Skipped
 		sum.Failed += s.Failed
 		sum.Cancelled += s.Cancelled
 		sum.Sealed = sum.Sealed && (s.Sealed || s.Ended != nil)

@@ -24,7 +24,6 @@ type attached struct {
 	cluster bool
 	tally   tally
 	raised  []string // the options that raise the limits which tasks have met
-	hinted  bool
 }
 
 func (p *plan) run(ctx context.Context) error {
@@ -167,17 +166,13 @@ func (a *attached) print(ctx context.Context, r *client.Result) error {
 	if err := r.SaveFiles(ctx, "."); err != nil && r.Failure == nil {
 		r.Failure = &client.TaskError{Task: r.Number, Host: r.Host, Kind: client.Other, Reason: err.Error()}
 	}
-	if a.output.trace {
+	if a.output.trace && !r.Skipped {
 		fmt.Fprintln(a.screen.Stderr(), a.line(r.Args, r.Number, r.Slot))
 	}
 	if err := a.printer.Result(ctx, r); err != nil {
 		return err
 	}
-	if r.Hint != "" && r.Failure == nil && !a.hinted { // a failure's hint is in the summary
-		a.hinted = true
-		_ = a.printer.Flush() // the printer keeps its error
-		a.interject("task %d on %s: %s", r.Number, r.Host, r.Hint)
-	}
+	a.warn(r)
 	a.tally.add(r)
 	if a.log == nil {
 		return nil
@@ -201,6 +196,7 @@ func (a *attached) conclude(status client.JobStatus) error {
 	if a.cluster && !a.remote.wanted() {
 		job = status.ID
 	}
+	a.reportSkipped()
 	tasks := a.tally.ended + a.past.report(&a.tally.failures)
 	if a.tally.failures.Count() > 0 {
 		advice := ""

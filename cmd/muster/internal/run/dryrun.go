@@ -32,6 +32,10 @@ func (p *plan) printLines(stdin *watchedReader) error {
 	if err != nil {
 		return err
 	}
+	forecasts, err := p.newForecaster()
+	if err != nil {
+		return p.tasks.blameHeaders(err)
+	}
 	screen := output.NewScreen(os.Stdout, os.Stderr)
 	printer := output.NewPrinter(screen.Stdout(), screen.Stderr(), output.Options{Tag: tag})
 	stdin.beforeRead = func() { _ = printer.Flush() } // the printer keeps its error
@@ -47,6 +51,10 @@ func (p *plan) printLines(stdin *watchedReader) error {
 		count++
 		if line, err := p.template.Line(task.Args, task.Number, slot); err != nil {
 			failures.Add(err.Error(), task.Number, task.Args)
+		} else if line, runs, err := forecasts.explain(line, task); err != nil {
+			return cmp.Or(printer.Flush(), err)
+		} else if !runs {
+			continue
 		} else if err := printer.Line(line, task.Args, task.Number, slot); err != nil {
 			return err
 		}
@@ -54,6 +62,7 @@ func (p *plan) printLines(stdin *watchedReader) error {
 	if err := printer.Flush(); err != nil {
 		return err
 	}
+	forecasts.conclude(p, count-failures.Count())
 	failures.Print(screen, count, "")
 	return failureExit(&failures)
 }

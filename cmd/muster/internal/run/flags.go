@@ -19,6 +19,7 @@ const (
 	templateSection   section = "Command"
 	pipeSection       section = "Blocks of standard input"
 	outputSection     section = "Output"
+	upToDateSection   section = "Redo only what changed"
 	controlSection    section = "Control"
 	schedulingSection section = "Scheduling"
 	hostsSection      section = "Other hosts, through ssh"
@@ -26,7 +27,7 @@ const (
 	hidden            section = ""
 )
 
-var sections = []section{inputSection, templateSection, pipeSection, outputSection, controlSection, schedulingSection, hostsSection, filesSection}
+var sections = []section{inputSection, templateSection, pipeSection, outputSection, upToDateSection, controlSection, schedulingSection, hostsSection, filesSection}
 
 // flag is one option. The first of its names is the one that --help shows, and a single letter is its short form.
 type flag struct {
@@ -91,6 +92,11 @@ func (o *options) flags() map[section][]flag {
 			{"print-command v", on(&out.verbose), "print each command before its output"},
 			{"bar eta progress", on(&out.bar), "show progress, also without a terminal"},
 			{"dry-run dr", on(&o.dryRun), "print the commands and run nothing"},
+		},
+		upToDateSection: {
+			{"input", texts(&command.Inputs, "TEMPLATE"), "a file or folder that each task reads"},
+			{"output", texts(&command.Outputs, "TEMPLATE"), "one that it makes; up-to-date tasks are skipped"},
+			{"rerun", on(&command.Rerun), "run the tasks that are up to date too"},
 		},
 		controlSection: {
 			{"jobs j", into(&o.machine.jobs, "N", parseJobs), "tasks at once: 8, 200%, +2, -1, or 0 for no limit"},

@@ -165,6 +165,7 @@ func (o *options) conflict() error {
 		message string
 	}{
 		{(o.resume || o.resumeFailed) && !o.resumable(), "--resume and --resume-failed need --joblog FILE, which says what has run"},
+		{(o.resume || o.resumeFailed) && o.command.Rerun, "--rerun runs every task, but --resume and --resume-failed skip those in the job log; leave one out"},
 		{live && o.job.Speculate, "--line-buffer and -u would print both copies of a task, so they rule out --speculate; leave one out"},
 		{live && o.output.json, "--json prints each task whole, so it rules out --line-buffer and -u; leave one out"},
 		{o.require != "" && o.command.Prefer != "", "--require is a hard --prefer; give only one of them"},

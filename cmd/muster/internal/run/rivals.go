@@ -13,6 +13,7 @@ func markRivals(cmd *cobra.Command) {
 		{"jobs", "max-procs"}, {"replace", "xargs-replace"}, {"eof", "xargs-eof"}, {"max-lines", "xargs-lines"},
 		{"null", "delimiter"}, {"max-args", "max-replace-args"}, {"keep-order", "no-keep-order"}, {"print-command", "silent"},
 		{"tag", "tagstring"}, {"prefer", "require"}, {"resume", "resume-failed"},
+		{"rerun", "resume", "resume-failed"},
 		{"driver", "sshlogin", "sshloginfile"},
 		{"pipe", "pipe-part", "csv", "colsep", "shuf"},
 		{"line-buffer", "ungroup", "group", "json", "speculate"},

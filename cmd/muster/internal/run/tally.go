@@ -18,9 +18,16 @@ type tally struct {
 	failures output.Failures
 	failed   []client.Task // as many as fit in maxKeptFailures
 	kept     int
+	skipped  uint64
+	// hints has those that were printed.
+	hints        map[string]bool
+	unshownHints uint64
 }
 
 func (t *tally) add(r *client.Result) {
+	if r.Skipped {
+		t.skipped++
+	}
 	if t.ended++; r.Failure == nil {
 		return
 	}
