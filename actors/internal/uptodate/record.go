@@ -170,7 +170,7 @@ func (r *record) read() error {
 
 func (r *record) logs() ([]string, error) {
 	names, err := listFolder(r.folder)
-	if isMissing(err) {
+	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return !isLog(name) }), err
