@@ -61,7 +61,7 @@ func newRootCommand(env *shell.Env) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	addGroup(root, "Run work:", run.NewRunCommand(env), run.NewSubmitCommand(env))
 	addGroup(root, "Follow jobs:",
-		newStatusCommand(env), newWhyCommand(env), newLogsCommand(env), newWaitCommand(env), newFetchCommand(env),
+		withSnakemake(env, newStatusCommand(env)), newWhyCommand(env), newLogsCommand(env), newWaitCommand(env), newFetchCommand(env),
 		newShowCommand(env), newResultsCommand(env), newExportCommand(env))
 	addGroup(root, "Change jobs:",
 		newPauseCommand(env), newResumeCommand(env), newUpdateCommand(env), newRequeueCommand(env), newCancelCommand(env), newRetryCommand(env), newRemoveCommand(env))
@@ -72,6 +72,7 @@ func newRootCommand(env *shell.Env) *cobra.Command {
 	root.AddCommand(newVersionCommand(), newManualCommand())
 	addCompletions(env, root)
 	warnOfBareMemory(root, env)
+	actAsProgramName(env, root)
 	return root
 }
 
