@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -29,6 +31,18 @@ func TestOnlyWhatChangedRunsAgain(t *testing.T) {
 		expect(t, s.Script("muster run --bar --joblog log "+copyStep+"; wc -l < log"), 0, "4\n", "3 up to date")
 		expect(t, s.Script("muster run --env N=1 "+copyStep), 0, "ran a\nran b\nran c\n")
 	})
+}
+
+func TestTheManualsExampleOfSkippingRuns(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile(filepath.Join(harness.Root(), "docs", "up-to-date.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, script, _ := strings.Cut(string(manual), "```sh\n")
+	script, _, _ = strings.Cut(script, "```")
+	expect(t, harness.NewShell(t).Script(script+"gzip -dc packed/*"), 0,
+		"gzip < texts/b.txt > packed/b.txt.gz  # its input \"texts/b.txt\" has changed\none\ntwo\nmore\n", "muster: skipped 1 of 2 tasks as up to date")
 }
 
 func TestATaskIsHeldToItsFiles(t *testing.T) {
