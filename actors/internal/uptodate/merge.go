@@ -89,7 +89,7 @@ func (r *record) merge() error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(stem + unfinishedLog) //nolint:errcheck // it has gone if all went well
+	defer os.Remove(stem + unfinishedLog) // it has gone if all went well
 	defer file.Close()
 	paths, err := r.seal(stem + unfinishedLog)
 	if err != nil {

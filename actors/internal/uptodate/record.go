@@ -237,11 +237,16 @@ func (r *record) erase(key string) error {
 func (r *record) succeed(key string, digests []digest) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	// What was read at the task's launch will do. An entry of another process that is newer than that may
+	// win over this one, and then the task at worst runs again.
+	if r.readAt.IsZero() || r.readErr != nil {
+		_ = r.refresh() // it keeps its error
+	}
 	return r.write(key, digests)
 }
 
 func (r *record) write(key string, digests []digest) error {
-	if err := r.refresh(); errors.Is(err, errDamaged) || err == nil && r.wantsMerge() {
+	if errors.Is(r.readErr, errDamaged) || r.readErr == nil && r.wantsMerge() {
 		r.tidy()
 	}
 	// The version follows all that have been seen, whatever the hosts' clocks say. The clock only orders

@@ -60,8 +60,9 @@ func (v *variables) digestFor(line string, number uint64) digest {
 
 func (v *variables) collect(text string, number uint64, named map[string]string) {
 	arithmetic := strings.Contains(text, "((") // there a name needs no $
-	for start, end := 0, 0; start < len(text); start = end + 1 {
-		for end = start; end < len(text) && inName(text[end]); {
+	for end := 0; end < len(text); end++ {
+		start := end
+		for end < len(text) && inName(text[end]) {
 			end++
 		}
 		if end == start || !arithmetic && !endsInDollar(text[:start]) {

@@ -38,16 +38,13 @@ func (j *Job) checkDeclared(ctx context.Context, a *Attempt, c *command, values 
 	if a.Terms != nil {
 		known = a.Terms.Staleness
 	}
-	check := func() error {
+	err = j.env.retryShortage(ctx, func() error {
 		reason, err := d.task.Check(known)
 		if run = reason != ""; !run {
 			return err
 		}
 		return d.task.Launch(ctx)
-	}
-	if err = check(); shortage.Is(err) { // setting up retries would add a tenth to the cost of a skipped task
-		err = j.env.retryShortage(ctx, check)
-	}
+	})
 	if err != nil {
 		return d, false, blameFile(err, outcome)
 	}

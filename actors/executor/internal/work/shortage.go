@@ -17,6 +17,9 @@ const shortageWarnAfter = 5 * time.Second
 // retryShortage repeats try while it fails for lack of descriptors, processes or memory, which is not the
 // task's fault. A try that fails must close what it opened, or attempts could wait for each other for ever.
 func (e *Environment) retryShortage(ctx context.Context, try func() error) error {
+	if err := try(); !shortage.Is(err) { // setting up retries would add a tenth to the cost of a skipped task
+		return err
+	}
 	began := e.Clock.Now()
 	return shortagePauses.While(ctx, func(err error) bool {
 		short := shortage.Is(err)
