@@ -83,7 +83,7 @@ rule upper:
 `)
 	c.Env = append(c.Env, "GREETING=hello")
 	line := recipe(t, "Run a workflow")
-	for _, row := range regexp.MustCompile("(?m)^\\|.*\\| `(--.*)` \\| `(.*)` \\|$").FindAllStringSubmatch(manual(t), -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\|.*\\| `([-$].*)` \\| `(.*)` \\|$").FindAllStringSubmatch(manual(t), -1) {
 		if !strings.Contains(line, row[1]) {
 			line = strings.NewReplacer("--env all", row[1]+" --env all", "--default-resources", "--default-resources "+row[2]).Replace(line)
 		}
