@@ -316,6 +316,9 @@ func (r *record) append(frame []byte) error {
 func (r *record) makeFolder() error {
 	err := os.Mkdir(r.folder, 0o777)
 	if err == nil {
+		if work, err := os.Stat(r.workFolder); err == nil {
+			_ = os.Chmod(r.folder, work.Mode()) // whoever may work there may record it, whatever this user's umask
+		}
 		_ = os.WriteFile(filepath.Join(r.folder, ".gitignore"), []byte("*\n"), 0o666) // only a courtesy
 	} else if !errors.Is(err, os.ErrExist) {
 		return err

@@ -194,6 +194,17 @@ func TestDeletingTheRecordIsSeen(t *testing.T) {
 	}
 }
 
+func TestTheRecordIsAsOpenAsItsWorkFolder(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.Chmod(dir, 0o770))
+	r := newProcess(dir)
+	must(t, r.succeed("a", []digest{1}))
+	info, err := os.Stat(r.folder)
+	if must(t, err); info.Mode().Perm() != 0o770 {
+		t.Errorf("its mode is %v", info.Mode())
+	}
+}
+
 func FuzzReadFrames(f *testing.F) {
 	f.Add(appendFrame(appendFrame(nil, "a", newEntry(1, []digest{1, 2})), "b", newEntry(2, nil)))
 	f.Fuzz(func(t *testing.T, log []byte) {

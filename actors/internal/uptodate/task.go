@@ -2,7 +2,9 @@ package uptodate
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -251,7 +253,10 @@ func (t *Task) Record() (warning string) {
 		digests = append(digests, f.stamp)
 	}
 	if err := t.record.succeed(t.key, digests); err != nil {
-		return "it will run again next time, because its success cannot be recorded: " + err.Error()
+		if failed, ok := errors.AsType[*fs.PathError](err); ok {
+			err = failed.Err // without the log's random name, the warnings of many tasks are one
+		}
+		return fmt.Sprintf("it will run again next time, because its success cannot be recorded in %s: %v", t.record.folder, err)
 	}
 	return warning
 }
