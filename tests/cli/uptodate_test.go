@@ -49,6 +49,7 @@ func TestATaskIsHeldToItsFiles(t *testing.T) {
 	everywhere(t, func(t *testing.T, s *harness.Shell) {
 		expect(t, s.Script("muster run --input {} 'echo ran' ::: absent"), 1, "", `its input "absent" does not exist`)
 		expect(t, s.Script("muster run --once --output made --stdout log 'echo ran'; test -e log"), 1, "", `it did not make its output "made"`)
+		expect(t, s.Script("umask 077; muster run --output own/{} touch own/{} ::: a; ls -ld own | cut -c1-10"), 0, "drwx------\n")
 		s.Write("made", "old")
 		expect(t, s.Script("muster run --once --output made true"), 0, "", `it left its output "made" untouched`)
 		expect(t, s.Script("muster run --once --output made --rerun false"), 1, "")

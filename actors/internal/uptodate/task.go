@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/actors/internal/umask"
 	"github.com/muster/muster/messages"
 )
 
@@ -147,7 +148,7 @@ func (t *Task) names() digest {
 
 // Launch erases the task's success from the record, and makes the folders that its outputs go in.
 // It may be repeated.
-func (t *Task) Launch(ctx context.Context) error {
+func (t *Task) Launch(ctx context.Context, mask umask.Mask) error {
 	if len(t.outputs) == 0 {
 		return nil
 	}
@@ -160,7 +161,7 @@ func (t *Task) Launch(ctx context.Context) error {
 	t.before = slices.Clone(t.outputs)
 	for i := range t.outputs {
 		if f := &t.outputs[i]; f.err != nil {
-			if err := t.makeFolderFor(f.name); err != nil {
+			if err := t.makeFolderFor(f.name, mask); err != nil {
 				return fmt.Errorf("cannot make the folder for its output %q: %w", f.name, err)
 			}
 		}
@@ -200,7 +201,7 @@ func (t *Task) backdateOutputs() {
 }
 
 // makeFolderFor does not make the task's own folder, whose absence is a mistake that the start reports.
-func (t *Task) makeFolderFor(output string) error {
+func (t *Task) makeFolderFor(output string, mask umask.Mask) (err error) {
 	folder, _ := filepath.Split(output)
 	if folder == "" {
 		return nil
@@ -212,7 +213,8 @@ func (t *Task) makeFolderFor(output string) error {
 	if _, err := plainStat(t.dir); isMissing(err) {
 		return nil
 	}
-	return os.MkdirAll(folder, 0o777)
+	mask.Do(func() { err = os.MkdirAll(folder, 0o777) })
+	return err
 }
 
 // Verify returns a *FileError if the task has not made one of its outputs.

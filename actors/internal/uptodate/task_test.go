@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/internal/template"
+	"github.com/muster/muster/actors/internal/umask"
 	"github.com/muster/muster/messages"
 )
 
@@ -49,7 +50,7 @@ func (s *situation) shell(t *testing.T, script string) {
 func (s *situation) run(t *testing.T, script string) (warning string) {
 	t.Helper()
 	task, _ := s.check(t)
-	must(t, task.Launch(t.Context()))
+	must(t, task.Launch(t.Context(), umask.Mask{}))
 	s.shell(t, script)
 	must(t, task.Verify())
 	return task.Record()
@@ -144,7 +145,7 @@ func TestALaunchErasesTheSuccess(t *testing.T) {
 	s := newSituation(t)
 	s.run(t, work)
 	task, _ := s.check(t)
-	must(t, task.Launch(t.Context()))
+	must(t, task.Launch(t.Context(), umask.Mask{}))
 	s.expect(t, "its last run did not succeed")
 }
 
@@ -153,7 +154,7 @@ func TestALaunchCountsAlsoIfTheRecordIsOutOfReach(t *testing.T) {
 	s.run(t, work)
 	s.shell(t, "mv "+recordFolder+" saved; touch "+recordFolder)
 	task, _ := s.check(t)
-	must(t, task.Launch(t.Context()))
+	must(t, task.Launch(t.Context(), umask.Mask{}))
 	if warning := task.Record(); !strings.Contains(warning, "cannot be recorded") {
 		t.Errorf("the warning is %q", warning)
 	}
@@ -199,7 +200,7 @@ func TestATaskStartsOnlyOnceAnEditWouldChangeACoarseTime(t *testing.T) {
 	second := time.Now().Truncate(time.Second)
 	must(t, os.Chtimes(filepath.Join(s.Dir, "in/a"), second, second))
 	task, _ := s.check(t)
-	if must(t, task.Launch(t.Context())); time.Since(second) < time.Second {
+	if must(t, task.Launch(t.Context(), umask.Mask{})); time.Since(second) < time.Second {
 		t.Error("it may start within the second in which its input was written")
 	}
 }

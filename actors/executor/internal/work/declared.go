@@ -43,7 +43,7 @@ func (j *Job) checkDeclared(ctx context.Context, a *Attempt, c *command, values 
 		if run = reason != ""; !run {
 			return err
 		}
-		return d.task.Launch(ctx)
+		return d.task.Launch(ctx, c.umask)
 	})
 	if err != nil {
 		return d, false, blameFile(err, outcome)
