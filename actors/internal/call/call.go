@@ -76,6 +76,9 @@ type Task struct {
 	Host, Executor string
 	Placement      *messages.Placement
 	Broadcasts     map[string]*Broadcast
+	// Graph is nil outside a graph. Inside one, a Handler that succeeds may set Added in place of a reply.
+	Graph *Graph
+	Added *Continuation
 }
 
 // Broadcast is a value that all of a job's tasks on one executor share.

@@ -2,7 +2,6 @@ package control
 
 import (
 	"encoding/binary"
-	"fmt"
 	"sort"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -122,18 +121,30 @@ func (c *Control) attachValues(j *job, e *entrant, room int) {
 	}
 	values, whole := g.encodeValues(parents, min(room, 2*messages.InlineBytes), e)
 	if !whole {
-		numbers := make([]messages.TaskRange, len(parents))
-		for i, r := range parents {
-			numbers[i] = messages.TaskRange{First: uint64(r.First) + 1, Last: uint64(r.Last) + 1}
+		fetch := messages.Values{Fetch: messages.PackRanges(numberRanges(parents))}
+		if len(fetch.Fetch) > messages.InlineBytes {
+			fetch = messages.Values{FetchParents: true}
 		}
-		values, _ = (&messages.Values{Fetch: messages.PackRanges(numbers)}).Marshal() // it has no member that can fail
-	}
-	if len(values) > messages.MaxItemBytes/2 {
-		e.failure = unrun(messages.TooLarge, fmt.Sprintf("it takes the results of %d separate runs of tasks, which is too many; combine them in steps", len(parents)))
-		return
+		values, _ = fetch.Marshal() // it has no member that can fail
 	}
 	input := append(make([]byte, 0, len(e.input)+len(values)+binary.MaxVarintLen32+1), e.input...)
 	e.input = append(binary.AppendUvarint(append(input, valuesTag), uint64(len(values))), values...)
+}
+
+func numberRanges(tasks []dag.Range) []messages.TaskRange {
+	numbers := make([]messages.TaskRange, len(tasks))
+	for i, r := range tasks {
+		numbers[i] = messages.TaskRange{First: uint64(r.First) + 1, Last: uint64(r.Last) + 1}
+	}
+	return numbers
+}
+
+// Parents lists the tasks whose results a call takes. It is nil until the job's outline has the call.
+func (c *Control) Parents(id JobID, index task.Index) []messages.TaskRange {
+	if j := c.jobs[id]; j != nil && j.graph != nil && j.graph.has(index) {
+		return numberRanges(j.graph.dag.Parents(int(index)))
+	}
+	return nil
 }
 
 // encodeValues also has the entrant prefer the executor that made the first large result. A small

@@ -34,6 +34,7 @@ func (s *Service) results(ctx context.Context, stream resultsStream, request *me
 		next = follower.next
 	}
 	var batching replyBatching
+	paces := job.Spec().Graph != messages.GrowingGraph // only its submitter knows which result it waits for
 	for {
 		reply, done, err := next()
 		if err == nil && done && request.Stopped && len(reply.Results) == 0 {
@@ -48,7 +49,9 @@ func (s *Service) results(ctx context.Context, stream resultsStream, request *me
 		if _, err := stream.Recv(); err != nil || done {
 			return err
 		}
-		batching.gather(reply)
+		if paces {
+			batching.gather(reply)
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/store"
+	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
@@ -97,7 +98,7 @@ func rowOf(now *activity, stored store.Task, isFunction bool) messages.TaskRow {
 	if isFunction {
 		var input messages.TaskInput
 		_ = input.Unmarshal(stored.Input) // a garbled task is listed without its argument
-		row.Argument = input.Data
+		row.Argument = call.PlainArgument(&input)
 	}
 	if stored.Result != nil {
 		// A task whose redo has failed keeps the output of its earlier success.

@@ -53,6 +53,7 @@ func New(cfg Config) *Service {
 	handleJob(s, api.PutBlob, blobsJob, s.putBlob)
 	handleJob(s, api.RelayBlob, blobsJob, s.relayBlob)
 	handleJob(s, api.GetBlob, blobsJob, s.getBlob)
+	handleJob(s, api.Values, func(r *messages.ValuesRequest) *messages.JobRef { return &r.Job }, s.values)
 	handleJob(s, api.Export, func(r *messages.ExportRequest) *messages.JobRef { return &r.Job }, s.export)
 	rpc.HandleUnary(&s.mux, api.Job, s.Job)
 	rpc.HandleUnary(&s.mux, api.Spec, s.spec)
