@@ -3,6 +3,8 @@ package work
 import (
 	"container/list"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"io"
 	"os"
@@ -119,7 +121,8 @@ func (c *Cache) NewFolder() (string, error) {
 	return os.MkdirTemp(dir, "task-")
 }
 
-// Open opens the file whose SHA-256 is name. If it is missing, one caller fetches it for all.
+// Open opens a blob. If it is missing, one caller fetches it for all. A name as long as a SHA-256 must
+// be that of the content; any other must be unique among all jobs, as those of results are.
 func (c *Cache) Open(ctx context.Context, name string, fetch func(io.Writer) error) (*os.File, error) {
 	dir, err := c.folder()
 	if err != nil {
@@ -176,7 +179,11 @@ func download(dir, name string, fetch func(io.Writer) error) (*os.File, uint64, 
 	if err != nil {
 		return nil, 0, err
 	}
-	err = fetchVerified(name, file, fetch)
+	if len(name) == hex.EncodedLen(sha256.Size) {
+		err = fetchVerified(name, file, fetch)
+	} else {
+		err = fetch(file)
+	}
 	size, _ := file.Seek(0, io.SeekCurrent)
 	if err == nil {
 		_, err = file.Seek(0, io.SeekStart)

@@ -28,6 +28,7 @@ type Job struct {
 	crowding crowding
 	handler  call.Handler
 	shared   sharedFiles
+	stages   stages
 	// restagings counts toward maxRestagings.
 	restagings atomic.Int32
 }
@@ -67,7 +68,10 @@ func (j *Job) Watch(on bool) {
 }
 
 // Release frees the job's files, in the background. No attempt may be running.
-func (j *Job) Release() { j.shared.release() }
+func (j *Job) Release() {
+	j.shared.release()
+	j.stages.release()
+}
 
 // Execute runs an attempt to its end.
 func (j *Job) Execute(a *Attempt, owner Owner) messages.Outcome {
