@@ -1,7 +1,8 @@
 // Package client runs commands and Go functions with muster, in this process or on a cluster.
 //
 // [Open] gives a [Client]. [Map], [Stream] and [AsCompleted] run a function made by [Define] over
-// many inputs; [Client.Submit] runs a [Command]. A [Job] can be left, and found again by its id.
+// many inputs; in a [Graph], calls take each other's results. [Client.Submit] runs a [Command].
+// A [Job] can be left, and found again by its id.
 package client
 
 import (
@@ -164,7 +165,7 @@ func (c *Client) IsLocal() bool { return c.functions != nil }
 // Link opens the web page that Config.HTTP asked for, until Close. It is empty on a cluster, whose driver has the page.
 func (c *Client) Link() string { return c.link }
 
-// Close releases the client. Jobs on a cluster go on, except those of Map, Stream and AsCompleted.
+// Close releases the client. Jobs on a cluster go on, except those of Map, Stream, AsCompleted and NewGraph.
 // Local tasks are stopped: commands get their grace period and are waited for, and functions have
 // their contexts cancelled.
 func (c *Client) Close() error { return c.close() }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/blob"
+	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/actors/internal/rerun"
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/actors/internal/taskenv"
@@ -103,8 +104,12 @@ func (j *Job) Inspect(ctx context.Context, number uint64, force bool) (*TaskDeta
 		d.Limits.Attempts = 0
 	}
 	if f := spec.Work.Function; f != nil {
+		var stage messages.Stage
+		if node := reply.Input.Node; node != nil && stage.Unmarshal(node.Stage) == nil && stage.Function != nil {
+			f = stage.Function
+		}
 		d.Function = f.Label()
-		if d.Input, err = (Output{job: j, data: reply.Input.Data}).JSON(ctx); err != nil {
+		if d.Input, err = (Output{job: j, data: call.PlainArgument(&reply.Input)}).JSON(ctx); err != nil {
 			return nil, fmt.Errorf("the input of task %d: %w", number, err)
 		}
 	} else if c := spec.Work.Command; c != nil {

@@ -183,12 +183,16 @@ func (v *Value[Out]) fill(ctx context.Context, job *Job, m *messages.TaskResult)
 	if err != nil {
 		return err
 	}
-	if m.Outcome.Cause == messages.Succeeded {
-		if err := decode(reply, &v.Out); err != nil {
-			return fmt.Errorf("the result of task %d does not suit this function: %w", m.Index+1, err)
-		}
-		return nil
+	if m.Outcome.Cause != messages.Succeeded {
+		v.Err = functionError(m, reply)
+	} else if err := decode(reply, &v.Out); err != nil {
+		return fmt.Errorf("the result of task %d does not suit this function: %w", m.Index+1, err)
 	}
+	return nil
+}
+
+// functionError rebuilds the error of a call that failed with this reply.
+func functionError(m *messages.TaskResult, reply []byte) *TaskError {
 	failure := newTaskError(m.Index+1, m)
 	if failure.wrapped = decodeError(reply); failure.Kind == TimedOut {
 		failure.wrapped = context.DeadlineExceeded
@@ -196,6 +200,5 @@ func (v *Value[Out]) fill(ctx context.Context, job *Job, m *messages.TaskResult)
 	if stack := m.Outcome.Stderr; stack != nil && failure.Kind == Panicked {
 		failure.Stack = string(stack.Inline)
 	}
-	v.Err = failure
-	return nil
+	return failure
 }

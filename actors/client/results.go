@@ -109,9 +109,11 @@ type resultReader struct {
 	// interruption is why a batch was left, unless take did not want the rest.
 	interruption error
 	// seen drops the results that a driver repeats after a restart.
-	seen  taskSet
-	count uint64
-	live  map[uint64]*liveAttempt
+	seen taskSet
+	// repeats turns that off, for a graph, in which a power loss may give an index to another task.
+	repeats bool
+	count   uint64
+	live    map[uint64]*liveAttempt
 }
 
 type liveAttempt struct {
@@ -166,7 +168,7 @@ func (r *resultReader) deliver(ctx context.Context, reply *messages.ResultsReply
 			return false
 		}
 		m := &reply.Results[i]
-		if !r.seen.add(m.Index) {
+		if !r.repeats && !r.seen.add(m.Index) {
 			continue
 		}
 		r.count++

@@ -2,8 +2,10 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -51,15 +53,25 @@ func StartExecutor(ctx context.Context, cfg executor.Config, functions ...Functi
 	return executor.Start(ctx, cfg)
 }
 
+// register serves functions, and those that they are declared to call.
 func register(functions []Function) (*call.Registry, error) {
-	registry, seen := new(call.Registry), map[string]bool{}
-	for _, f := range functions {
-		id, handler := f.definition()
-		if id.Name == "" || seen[id.Capability()] {
+	registry, serials := new(call.Registry), map[string]uint64{}
+	for i, queue := 0, slices.Clip(functions); i < len(queue); i++ {
+		id, handler := queue[i].definition()
+		serial, calls := queue[i].origin()
+		earlier, seen := serials[id.Capability()]
+		if seen && earlier == serial && i >= len(functions) {
+			continue
+		}
+		if id.Name == "" && i >= len(functions) {
+			return nil, errors.New("a function was named in DefineGraph before it was defined; name a pointer to its variable instead")
+		}
+		if id.Name == "" || seen {
 			return nil, fmt.Errorf("the function name %q is empty or defined twice", id.Label())
 		}
-		seen[id.Capability()] = true
+		serials[id.Capability()] = serial
 		registry.Add(id, handler)
+		queue = append(queue, calls...)
 	}
 	return registry, nil
 }

@@ -2,7 +2,6 @@ package client
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -40,11 +39,11 @@ type plan[In, Out any] struct {
 
 func (f Func[In, Out]) plan(ctx context.Context, c *Client) (*plan[In, Out], error) {
 	function := f.id
-	if function.Name == "" || f.fn == nil {
-		return nil, errors.New("a Func must come from Define, with a name and a function")
+	if err := f.check(); err != nil {
+		return nil, err
 	}
-	if err := cmp.Or(f.in.refusal, f.out.refusal); err != nil {
-		return nil, fmt.Errorf("%s cannot run: %w", function.Label(), err)
+	if f.body.expand != nil {
+		return nil, fmt.Errorf("%s adds calls, so it runs only in a graph; use NewGraph and Func.Call", function.Label())
 	}
 	contents, err := encodeBroadcasts(&function, f.broadcasts)
 	if err != nil {
