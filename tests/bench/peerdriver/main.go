@@ -24,7 +24,7 @@ import (
 const executors = 2
 
 func main() {
-	client.ServeIfExecutor(noop, spawn, spin)
+	client.ServeIfExecutor(noop, spawn, spin, link, join)
 	muster := flag.String("muster", "muster", "the muster binary")
 	flag.Parse()
 	if err := run(context.Background(), *muster); err != nil {
@@ -116,24 +116,21 @@ func awaitExecutors(ctx context.Context, c *client.Client) error {
 }
 
 func serve(ctx context.Context, c *client.Client) error {
-	kinds := map[string]client.Func[int, int]{"noop": noop, "spawn": spawn, "spin": spin}
+	kinds := map[string]job{"noop": mapOf(noop), "spawn": mapOf(spawn), "spin": mapOf(spin), "chain": graphOf(chain), "tree": graphOf(tree)}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		var kind string
 		var count, micros int
 		_, err := fmt.Sscan(lines.Text(), &kind, &count, &micros)
-		f, known := kinds[kind]
+		run, known := kinds[kind]
 		if err != nil || !known || count < 0 {
-			return fmt.Errorf("the line %q is not KIND COUNT MICROS, with noop, spawn or spin", lines.Text())
+			return fmt.Errorf("the line %q is not KIND COUNT MICROS, with noop, spawn, spin, chain or tree", lines.Text())
 		}
 		start := time.Now()
-		pids, err := client.Map(ctx, c, f, slices.Repeat([]int{micros}, count))
-		took := time.Since(start)
+		done, err := run(ctx, c, count, micros)
 		if err != nil {
 			return err
 		}
-		results := len(pids)
-		slices.Sort(pids)
-		fmt.Println("done", took.Seconds(), results, len(slices.Compact(pids)))
+		fmt.Println("done", done.at.Sub(start).Seconds(), done.tasks, done.workers)
 	}
 	return nil
 }

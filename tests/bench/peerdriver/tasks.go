@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 
@@ -38,6 +39,33 @@ var (
 		return os.Getpid(), nil
 	})
 )
+
+// tally is the result of a task of a graph: how many tasks it has taken, and their process ids.
+type tally struct {
+	_     struct{} `cbor:",toarray"`
+	Tasks int
+	PIDs  []int
+}
+
+var (
+	link = client.Define("link", func(_ context.Context, before tally) (tally, error) { return sum(before), nil })
+	join = client.Define("join", func(_ context.Context, parts []tally) (tally, error) { return sum(parts...), nil })
+
+	ownPID = os.Getpid()
+)
+
+func sum(parts ...tally) tally {
+	total := tally{Tasks: 1, PIDs: append(make([]int, 0, executors), ownPID)}
+	for _, part := range parts {
+		total.Tasks += part.Tasks
+		for _, pid := range part.PIDs {
+			if !slices.Contains(total.PIDs, pid) {
+				total.PIDs = append(total.PIDs, pid)
+			}
+		}
+	}
+	return total
+}
 
 func threadTime() time.Duration {
 	var now unix.Timespec
