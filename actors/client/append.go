@@ -102,6 +102,9 @@ func (j *Job) prepareAppend(ctx context.Context, o AppendOptions) (a appendix, e
 	if a.before, err = j.Status(ctx); err != nil {
 		return a, err
 	}
+	if err := refuseAppend(j.ID(), a.spec); err != nil {
+		return a, err
+	}
 	command, work := commandOf(a.spec), a.spec.Work.Command
 	if work.Scratch && len(work.BaseFiles)+len(work.TransferFiles)+len(work.Returns) == 0 {
 		return a, fmt.Errorf("job %d sends files with its tasks, and an older muster submitted it without saying which; submit a new job", j.ID())
@@ -112,11 +115,25 @@ func (j *Job) prepareAppend(ctx context.Context, o AppendOptions) (a appendix, e
 	if a.encoder, err = newTaskEncoder(&command, work); err != nil {
 		return a, err
 	}
+	if err := a.encoder.checkNeedsOf(a.spec); err != nil {
+		return a, err
+	}
 	a.encoder.needsHosts = a.spec.Scheduling.RequireHosts
 	if here, _ := os.Getwd(); here != work.Dir && !work.Scratch && work.Workdir == "" {
 		j.client.log.Warn().Msgf("job %d runs in %s, so relative paths among its new inputs start there", j.ID(), work.Dir)
 	}
 	return a, j.claimEarlierOutputs(ctx, a.encoder, slices.Concat(command.Returns, []string{command.Stdout, command.Stderr}))
+}
+
+// refuseAppend is for the jobs that do not take their tasks from an input.
+func refuseAppend(id uint64, spec *messages.JobSpec) error {
+	switch {
+	case spec.Graph != messages.NoGraph:
+		return fmt.Errorf("job %d is a graph, so --append cannot apply; submit the longer file, and the tasks that are up to date are skipped", id)
+	case spec.AfterEach != 0:
+		return fmt.Errorf("job %d takes its tasks from job %d; append to that one", id, spec.AfterEach)
+	}
+	return nil
 }
 
 // claimEarlierOutputs keeps new tasks from writing the files of the job's others. It has to read

@@ -33,7 +33,7 @@ type UpdateOptions struct {
 	// Force changes another user's job.
 	Force bool
 	// Limits replaces those of the job's needs, limits and timeouts that are set in it. Its Name,
-	// Key, After, Halt, RequireHosts, Speculate, Gang and NoPipelining are not read.
+	// Key, Halt, RequireHosts, Speculate, Gang, NoPipelining and the jobs to run after are not read.
 	Limits JobOptions
 	// Env holds NAME=VALUE entries to add to a command's environment.
 	Env []string
@@ -45,17 +45,17 @@ type UpdateOptions struct {
 // Update changes the options of a job that has not ended. Attempts that have started keep the old ones.
 func (j *Job) Update(ctx context.Context, o UpdateOptions) (JobStatus, error) {
 	request := j.newChange(messages.ChangeUpdate, o.Force)
-	if err := o.fill(request); err != nil {
+	if err := o.fill(j.client, request); err != nil {
 		return JobStatus{}, err
 	}
 	reply, err := j.change(ctx, "updating a job", request)
 	return reply.Status, err
 }
 
-func (o *UpdateOptions) fill(request *messages.ChangeRequest) error {
+func (o *UpdateOptions) fill(c *Client, request *messages.ChangeRequest) error {
 	request.Scheduling, request.Timeout, request.Grace = o.Limits.scheduling(), o.Limits.Timeout, o.Limits.Grace
 	request.Env, request.Unset = o.Env, o.Unset
-	return o.Limits.check()
+	return o.Limits.check(c)
 }
 
 // RetryOptions adjusts Job.Retry and Job.RetryTasks. Its members are those of UpdateOptions.
@@ -80,7 +80,7 @@ func (j *Job) RetryTasks(ctx context.Context, tasks []TaskRange, o RetryOptions)
 
 func (j *Job) retry(ctx context.Context, tasks []TaskRange, o RetryOptions) (reply messages.ChangeReply, err error) {
 	request := j.newChange(messages.ChangeRetry, o.Force)
-	if err := (*UpdateOptions)(&o).fill(request); err != nil {
+	if err := (*UpdateOptions)(&o).fill(j.client, request); err != nil {
 		return reply, err
 	}
 	request.Change.Tasks = tasks

@@ -89,17 +89,38 @@ func Args(values ...string) iter.Seq2[Task, error] {
 // Submit starts a job that runs command once for each of tasks, and returns as soon as the job
 // exists. Tasks start while the rest are still being read, on another goroutine, for as long as ctx
 // lasts. An error from tasks breaks the input off: the job fails once the tasks before it have ended.
+// With JobOptions.AfterEach, tasks is not read and may be nil.
 func (c *Client) Submit(ctx context.Context, command Command, tasks iter.Seq2[Task, error], o JobOptions) (*Job, error) {
+	if o.AfterEach != "" {
+		return c.submitAfterEach(ctx, &command, &o)
+	}
+	spec, encoder, err := c.prepareCommand(ctx, &command, &o)
+	if err != nil {
+		return nil, err
+	}
+	return c.submit(ctx, spec, submitOptions{keyed: o.Key != ""}, func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
+		if err := uploadFiles(ctx, s, spec.Work.Command.BaseFiles); err != nil {
+			return err
+		}
+		return encoder.encodeAll(ctx, s, tasks, add)
+	})
+}
+
+// prepareCommand checks all that does not depend on a job's tasks.
+func (c *Client) prepareCommand(ctx context.Context, command *Command, o *JobOptions) (jobSpec, *taskEncoder, error) {
 	work, err := command.message()
 	if err != nil {
-		return nil, err
+		return jobSpec{}, nil, err
 	}
-	encoder, err := newTaskEncoder(&command, work)
+	encoder, err := newTaskEncoder(command, work)
+	if err == nil {
+		err = encoder.checkNeedsOf(o.needsSpec(work))
+	}
 	if err != nil {
-		return nil, err
+		return jobSpec{}, nil, err
 	}
-	if err := c.requireDeclared(&command, &o); err != nil {
-		return nil, err
+	if err := c.requireDeclared(command, o); err != nil {
+		return jobSpec{}, nil, err
 	}
 	if !c.IsLocal() {
 		work.Programs = command.findPrograms()
@@ -107,19 +128,12 @@ func (c *Client) Submit(ctx context.Context, command Command, tasks iter.Seq2[Ta
 	}
 	spec, err := o.spec(ctx, c, messages.Work{Command: work})
 	if err != nil {
-		return nil, err
+		return jobSpec{}, nil, err
 	}
 	if spec.OnDone = command.OnDone; spec.OnDone != "" {
-		if err := c.require(api.FeatureChange, "--on-done"); err != nil {
-			return nil, err
-		}
+		err = c.require(api.FeatureChange, "--on-done")
 	}
-	return c.submit(ctx, spec, submitOptions{keyed: o.Key != ""}, func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
-		if err := uploadFiles(ctx, s, work.BaseFiles); err != nil {
-			return err
-		}
-		return encoder.encodeAll(ctx, s, tasks, add)
-	})
+	return spec, encoder, err
 }
 
 func (c *Command) message() (*messages.Command, error) {
@@ -170,6 +184,7 @@ func commandOf(spec *messages.JobSpec) Command {
 type Template struct {
 	command *template.Command
 	syntax  template.Syntax
+	work    *messages.Command
 }
 
 // Parse checks the command's template.
@@ -183,7 +198,7 @@ func (c *Command) Parse() (*Template, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Template{command, syntax}, nil
+	return &Template{command, syntax, m}, nil
 }
 
 // Line is the command line of the task with these arguments, this number and this slot.

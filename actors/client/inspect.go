@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"strings"
 
 	"github.com/muster/muster/actors/internal/api"
@@ -29,6 +28,11 @@ type TaskDetail struct {
 	Task  uint64   `json:"task"`
 	State string   `json:"state"`
 	Args  []string `json:"args,omitempty"`
+
+	// These are those of a Step. After has all the tasks that it depends on.
+	ID    string      `json:"id,omitempty"`
+	Stage string      `json:"stage,omitempty"`
+	After []TaskRange `json:"after,omitempty"`
 
 	// Command is the expanded template. If no executor could run it, it is empty and Problem says why.
 	Command string `json:"command,omitempty"`
@@ -90,18 +94,14 @@ func (j *Job) Inspect(ctx context.Context, number uint64, force bool) (*TaskDeta
 			return nil, err
 		}
 	}
-	s := &spec.Scheduling
 	d := &TaskDetail{
 		Job: j.ID(), Task: number, State: reply.State, Args: reply.Input.Args,
-		Limits: TaskLimits{
-			CPUs: int(max(s.CPUs, 1)), Memory: s.Memory, GPUs: s.GPUs, Resources: messages.Amounts(s.Resources),
-			TimeoutSeconds: spec.Work.Timeout.Seconds(), Attempts: int(max(s.MaxAttempts, 1)),
-		},
 		Attempts: append([]AttemptInfo{}, reply.Attempts...), OmittedAttempts: reply.OmittedAttempts,
 		job: j, spec: spec, input: &reply.Input,
 	}
-	if s.MaxAttempts == math.MaxInt32 {
-		d.Limits.Attempts = 0
+	d.describeNeeds(spec)
+	if err := d.describeStep(); err != nil {
+		return nil, err
 	}
 	if f := spec.Work.Function; f != nil {
 		var stage messages.Stage

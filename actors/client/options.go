@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -26,7 +25,14 @@ type JobOptions struct {
 	Key string
 	// After is the id or name of a job that must succeed first. If that fails, a job on a cluster
 	// waits for it to be retried, and a local one ends with ErrIncomplete. A name is read as by NewestJob.
-	After string
+	// A text that is no job's name may list several with commas, and AlsoAfter has more such texts.
+	After     string
+	AlsoAfter []string
+	// AfterAny names jobs, in the same way, that must end first in any state.
+	AfterAny []string
+	// AfterEach names a job on a cluster whose tasks and columns this one takes, so that Submit needs none.
+	// Each task starts once the one with its number has succeeded there, and prefers that one's host.
+	AfterEach string
 
 	// Pool is the fair-sharing pool. Within it, a higher Priority runs first.
 	Pool     string
@@ -38,6 +44,8 @@ type JobOptions struct {
 	Memory    uint64
 	GPUs      float64
 	Resources map[string]int64
+	// Varying replaces CPUs, Memory, GPUs, Timeout or Estimate by a value that differs between tasks or attempts.
+	Varying VaryingNeeds
 
 	// Attempts is how often a task may fail before it fails for good; RetryDelay lies between them.
 	Attempts   int
@@ -82,13 +90,16 @@ type Halt struct {
 // jobSpec is a job as it is submitted.
 type jobSpec struct {
 	*messages.JobSpec
-	// after is the job of JobSpec.After, or nil.
-	after *Job
+	// after has the jobs of JobSpec.After and AlsoAfter.
+	after []*Job
 }
 
 func (o *JobOptions) spec(ctx context.Context, c *Client, work messages.Work) (jobSpec, error) {
-	if err := o.check(); err != nil {
+	if err := o.check(c); err != nil {
 		return jobSpec{}, err
+	}
+	if o.AfterEach != "" && work.Command == nil {
+		return jobSpec{}, errors.New("AfterEach is for commands; a function can run After a job")
 	}
 	if o.preempts() {
 		if err := c.require(api.FeatureChange, "--preemptible or --grace"); err != nil {
@@ -103,19 +114,16 @@ func (o *JobOptions) spec(ctx context.Context, c *Client, work messages.Work) (j
 	if h := o.Halt; h != nil {
 		spec.Halt = &messages.Halt{Now: h.Now, OnFailure: h.OnFailure, OnSuccess: h.OnSuccess, Count: h.Count, Percent: h.Percent}
 	}
-	if o.After != "" {
-		before, err := c.NewestJob(ctx, o.After)
-		if err != nil {
-			return jobSpec{}, fmt.Errorf("the job to run after: %w", err)
-		}
-		spec.After, spec.after = before.ID(), before
-	}
-	return spec, nil
+	err := o.findEarlier(ctx, c, &spec)
+	return spec, err
 }
 
-func (o *JobOptions) check() error {
+func (o *JobOptions) check(c *Client) error {
 	if o.Memory > math.MaxInt64 {
 		return errors.New("the memory per task is too large")
+	}
+	if o.varies() {
+		return c.require(api.FeaturePipelines, varyingFlags)
 	}
 	return nil
 }
@@ -128,6 +136,9 @@ func (o *JobOptions) scheduling() messages.Scheduling {
 		MaxAttempts: clamp32(o.Attempts), RetryDelay: o.RetryDelay, MaxRunning: clamp32(o.MaxRunning), LaunchGap: o.Delay,
 		LocalityWait: o.LocalityWait, RequireHosts: o.RequireHosts, Speculate: o.Speculate, Gang: o.Gang,
 		Estimate: o.Estimate, NoPipelining: o.NoPipelining, Preemptible: o.Preemptible,
+	}
+	if o.varies() {
+		s.Varying = new(o.Varying)
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Resources)) {
 		s.Resources = append(s.Resources, messages.Resource{Name: name, Amount: o.Resources[name]})

@@ -19,6 +19,8 @@ type Result struct {
 	// Number is the task's, from 1.
 	Number uint64
 	Args   []string
+	// ID and Stage are those of a Step, whose command is the one of Args.
+	ID, Stage string
 	// Failure is nil if the task succeeded. Err gives it as an error.
 	Failure *TaskError
 	// Skipped says that it has succeeded without running, because it was up to date. It has no output.
@@ -67,6 +69,7 @@ func newResult(job *Job, m *messages.TaskResult) Result {
 		CPUTime: o.CPUTime,
 		Stdout:  Output{job: job, data: o.Stdout}, Stderr: Output{job: job, data: o.Stderr}, files: o.Files, Skipped: o.Skipped,
 	}
+	r.ID, r.Stage = namesOf(&input)
 	if o.Cause != messages.Succeeded {
 		r.Failure = newTaskError(r.Number, m)
 	}
@@ -101,12 +104,19 @@ type TaskError struct {
 	// Reason is one line, the same for tasks that failed alike.
 	Reason string
 	// Stack is where a function panicked.
-	Stack   string
+	Stack string
+	// MemoryLimit or TimeLimit is the limit that stopped a task whose limits are not simply its job's.
+	MemoryLimit uint64
+	TimeLimit   time.Duration
+
 	wrapped error
 }
 
 func newTaskError(number uint64, m *messages.TaskResult) *TaskError {
-	return &TaskError{Task: number, Host: m.Host, Kind: cmp.Or(failureKinds[m.Outcome.Cause], Other), Reason: m.Outcome.Describe()}
+	o := &m.Outcome
+	return &TaskError{
+		Task: number, Host: m.Host, Kind: cmp.Or(failureKinds[o.Cause], Other), Reason: o.Describe(), MemoryLimit: o.MemoryLimit, TimeLimit: o.TimeLimit,
+	}
 }
 
 func (e *TaskError) Error() string {

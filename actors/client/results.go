@@ -37,6 +37,8 @@ type LiveOutput struct {
 	Number uint64
 	Args   []string
 	Slot   int
+	// ID is that of a Step.
+	ID string
 	// First marks an attempt's first piece, which may follow pieces of an earlier attempt.
 	First  bool
 	Stderr bool
@@ -202,8 +204,9 @@ func (r *resultReader) deliverLive(piece *messages.LiveOutput) {
 	if piece.Offset > *offset || end <= *offset {
 		return
 	}
+	id, _ := namesOf(&attempt.input)
 	r.options.Live(LiveOutput{
-		Number: uint64(task.NumberOf(task.Index(piece.Index), &attempt.input)), Args: attempt.input.Args, Slot: int(piece.Slot),
+		Number: uint64(task.NumberOf(task.Index(piece.Index), &attempt.input)), Args: attempt.input.Args, Slot: int(piece.Slot), ID: id,
 		First: first, Stderr: piece.Stderr, Data: piece.Data[*offset-piece.Offset:], Backlog: backlogFrom(piece, *offset), attempt: attempt,
 	})
 	*offset = end

@@ -86,8 +86,10 @@ func (c *Client) submit(caller context.Context, spec jobSpec, o submitOptions, p
 	case <-failed.Done():
 		return nil, context.Cause(failed)
 	}
-	if c.IsLocal() && spec.after != nil {
-		go job.failWith(spec.after, fail)
+	if c.IsLocal() {
+		for _, before := range spec.after {
+			go job.failWith(before, fail)
+		}
 	}
 	return job, nil
 }
@@ -116,8 +118,8 @@ func (s *submission) converse(ctx context.Context, reached func()) error {
 	if s.appending != nil {
 		first.Spec, first.Append = nil, s.appending
 	}
-	if before := s.spec.after; before != nil {
-		first.AfterSubmitted = before.ref.Submitted
+	if before := s.spec.after; len(before) > 0 {
+		first.AfterSubmitted = before[0].ref.Submitted
 	}
 	if next := first.Tasks; stream.Send(first) == nil && !first.Seal {
 		go s.input.send(ctx, next, stream.Send)

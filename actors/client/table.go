@@ -20,6 +20,8 @@ type Table struct {
 	Function bool
 	// Skips says that its tasks may declare files, so that rows can be Skipped.
 	Skips bool
+	// Steps says that the job is a graph of commands. Its rows have an ID and a Stage, and the command as their one argument.
+	Steps bool
 
 	job   *Job
 	tasks uint64
@@ -31,6 +33,8 @@ type Row struct {
 	Task  uint64
 	State string
 	Args  []string
+	// ID and Stage are those of a Step.
+	ID, Stage string
 	// Input is a function's argument.
 	Input Output
 
@@ -60,7 +64,11 @@ func (j *Job) Table(ctx context.Context) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Table{Columns: reply.Columns, Function: reply.Function, Skips: reply.Skips, job: j, tasks: reply.Tasks}, nil
+	status, err := j.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Table{Columns: reply.Columns, Function: reply.Function, Skips: reply.Skips, Steps: status.Graph && !reply.Function, job: j, tasks: reply.Tasks}, nil
 }
 
 // Rows reads the rows in order, without waiting for any task. It outlasts a restart of the driver. An error comes last.
@@ -96,7 +104,7 @@ func (t *Table) Rows(ctx context.Context) iter.Seq2[Row, error] {
 }
 
 func (t *Table) row(m *messages.TaskRow) Row {
-	row := Row{Task: m.Info.Task, State: m.Info.State, Args: m.Info.Args, Input: Output{job: t.job, data: m.Argument}}
+	row := Row{Task: m.Info.Task, State: m.Info.State, Args: m.Info.Args, ID: m.Info.ID, Stage: m.Info.Stage, Input: Output{job: t.job, data: m.Argument}}
 	o := m.Outcome
 	if o == nil {
 		return row

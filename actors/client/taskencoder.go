@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/muster/muster/actors/internal/needs"
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/actors/internal/template"
 	"github.com/muster/muster/messages"
@@ -23,6 +24,8 @@ type taskEncoder struct {
 	declared  []*template.Text
 	returns   []*template.Text
 	workdir   []*template.Text
+	// needs is nil unless they vary.
+	needs *needs.Resolver
 	// written maps the digest of each output path to the task that writes it.
 	written map[[16]byte]uint64
 	// needsHosts refuses a task that names no host.
@@ -85,13 +88,22 @@ func (e *taskEncoder) check(t *Task) (template.Values, error) {
 		e.input.Number = t.Number
 	}
 	values := template.Values{Args: t.Args, Number: uint64(task.NumberOf(task.Index(e.count-1), &e.input)), Slot: 1}
-	for _, text := range e.prefer {
-		e.input.Prefer = task.Hosts(e.input.Prefer, text.Expand(values))
-	}
+	e.input.Prefer = e.appendHosts(e.input.Prefer, values)
 	if e.needsHosts && len(e.prefer)+len(e.input.Prefer) == 0 {
 		return values, fmt.Errorf("task %d names no host, but the job requires hosts and has kept no template for them; submit a new job", values.Number)
 	}
+	if err := e.checkNeeds(values.Number); err != nil {
+		return values, err
+	}
 	return values, e.claimOutputs(values)
+}
+
+// appendHosts adds the hosts that the command prefers for a task.
+func (e *taskEncoder) appendHosts(hosts []string, values template.Values) []string {
+	for _, text := range e.prefer {
+		hosts = task.Hosts(hosts, text.Expand(values))
+	}
+	return hosts
 }
 
 // encode uploads what a task needs and returns its input, which is valid until the next call.

@@ -115,7 +115,7 @@ func endedAttempt(r *messages.TaskResult) messages.AttemptInfo {
 	info := messages.AttemptInfo{
 		Attempt: r.Attempt, Outcome: digest.OutcomeOf(o.Cause).String(), Host: r.Host, Executor: r.Executor,
 		Started: time.Unix(0, r.Started).UTC(), Seconds: o.Duration.Seconds(), PeakMemory: o.PeakMemory, Slot: o.Slot, Speculative: r.Speculative,
-		CPUSeconds: o.CPUTime.Seconds(),
+		CPUSeconds: o.CPUTime.Seconds(), MemoryLimit: o.MemoryLimit, TimeoutSeconds: o.TimeLimit.Seconds(),
 	}
 	if o.Cause != messages.Succeeded {
 		info.Cause = o.Describe()

@@ -42,7 +42,7 @@ func limits(spec *messages.JobSpec) messages.JobLimits {
 	return messages.JobLimits{
 		TimeoutSeconds: spec.Work.Timeout.Seconds(), Attempts: cmp.Or(s.MaxAttempts, 1), RetryDelaySeconds: s.RetryDelay.Seconds(),
 		DelaySeconds: s.LaunchGap.Seconds(), Priority: s.Priority, Speculate: s.Speculate,
-		Preemptible: s.Preemptible, GraceSeconds: spec.Work.Grace.Seconds(),
+		Preemptible: s.Preemptible, GraceSeconds: spec.Work.Grace.Seconds(), Varying: s.Varying,
 	}
 }
 

@@ -94,6 +94,7 @@ func (j *Job) Execute(a *Attempt, owner Owner) messages.Outcome {
 	default:
 		err = j.callFunction(ctx, a, &input, &outcome)
 	}
+	noteOwnLimits(a, &outcome)
 	if !a.ran {
 		a.start.Store(0)
 	}

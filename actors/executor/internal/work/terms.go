@@ -39,3 +39,10 @@ func (j *Job) timeoutOf(a *Attempt) time.Duration {
 	}
 	return j.Work.Timeout
 }
+
+// noteOwnLimits records the limits of an attempt where its job's spec would not tell them.
+func noteOwnLimits(a *Attempt, outcome *messages.Outcome) {
+	if hasOwnNeeds(a) {
+		outcome.MemoryLimit, outcome.TimeLimit = a.Terms.Needs.Memory, a.Terms.Timeout
+	}
+}

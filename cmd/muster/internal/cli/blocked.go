@@ -3,82 +3,127 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/actors/client"
+	"github.com/muster/muster/cmd/muster/internal/output"
 	"github.com/muster/muster/cmd/muster/internal/shell"
 )
 
 // The time between two looks at a chain of --after grows from the first of these to the second.
 const firstChainLook, slowestChainLook = 100 * time.Millisecond, 2 * time.Second
 
-// reportBlocked tells whoever waits for some jobs when one of them can be released only by a retry of
-// another, however far up its chain of --after that is. It returns once none of them is blocked.
+// reportBlocked tells whoever waits for some jobs when one of them can end only after a retry of another,
+// however far up its chain of --after, --after-any and --after-each that is. It returns once none of them
+// waits for another job.
 func reportBlocked(ctx context.Context, env *shell.Env, c *client.Client, jobs []*client.Job, say func(string, ...any)) {
 	// A block is reported when it is seen for the second time. It may be over by then: the driver
-	// releases a job a moment after the end that it waits for, and some jobs wait for any end.
-	type block struct {
+	// releases a job a moment after the end that it waits for.
+	type sighting struct {
 		job, by uint64
 		since   int64
 	}
-	seen := map[block]int{}
+	seen := map[sighting]int{}
 	for pause := firstChainLook; len(jobs) > 0; pause = min(2*pause, slowestChainLook) {
-		began, causes := time.Now(), blockers{client: c, found: map[uint64]*client.JobStatus{}}
-		var blocked []*client.Job
+		began, causes := time.Now(), blockers{client: c, statuses: map[uint64]*client.JobStatus{}, blocks: map[uint64]*block{}}
+		var waiting []*client.Job
 		for _, job := range jobs {
 			status, err := job.Status(ctx)
-			if err != nil || status.Blocked { // after an error, the driver may be back next time
-				blocked = append(blocked, job)
+			if err != nil || waitsForAnother(&status) { // after an error, the driver may be back next time
+				waiting = append(waiting, job)
 			}
-			if !status.Blocked {
-				continue
-			}
-			if by := causes.from(ctx, status.After); by != nil {
-				b := block{status.ID, by.ID, by.Ended.UnixNano()}
-				if seen[b]++; seen[b] == 2 {
-					say("%s", describeBlock(env, &status, by))
+			if b := causes.of(ctx, &status); b != nil {
+				s := sighting{job: status.ID, by: b.by.ID}
+				if b.by.Ended != nil {
+					s.since = b.by.Ended.UnixNano()
+				}
+				if seen[s]++; seen[s] == 2 {
+					say("%s", b.describe(env, status.ID))
 				}
 			}
 		}
-		if jobs = blocked; restAfter(ctx, began, pause) != nil {
+		if jobs = waiting; restAfter(ctx, began, pause) != nil {
 			return
 		}
 	}
 }
 
-func describeBlock(env *shell.Env, job, by *client.JobStatus) string {
+func waitsForAnother(job *client.JobStatus) bool {
+	return job.Blocked || job.AfterEach != 0 && job.Ended == nil
+}
+
+// mustSucceed lists the jobs of a job's --after.
+func mustSucceed(job *client.JobStatus) []uint64 {
+	if job.After == 0 {
+		return job.AlsoAfter
+	}
+	return append([]uint64{job.After}, job.AlsoAfter...)
+}
+
+// block is a job that needs a retry, as seen from one that waits for it.
+type block struct {
+	by *client.JobStatus
+	// through is the first job on the way there, which may be that job itself.
+	through uint64
+}
+
+func (b *block) describe(env *shell.Env, job uint64) string {
 	through := ""
-	if by.ID != job.After {
-		through = fmt.Sprintf(", through job %d,", job.After)
+	if b.by.ID != b.through {
+		through = fmt.Sprintf(", through job %d,", b.through)
 	}
-	return fmt.Sprintf("job %d still waits%s for %s, which did not succeed; `%s` runs it again", job.ID, through, jobTitle(by), retryCommand(env, by.ID))
+	fault := "which did not succeed; `%s` runs it again"
+	if b.by.Ended == nil {
+		fault = "where " + output.Count(b.by.Failed+b.by.Cancelled, "task") + " did not succeed; `%s` runs what failed again"
+	}
+	return fmt.Sprintf("job %d still waits%s for %s, "+fault, job, through, jobTitle(b.by), retryCommand(env, b.by.ID))
 }
 
-// blockers follows chains of --after. It asks about each job once, however many chains pass through it.
+// blockers follows what jobs wait for. It asks about each job once, however many chains pass through it.
 type blockers struct {
-	client *client.Client
-	found  map[uint64]*client.JobStatus
+	client   *client.Client
+	statuses map[uint64]*client.JobStatus
+	blocks   map[uint64]*block
 }
 
-// from finds the first job that has ended without success, going up the chain from a job and including
-// it. It is nil if the chain is only waiting for a job that runs, or cannot be read just now.
-func (b *blockers) from(ctx context.Context, id uint64) (blocker *client.JobStatus) {
-	blocker, known := b.found[id]
-	if known {
-		return blocker
+// of finds the nearest job that needs a retry before this one can end. It is nil if there is none, or if
+// the chain cannot be read just now.
+func (b *blockers) of(ctx context.Context, job *client.JobStatus) *block {
+	if found, known := b.blocks[job.ID]; known || !waitsForAnother(job) {
+		return found
 	}
-	var status client.JobStatus
-	job, err := b.client.Job(ctx, number(id))
-	if err == nil {
-		status, err = job.Status(ctx)
+	var awaited []uint64
+	if job.Blocked {
+		awaited = slices.Concat(mustSucceed(job), job.AfterAny)
 	}
-	switch {
-	case err != nil:
-	case status.Blocked:
-		blocker = b.from(ctx, status.After)
-	case status.Ended != nil && status.State != client.Succeeded:
-		blocker = &status
+	if job.AfterEach != 0 {
+		awaited = append(awaited, job.AfterEach)
 	}
-	b.found[id] = blocker
-	return blocker
+	b.blocks[job.ID] = nil
+	for _, id := range awaited {
+		before := b.status(ctx, id)
+		lacksJob := before.Ended != nil && before.State != client.Succeeded && (id == job.AfterEach || slices.Contains(mustSucceed(job), id))
+		lacksTask := id == job.AfterEach && before.Failed+before.Cancelled > 0
+		if lacksJob || lacksTask {
+			b.blocks[job.ID] = &block{by: before, through: id}
+			break
+		}
+		if further := b.of(ctx, before); further != nil {
+			b.blocks[job.ID] = &block{by: further.by, through: id}
+			break
+		}
+	}
+	return b.blocks[job.ID]
+}
+
+// status is empty for a job that cannot be read.
+func (b *blockers) status(ctx context.Context, id uint64) *client.JobStatus {
+	if b.statuses[id] == nil {
+		b.statuses[id] = new(client.JobStatus)
+		if job, err := b.client.Job(ctx, number(id)); err == nil {
+			*b.statuses[id], _ = job.Status(ctx)
+		}
+	}
+	return b.statuses[id]
 }

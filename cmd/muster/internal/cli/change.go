@@ -53,17 +53,21 @@ func newCancelCommand(env *shell.Env) *cobra.Command {
 	var o client.CancelTasksOptions
 	forceFlag(cmd, &o.Force)
 	cmd.Flags().BoolVar(&o.Kill, "kill", false, "send KILL at once, not TERM first")
-	cmd.Flags().Var((*taskList)(&o.Tasks), "tasks", "cancel only these tasks, as in 5,20-90")
+	var chosen taskChoice
+	cmd.Flags().Var(&chosen, "tasks", "cancel only these tasks, as in 5,20-90")
 	cmd.Flags().BoolVar(&o.Waiting, "waiting", false, "cancel only the tasks that have not started")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if o.Waiting && o.Tasks != nil {
+		if o.Waiting && chosen != nil {
 			return errors.New("--tasks and --waiting each choose the tasks to cancel; give only one")
 		}
 		return nil
 	}
-	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
-		if !o.Waiting && o.Tasks == nil {
+	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) (err error) {
+		if !o.Waiting && chosen == nil {
 			return cancelJob(ctx, env, job, client.CancelOptions{Force: o.Force, Kill: o.Kill})
+		}
+		if o.Tasks, err = chosen.in(ctx, job); err != nil {
+			return err
 		}
 		tasks, err := job.CancelTasks(ctx, o)
 		if err == nil {
@@ -113,15 +117,19 @@ func newRequeueCommand(env *shell.Env) *cobra.Command {
 	}
 	var o client.RequeueOptions
 	forceFlag(cmd, &o.Force)
-	cmd.Flags().Var((*taskList)(&o.Tasks), "tasks", "those of these tasks that run, as in 5,20-90")
+	var chosen taskChoice
+	cmd.Flags().Var(&chosen, "tasks", "those of these tasks that run, as in 5,20-90")
 	cmd.Flags().IntVar(&o.Running, "running", 0, "the `N` tasks that started last")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if (o.Running > 0) == (o.Tasks != nil) {
+		if (o.Running > 0) == (chosen != nil) {
 			return errors.New("say which tasks to requeue, with either --tasks LIST or --running N, where N is 1 or more")
 		}
 		return nil
 	}
-	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
+	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) (err error) {
+		if o.Tasks, err = chosen.in(ctx, job); err != nil {
+			return err
+		}
 		tasks, err := job.Requeue(ctx, o)
 		if err == nil && tasks == 0 {
 			env.Say("job %d: no such task is running, so none was requeued", job.ID())

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -59,9 +60,9 @@ func describeJob(env *shell.Env, job *client.JobStatus, failures failureReport) 
 	line("state", strings.TrimSuffix(shownState(job)+": "+job.Reason, ": "))
 	line("command", job.Command)
 	line("submitted", fmt.Sprintf("%s by %s, in pool %s", job.Submitted.Local().Format(time.DateTime), job.User, job.Pool))
-	if job.After != 0 {
-		line("after", "job "+number(job.After))
-	}
+	line("after", describeJobs(mustSucceed(job)...))
+	line("after-any", describeJobs(job.AfterAny...))
+	line("after-each", describeJobs(job.AfterEach))
 	line("time", brief(elapsed(job)))
 	line("tasks", describeCounts(job))
 	line("limits", describeLimits(job))
@@ -75,7 +76,7 @@ func describeJob(env *shell.Env, job *client.JobStatus, failures failureReport) 
 		line("", r.Example)
 	}
 	for i, group := range job.Failures {
-		numbers := strings.Trim(strings.ReplaceAll(fmt.Sprint(group.Tasks), " ", ", "), "[]")
+		numbers := joinNumbers(group.Tasks)
 		if uint64(len(group.Tasks)) < group.Count {
 			numbers += ", ..."
 		}
@@ -99,10 +100,31 @@ func describeSkipped(job *client.JobStatus) string {
 	return fmt.Sprintf(" (%d up to date)", job.Skipped)
 }
 
+// describeJobs is such as "job 7" or "jobs 7, 8", and empty for none.
+func describeJobs(ids ...uint64) string {
+	switch {
+	case len(ids) == 0 || ids[0] == 0:
+		return ""
+	case len(ids) == 1:
+		return "job " + number(ids[0])
+	}
+	return "jobs " + joinNumbers(ids)
+}
+
+func joinNumbers(numbers []uint64) string {
+	return strings.Trim(strings.ReplaceAll(fmt.Sprint(numbers), " ", ", "), "[]")
+}
+
 func describeCounts(job *client.JobStatus) string {
 	counts := fmt.Sprintf("%d: %d waiting, %d running, %d succeeded%s, %d failed", job.Tasks, job.Waiting, job.Running, job.Succeeded, describeSkipped(job), job.Failed)
-	if job.Cancelled > 0 {
-		counts += fmt.Sprintf(", %d cancelled", job.Cancelled)
+	if job.Dependent > 0 {
+		counts = strings.Replace(counts, " waiting", fmt.Sprintf(" waiting (%d for other tasks)", job.Dependent), 1)
+	}
+	if job.HeldBack > 0 {
+		counts += fmt.Sprintf(", %d held back", job.HeldBack)
+	}
+	if job.Cancelled > job.HeldBack {
+		counts += fmt.Sprintf(", %d cancelled", job.Cancelled-job.HeldBack)
 	}
 	if !job.Sealed && job.Ended == nil {
 		counts += "; more are to come"
@@ -122,23 +144,27 @@ func describeLimits(job *client.JobStatus) string {
 		add(seconds > 0, option, output.Span(time.Duration(math.Round(seconds*float64(time.Second)))))
 	}
 	needs, limits := &job.Needs, &job.Limits
-	add(true, "--cpus", number(needs.CPUs))
-	add(needs.Memory > 0, "--mem", output.Bytes(needs.Memory))
-	add(needs.GPUs > 0, "--gpus", fmt.Sprint(needs.GPUs))
+	varying := cmp.Or(limits.Varying, new(client.VaryingNeeds))
+	add(true, "--cpus", cmp.Or(varying.CPUs, number(needs.CPUs)))
+	add(needs.Memory > 0 || varying.Memory != "", "--mem", cmp.Or(varying.Memory, output.Bytes(needs.Memory)))
+	add(needs.GPUs > 0 || varying.GPUs != "", "--gpus", cmp.Or(varying.GPUs, fmt.Sprint(needs.GPUs)))
 	for _, name := range slices.Sorted(maps.Keys(needs.Resources)) {
 		add(true, "--resource", fmt.Sprintf("%s=%d", name, needs.Resources[name]))
 	}
 	span("--timeout", limits.TimeoutSeconds)
+	add(varying.Timeout != "", "--timeout", varying.Timeout)
 	add(limits.Attempts > 1 && limits.Attempts < math.MaxInt32, "--retries", number(limits.Attempts))
 	add(limits.Attempts == math.MaxInt32, "--retries", "0 (for ever)")
 	span("--retry-delay", limits.RetryDelaySeconds)
 	add(needs.MaxRunning > 0, "-j", number(needs.MaxRunning))
 	span("--delay", limits.DelaySeconds)
 	span("--estimate", needs.EstimateSeconds)
+	add(varying.Estimate != "", "--estimate", varying.Estimate)
 	add(limits.Priority != 0, "--priority", number(limits.Priority))
 	add(needs.Gang, "--gang")
 	add(limits.Speculate, "--speculate")
 	add(limits.Preemptible, "--preemptible")
 	span("--grace", limits.GraceSeconds)
+	add(job.Graph, "(unless a task has its own)")
 	return strings.Join(words, " ")
 }

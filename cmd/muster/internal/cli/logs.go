@@ -41,20 +41,21 @@ stopped when its job was cancelled or halted shows what it had printed, and with
 		Args:    argument(aJob, 1, 1),
 	}
 	l := &logs{env: env}
-	cmd.Flags().Uint64Var(&l.task, "task", 0, "only the task numbered `N`")
+	task := cmd.Flags().String("task", "", "only the task numbered `N`, or in a graph with this id")
 	cmd.Flags().BoolVar(&l.failed, "failed", false, "only the tasks that failed")
 	cmd.Flags().BoolVarP(&l.follow, "follow", "f", false, "go on until the job ends, with the output of running tasks")
 	cmd.Flags().IntVar(&l.lines, "tail", 0, "only the last `N` lines that each task has printed so far")
-	cmd.Flags().BoolVar(&l.tag, "tag", false, "begin each line with its task's arguments")
+	cmd.Flags().BoolVar(&l.tag, "tag", false, "begin each line with its task's arguments, or in a graph its id")
 	cmd.Flags().BoolVar(&l.asJSON, "json", false, "print one JSON record for each task")
 	cmd.Flags().BoolVar(&l.raw, "raw", false, "print a Go function's results as CBOR")
 	return readJob(env, cmd, func(ctx context.Context, job *client.Job) error {
 		status, err := job.Status(ctx)
+		if err == nil && cmd.Flags().Changed("task") {
+			l.task, err = taskNumber(ctx, job, *task)
+		}
 		switch {
 		case err != nil:
 			return err
-		case l.task == 0 && cmd.Flags().Changed("task"):
-			return errors.New("tasks are numbered from 1")
 		case (status.Sealed || status.Ended != nil) && l.task > status.Tasks:
 			return fmt.Errorf("job %d has no task %d: it has %s", status.ID, l.task, output.Count(status.Tasks, "task"))
 		case l.lines < 0:
@@ -107,7 +108,7 @@ func (l *logs) run(ctx context.Context, job *client.Job, status *client.JobStatu
 		}
 		if !hinted && result.Hint != "" {
 			hinted, _ = true, l.printer.Flush() // the last flush repeats an error
-			l.env.Say("muster: task %d on %s: %s", result.Number, shell.Printable(result.Host), shell.Printable(result.Hint))
+			l.env.Say("muster: %s on %s: %s", output.TaskName(result.Number, result.ID, result.Stage), shell.Printable(result.Host), shell.Printable(result.Hint))
 		}
 	}
 	switch {

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -24,8 +23,9 @@ func newShowCommand(env *shell.Env) *cobra.Command {
 		Use:   "show JOB TASK",
 		Short: "Show what one task runs, and its attempts",
 		Long: `Show a task's command with its values filled in, its folder, the variables that
-were sent with it, its limits and its attempts. Tasks are numbered from 1. With
---script, print bash that runs the task again by hand.`,
+were sent with it, its limits and its attempts. Tasks are numbered from 1, and
+in a graph TASK may be an id. With --script, print bash that runs the task
+again by hand.`,
 		Example: "  muster show frames 17\n  muster show frames 17 --script > task.sh",
 		Args:    argument(aJob+", and a task's number", 2, 2),
 	}
@@ -33,14 +33,14 @@ were sent with it, its limits and its attempts. Tasks are numbered from 1. With
 	script := cmd.Flags().Bool("script", false, "print bash that runs the task again by hand")
 	force := cmd.Flags().Bool("force", false, "show the values of variables even if the job is another user's")
 	return connected(env, cmd, func(ctx context.Context, c *client.Client, args []string) error {
-		task, err := strconv.ParseUint(args[1], 10, 64)
-		switch {
-		case err != nil || task == 0:
-			return fmt.Errorf("%q is not a task's number; tasks are numbered from 1, and `muster status %s --tasks` lists them", args[1], shell.Printable(args[0]))
-		case *script && *asJSON:
+		if *script && *asJSON {
 			return errors.New("--script and --json ask for different formats; leave one out")
 		}
 		job, err := c.NewestJob(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		task, err := taskNumber(ctx, job, args[1])
 		if err != nil {
 			return err
 		}
@@ -71,6 +71,8 @@ func describeTask(d *client.TaskDetail) string {
 		}
 	}
 	field("task", fmt.Sprintf("%d of job %d", d.Task, d.Job))
+	field("id", d.ID)
+	field("stage", d.Stage)
 	field("state", d.State)
 	field("command", d.Command)
 	field("cannot run", d.Problem)
@@ -85,8 +87,11 @@ func describeTask(d *client.TaskDetail) string {
 	if d.StdinBytes > 0 {
 		field("stdin", "a block of "+output.Count(d.StdinBytes, "byte"))
 	}
-	field("inputs", strings.Join(d.Inputs, "\n"))
-	field("outputs", strings.Join(d.Outputs, "\n"))
+	if after := taskList(d.After); len(after) > 0 {
+		field("after", "tasks "+shorten(after.String()))
+	}
+	field("inputs", firstPaths(d.Inputs))
+	field("outputs", firstPaths(d.Outputs))
 	field("stdout", d.StdoutFile)
 	field("stderr", d.StderrFile)
 	field("variables", describeEnv(d))
@@ -95,6 +100,19 @@ func describeTask(d *client.TaskDetail) string {
 		field("attempts", "none")
 	} else if d.OmittedAttempts > 0 {
 		field("attempts", fmt.Sprintf("%d before these; `muster export %d --format csv` has all", d.OmittedAttempts, d.Job))
+	}
+	return text.String()
+}
+
+// firstPaths has a line for each path, up to a screenful.
+func firstPaths(paths []string) string {
+	const most = 10
+	var text strings.Builder
+	for _, path := range paths[:min(len(paths), most)] {
+		text.WriteString(shell.Printable(path) + "\n")
+	}
+	if len(paths) > most {
+		fmt.Fprintf(&text, "and %d more; --json has all", len(paths)-most)
 	}
 	return text.String()
 }

@@ -221,16 +221,17 @@ func jobRow(j *client.JobStatus) []string {
 
 func (l *listing) tasksView(job *client.Job) view {
 	return func(ctx context.Context, w io.Writer, note func(any)) (ended bool, err error) {
-		if l.watch { // asked first, so that the tasks of the last view are final
-			status, err := job.Status(ctx)
-			if err != nil {
-				return false, err
-			}
-			ended = status.Ended != nil
+		status, err := job.Status(ctx) // asked first, so that the tasks of the last view are final
+		if err != nil {
+			return false, err
+		}
+		header, row := "TASK STATE ATTEMPT HOST TIME ARGUMENTS CAUSE", taskRow
+		if status.Graph {
+			header, row = "TASK STATE ATTEMPT HOST TIME STAGE ID CAUSE", graphTaskRow
 		}
 		page := func(after uint64, size int) ([]client.TaskInfo, error) { return job.Tasks(ctx, l.state, after, size) }
 		tasks := gather(l, page, func(t *client.TaskInfo) (uint64, bool) { return t.Task, l.state == t.State })
-		return ended, writeRows(l, w, tasks, "TASK STATE ATTEMPT HOST TIME ARGUMENTS CAUSE", taskRow, func(t client.TaskInfo) {
+		return status.Ended != nil, writeRows(l, w, tasks, header, row, func(t client.TaskInfo) {
 			t.Seconds = 0
 			note(&t)
 		})
@@ -244,6 +245,15 @@ func taskRow(t *client.TaskInfo) []string {
 	}
 	if t.Attempt > 0 {
 		row[2], row[4] = number(t.Attempt), seconds(t.Seconds)
+	}
+	return row
+}
+
+// graphTaskRow shows the command of a task that has no id.
+func graphTaskRow(t *client.TaskInfo) []string {
+	row := slices.Insert(taskRow(t), 5, t.Stage)
+	if row[6] = cmp.Or(t.ID, row[6]); t.HeldBack {
+		row[7] = "held back"
 	}
 	return row
 }

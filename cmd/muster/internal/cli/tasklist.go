@@ -10,7 +10,7 @@ import (
 	"github.com/muster/muster/actors/client"
 )
 
-// taskList is a repeatable flag for task numbers and ranges of them, such as 5,20-90. White space
+// taskList is task numbers and ranges of them, such as 5,20-90. White space
 // parts them too, so that the output of another command can be passed as it is.
 type taskList []client.TaskRange
 
@@ -53,5 +53,3 @@ func (l *taskList) String() string {
 	}
 	return strings.Join(items, ",")
 }
-
-func (*taskList) Type() string { return "LIST" }

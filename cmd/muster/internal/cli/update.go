@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -29,16 +30,16 @@ type optionFlags struct {
 func addOptionFlags(cmd *cobra.Command) *optionFlags {
 	o := &optionFlags{set: pflag.NewFlagSet("options", pflag.ContinueOnError)}
 	flags, limits := o.set, &o.Limits
-	flags.IntVar(&limits.CPUs, "cpus", 0, "`N` cores for each task")
-	flags.Var((*shell.Size)(&limits.Memory), "mem", "memory for each task")
-	flags.Float64Var(&limits.GPUs, "gpus", 0, "`N` GPUs, or a fraction of one, for each task")
+	flags.Var(o.need("cpus", "N"), "cpus", "cores for each task, or a column such as {threads}")
+	flags.Var(o.need("mem", "SIZE"), "mem", "memory for each task; 8G,16G tries both")
+	flags.Var(o.need("gpus", "N"), "gpus", "GPUs, or a fraction of one, for each task")
 	flags.Func("resource", "`NAME=N` of a named resource for each task, or NAME=0 for none", o.setResources)
-	flags.Var((*shell.Duration)(&limits.Timeout), "timeout", "stop an attempt after this long")
+	flags.Var(o.need("timeout", "DURATION"), "timeout", "stop an attempt after this long")
 	flags.IntVar(&limits.Attempts, "retries", 0, "give each task `N` attempts")
 	flags.Var((*shell.Duration)(&limits.RetryDelay), "retry-delay", "wait this long between a task's attempts")
 	flags.IntVarP(&limits.MaxRunning, "jobs", "j", 0, "run at most `N` tasks at once")
 	flags.Var((*shell.Duration)(&limits.Delay), "delay", "wait this long between starts")
-	flags.Var((*shell.Duration)(&limits.Estimate), "estimate", "keep tasks off executors that end sooner than this")
+	flags.Var(o.need("estimate", "DURATION"), "estimate", "keep tasks off executors that end sooner than this")
 	flags.Var((*shell.Duration)(&limits.LocalityWait), "locality-wait", "how long tasks wait for a preferred host")
 	flags.StringVar(&limits.Pool, "pool", "", "run in the pool `NAME`")
 	flags.IntVar(&limits.Priority, "priority", 0, "a higher `N` runs first within the pool")
@@ -50,6 +51,33 @@ func addOptionFlags(cmd *cobra.Command) *optionFlags {
 	forceFlag(cmd, &o.Force)
 	return o
 }
+
+// needFlag is a flag whose value may differ between tasks.
+type needFlag struct {
+	limits     *client.JobOptions
+	name, kind string
+	text       string
+}
+
+func (o *optionFlags) need(name, kind string) *needFlag {
+	return &needFlag{limits: &o.Limits, name: name, kind: kind, text: "0"}
+}
+
+func (f *needFlag) Set(text string) error {
+	if f.name == "cpus" && text == "0" { // which `muster submit` refuses
+		f.limits.CPUs, f.limits.Varying.CPUs, f.text = 0, "", "0"
+		return nil
+	}
+	var alone client.JobOptions
+	if f.text = text; alone.SetNeed(f.name, text) == nil && reflect.ValueOf(alone).IsZero() {
+		f.text = "0"
+	}
+	return f.limits.SetNeed(f.name, text)
+}
+
+// String is 0 for every way to write nothing, such as 0s.
+func (f *needFlag) String() string { return f.text }
+func (f *needFlag) Type() string   { return f.kind }
 
 func (o *optionFlags) setResources(text string) error {
 	for pair := range strings.SplitSeq(text, ",") {
@@ -133,13 +161,18 @@ func newRetryCommand(env *shell.Env) *cobra.Command {
 run. The options that are given replace the job's. If the job then succeeds,
 those that wait for it start.`,
 		Example: `  muster retry frames --mem 16G --timeout 2h
-  muster retry frames --tasks 5,20-90`,
+  muster retry frames --tasks 5,20-90
+  muster retry frames --tasks 3 --downstream`,
 		Args: argument(aJob, 1, -1),
 	}
 	o := addOptionFlags(cmd)
-	var tasks taskList
-	cmd.Flags().Var(&tasks, "tasks", "run these tasks again, even if they succeeded, as in 5,20-90")
+	var chosen taskChoice
+	cmd.Flags().Var(&chosen, "tasks", "run these tasks again, even if they succeeded, as in 5,20-90 or by a graph's ids")
+	downstream := cmd.Flags().Bool("downstream", false, "with --tasks, also run again what depends on them, in this job and in later ones")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *downstream && chosen == nil {
+			return errors.New("--downstream needs --tasks, which says where to start; what waits for a failed task goes on after a plain retry")
+		}
 		_, zeroed, err := o.settle()
 		for _, name := range zeroed {
 			// Scripts have long passed 0 for these to keep the job's value.
@@ -152,12 +185,24 @@ those that wait for it start.`,
 		return err
 	}
 	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
-		again, err := job.RetryTasks(ctx, tasks, client.RetryOptions(o.UpdateOptions))
-		if err == nil {
-			env.Say("job %d runs %s again", job.ID(), output.Count(again, "task"))
-			warnIfStuck(ctx, env, job)
+		tasks, err := chosen.in(ctx, job)
+		if err != nil {
+			return err
 		}
-		return err
+		redone := []client.Redone{{Job: job.ID()}}
+		if *downstream {
+			redone, err = job.RetryDownstream(ctx, tasks, client.RetryOptions(o.UpdateOptions))
+		} else {
+			redone[0].Tasks, err = job.RetryTasks(ctx, tasks, client.RetryOptions(o.UpdateOptions))
+		}
+		if err != nil {
+			return err
+		}
+		for _, r := range redone {
+			env.Say("job %d runs %s again", r.Job, output.Count(r.Tasks, "task"))
+		}
+		warnIfStuck(ctx, env, job)
+		return nil
 	})
 }
 

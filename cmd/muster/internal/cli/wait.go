@@ -125,8 +125,11 @@ func (w *waiter) waitForOne(ctx context.Context, job *client.Job) (client.JobSta
 	failures.Print(w.screen, end.Tasks, "To run them again: "+retryCommand(w.env, end.ID, failures.raised...))
 	if end.Reason != "" && !end.Broken {
 		w.say("job %d was %s; %s did not finish", end.ID, shell.Printable(end.Reason), output.Count(end.Cancelled, "task"))
-	} else if end.Cancelled > 0 && !end.Broken {
-		w.say("job %d had %s cancelled; `muster status %[1]d --tasks --state cancelled` lists them", end.ID, output.Count(end.Cancelled, "task"))
+	} else if end.Cancelled > end.HeldBack && !end.Broken {
+		w.say("job %d had %s cancelled; `muster status %[1]d --tasks --state cancelled` lists them", end.ID, output.Count(end.Cancelled-end.HeldBack, "task"))
+	}
+	if end.HeldBack > 0 && end.Failed == 0 { // otherwise the summary of the failures has said so
+		w.say("%s held back, and did not run", output.CountWere(end.HeldBack, "task"))
 	}
 	return end, nil
 }

@@ -109,7 +109,7 @@ func (l *Joblog) Add(r *client.Result) {
 	delete(l.blocks, r.Number)
 	l.mu.Unlock()
 	if !isBlock {
-		input.key = ArgsKey(r.Args)
+		input.key = ArgsKey(KnownBy(r.ID, r.Args))
 	}
 	host := r.Host
 	if l.local {

@@ -16,8 +16,10 @@ import (
 
 // record is a result without its output, which may be too long to hold and is streamed after it.
 type record struct {
-	Task uint64   `json:"task"`
-	Args []string `json:"args"`
+	Task  uint64   `json:"task"`
+	ID    string   `json:"id,omitempty"`
+	Stage string   `json:"stage,omitempty"`
+	Args  []string `json:"args"`
 	// JSON strings hold only UTF-8, so other bytes are given a second time.
 	ArgsBase64 [][]byte  `json:"args_base64,omitempty"`
 	Succeeded  bool      `json:"succeeded"`
@@ -39,7 +41,8 @@ type record struct {
 // writeRecord writes one line. value is a function's result as JSON, or nil.
 func writeRecord(ctx context.Context, w io.Writer, r *client.Result, value []byte) error {
 	head := record{
-		Task: r.Number, Args: append([]string{}, r.Args...), Succeeded: r.Failure == nil, Skipped: r.Skipped, Exit: r.ExitCode, Signal: r.Signal,
+		Task: r.Number, ID: r.ID, Stage: r.Stage,
+		Args: append([]string{}, r.Args...), Succeeded: r.Failure == nil, Skipped: r.Skipped, Exit: r.ExitCode, Signal: r.Signal,
 		Host: r.Host, Executor: r.Executor, Attempt: r.Attempt, Locality: r.Locality, PeakMemory: r.PeakMemory,
 		Started: r.Started.UTC(), Ended: r.Started.Add(r.Duration).UTC(), Seconds: r.Duration.Seconds(), CPUSeconds: r.CPUTime.Seconds(),
 	}

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,11 +17,16 @@ import (
 type Limits struct {
 	Memory  uint64
 	Timeout time.Duration
+	// Varying says that tasks may have limits of their own, and InGraph that a graph's file gives them.
+	Varying, InGraph bool
 }
 
 // LimitsOf takes the limits that a driver reports.
 func LimitsOf(status *client.JobStatus) Limits {
-	return Limits{Memory: status.Needs.Memory, Timeout: time.Duration(status.Limits.TimeoutSeconds * float64(time.Second))}
+	return Limits{
+		Memory: status.Needs.Memory, Timeout: time.Duration(status.Limits.TimeoutSeconds * float64(time.Second)),
+		Varying: status.Graph || status.Limits.Varying != nil, InGraph: status.Graph && status.Needs.Function == "",
+	}
 }
 
 // Fleet lists the executors that could run a job.
@@ -33,13 +39,20 @@ type Fleet interface {
 func (f *Failures) ExplainLimits(ctx context.Context, fleet Fleet, limits Limits) (options []string) {
 	for i := range f.groups {
 		var raised []string
-		switch g := &f.groups[i]; g.kind {
-		case client.OutOfMemory:
-			g.limit, raised = explainMemory(limits.Memory, g.peak, mostMemory(ctx, fleet))
-		case client.TimedOut:
-			g.limit, raised = explainTime(limits.Timeout, g.longest)
+		g, met := &f.groups[i], limits
+		if limits.Varying {
+			met = Limits{Memory: cmp.Or(g.met.Memory, limits.Memory), Timeout: cmp.Or(g.met.Timeout, limits.Timeout)}
 		}
-		if raised != nil && !slices.Contains(options, raised[0]) {
+		switch g.kind {
+		case client.OutOfMemory:
+			g.limit, raised = explainMemory(met.Memory, g.peak, mostMemory(ctx, fleet))
+		case client.TimedOut:
+			g.limit, raised = explainTime(met.Timeout, g.longest)
+		}
+		// An option of the whole job would also lower the limit of the tasks that were held back and need more.
+		if raised != nil && limits.InGraph {
+			g.limit = strings.TrimSuffix(g.limit, strings.Join(raised, " ")) + fmt.Sprintf("%q: %q", raised[0][len("--"):], raised[1])
+		} else if raised != nil && !slices.Contains(options, raised[0]) {
 			options = append(options, raised...)
 		}
 	}

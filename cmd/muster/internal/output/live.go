@@ -26,8 +26,8 @@ type liveStream struct {
 	overflowed bool
 }
 
-func (p *Printer) newTask(args []string, number uint64, slot int) *liveTask {
-	task := &liveTask{tag: p.tag(args, number, slot)}
+func (p *Printer) newTask(id string, args []string, number uint64, slot int) *liveTask {
+	task := &liveTask{tag: p.tag(KnownBy(id, args), number, slot)}
 	if p.o.Command != nil {
 		task.command = p.o.Command(args, number, slot)
 	}
@@ -40,7 +40,7 @@ func (p *Printer) Live(piece client.LiveOutput) {
 	task := p.live[piece.Number]
 	if task == nil || piece.First {
 		p.forget(piece.Number)
-		task = p.newTask(piece.Args, piece.Number, piece.Slot)
+		task = p.newTask(piece.ID, piece.Args, piece.Number, piece.Slot)
 		p.live[piece.Number] = task
 	}
 	s := &task.streams[0]

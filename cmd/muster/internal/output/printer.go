@@ -16,7 +16,7 @@ type TaskText func(args []string, number uint64, slot int) string
 
 // Options say how results are printed. With the zero value each task's output is printed as it is.
 type Options struct {
-	Tag     TaskText // begins each line, with a tab
+	Tag     TaskText // begins each line, with a tab; a task that has an id gives it that as its one value
 	Command TaskText // is printed before a task's output
 	JSON    bool     // one record for each task, with its output inside
 
@@ -53,7 +53,7 @@ func (p *Printer) Result(ctx context.Context, r *client.Result) error {
 	task := p.live[r.Number]
 	p.forget(r.Number)
 	if task == nil {
-		task = p.newTask(r.Args, r.Number, r.Slot)
+		task = p.newTask(r.ID, r.Args, r.Number, r.Slot)
 	}
 	if !r.Skipped {
 		p.announce(task)

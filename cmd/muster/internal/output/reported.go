@@ -15,20 +15,21 @@ const examplesWait = 5 * time.Second
 func FailuresOf(ctx context.Context, job *client.Job, status *client.JobStatus) *Failures {
 	ctx, cancel := context.WithTimeout(ctx, examplesWait)
 	defer cancel()
-	f := &Failures{count: status.Failed}
+	f := &Failures{count: status.Failed, HeldBack: status.HeldBack}
 	for _, g := range status.Failures {
 		group := failureGroup{cause: g.Cause, count: g.Count, message: g.Example}
 		for _, number := range g.Tasks[:min(len(g.Tasks), shownExamples)] {
-			example := client.Task{Number: number}
+			task := example{number: number}
 			for result, err := range job.Results(ctx, client.ResultOptions{Task: number, NoWait: true, FailedOnly: true}) {
 				if err != nil { // the task is then named by its number alone
 					break
 				}
-				if example.Args = result.Args; result.Failure != nil && result.Failure.Reason == g.Cause {
+				task.args, task.id, task.stage = result.Args, result.ID, result.Stage
+				if result.Failure != nil && result.Failure.Reason == g.Cause {
 					group.measure(&result)
 				}
 			}
-			group.examples = append(group.examples, example)
+			group.examples = append(group.examples, task)
 		}
 		f.groups = append(f.groups, group)
 	}
@@ -39,7 +40,7 @@ func FailuresOf(ctx context.Context, job *client.Job, status *client.JobStatus) 
 // as lines of text.
 func (f *Failures) Details(index int) (lines []string) {
 	g := &f.groups[index]
-	if len(g.examples) > 0 && len(g.examples[0].Args) > 0 {
+	if len(g.examples) > 0 && len(g.examples[0].args) > 0 {
 		lines = append(lines, g.describeExamples())
 	}
 	if g.limit != "" {

@@ -33,6 +33,9 @@ func inputColumns(table *client.Table) []string {
 	if table.Function {
 		return []string{"input"}
 	}
+	if table.Steps {
+		return []string{"id", "stage", "command"}
+	}
 	own := append([]string{"task", "args_base64", "output_base64"}, ownColumns(table)...)
 	taken, repeats := map[string]bool{}, map[string]int{}
 	names := make([]string, len(table.Columns))
@@ -49,6 +52,14 @@ func inputColumns(table *client.Table) []string {
 		taken[strings.ToLower(names[i])] = true
 	}
 	return names
+}
+
+// inputValues has a row's value for each of the inputColumns of a command, unless the row is short of some.
+func inputValues(table *client.Table, row *client.Row) []string {
+	if table.Steps {
+		return append([]string{row.ID, row.Stage}, row.Args...)
+	}
+	return row.Args
 }
 
 // measures are a row's exit code, seconds and peak memory. One that is not known is the text none.
@@ -116,7 +127,7 @@ func WriteCSV(ctx context.Context, to io.Writer, table *client.Table) error {
 			add(string(input))
 			output = literal(value)
 		}
-		add(row.Args...)
+		add(inputValues(table, row)...)
 		for range len(table.Columns) - len(row.Args) {
 			add("")
 		}
@@ -166,9 +177,10 @@ func WriteJSON(ctx context.Context, to io.Writer, table *client.Table) error {
 		}
 		fmt.Fprintf(w, "%s\n{\"task\":%d", separator, row.Task)
 		separator = ","
+		values := inputValues(table, row)
 		for i, key := range keys {
-			if i < len(row.Args) {
-				member(key, encode(row.Args[i]))
+			if i < len(values) {
+				member(key, encode(values[i]))
 			} else {
 				member(key, input)
 			}

@@ -31,7 +31,7 @@ func (o *options) refuseForAppend(command string) error {
 	}
 	for _, f := range o.typed {
 		hiddenInput := slices.Contains([]string{"xargs-eof", "xargs-lines", "arg-sep", "arg-file-sep", "pipe-part"}, f.name)
-		if f.section != inputSection && f.section != pipeSection && !hiddenInput || f.name == "once" {
+		if f.section != inputSection && f.section != pipeSection && !hiddenInput || f.name == "once" || f.name == "graph" {
 			return fmt.Errorf("--append adds only inputs, so --%s cannot apply; `muster update` changes a job's options", f.name)
 		}
 	}
@@ -92,6 +92,14 @@ func (p *plan) openAppendix(ctx context.Context, job *client.Job) (columns []str
 	if err != nil {
 		return nil, err
 	}
+	status, err := job.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if status.Graph || status.AfterEach != 0 { // the client says why, before any input is read
+		_, err := job.Append(ctx, client.Args(), client.AppendOptions{Force: p.force})
+		return nil, err
+	}
 	words, sources, err := p.input.splitSources(p.args)
 	switch {
 	case err != nil:
@@ -107,7 +115,7 @@ func (p *plan) openAppendix(ctx context.Context, job *client.Job) (columns []str
 	if err := p.conflict(); err != nil {
 		return nil, err
 	}
-	if err := p.openInput(os.Stdin); err != nil {
+	if err := p.openInput(ctx, os.Stdin); err != nil {
 		return nil, err
 	}
 	columns, p.command.Columns = p.command.Columns, command.Columns

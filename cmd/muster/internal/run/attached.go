@@ -201,10 +201,11 @@ func (a *attached) conclude(status client.JobStatus) error {
 	if a.tally.failures.Count() > 0 {
 		advice := ""
 		// After an early end, more than the failed tasks is left to do.
-		if complete := status.Cancelled == 0 && !status.Broken && !status.Halted; complete || a.resumable() {
+		if complete := status.Cancelled == status.HeldBack && !status.Broken && !status.Halted; complete || a.resumable() {
 			advice = a.advice(job)
 		}
-		a.tally.failures.Print(a.screen, tasks, advice)
+		a.tally.failures.HeldBack = status.HeldBack
+		a.tally.failures.Print(a.screen, tasks+status.HeldBack, advice)
 	}
 	if !status.Broken && (status.Reason != "" || status.State == client.Cancelled) {
 		a.screen.EndLine()

@@ -39,7 +39,8 @@ muster's own error.`,
   muster run ./train --lr {1} --seed {2} ::: 0.1 0.01 ::: 1 2 3
   muster run --csv --header : --gpus 1 ./train --lr {lr} :::: sweep.csv
   muster run --joblog log --resume-failed --retries 3 curl -fsSO :::: urls.txt
-  muster run --pipe --block 10M -k gzip < big > big.gz`,
+  muster run --pipe --block 10M -k gzip < big > big.gz
+  muster run --graph tasks.jsonl`,
 	})
 	for _, name := range appendFlags {
 		cmd.Flags().Lookup(name).Hidden = true
@@ -57,6 +58,7 @@ driver's disk and needs this terminal no longer. The command and its input are
 as for "muster run". Follow the job with status, logs and wait.`,
 		Example: `  muster submit --name frames ./render {} :::: frames.txt
   muster submit --after frames ./encode {} ::: 720 1080
+  muster submit --after-each frames ./upload {}
   muster submit --append frames :::: more-frames.txt
   muster wait "$(muster submit --gpus 1 ./train --seed {} ::: 1 2 3)"`,
 	})
@@ -68,10 +70,11 @@ as for "muster run". Follow the job with status, logs and wait.`,
 }
 
 func newCommand(env *shell.Env, start func(*plan, context.Context) error, cmd *cobra.Command) *cobra.Command {
-	o := new(options)
+	o := &options{detached: cmd.Name() == "submit"}
 	env.AddDriverFlags(cmd.Flags())
 	known := o.define(cmd.Flags())
 	defaults.Exclude(cmd, appendFlags...)
+	defaults.Exclude(cmd, "graph", "after-each")
 	cmd.DisableFlagsInUseLine = true
 	cmd.SetUsageFunc(printUsage)
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -90,14 +93,17 @@ func newCommand(env *shell.Env, start func(*plan, context.Context) error, cmd *c
 			return appendInput(cmd, env, o, args)
 		}
 		stdin := &watchedReader{File: os.Stdin}
-		p, err := newPlan(env, o, args, stdin)
+		p, err := newPlan(cmd.Context(), env, o, args, stdin)
 		if err != nil {
 			return err
 		}
 		defer p.tasks.close()
-		if o.dryRun {
+		switch {
+		case o.dryRun && p.graph != nil:
+			err = p.printGraph()
+		case o.dryRun:
 			err = p.printLines(stdin)
-		} else {
+		default:
 			err = start(p, cmd.Context())
 		}
 		if errors.Is(err, syscall.EPIPE) {

@@ -1,42 +1,27 @@
 package run
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"iter"
-	"math"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/muster/muster/actors/client"
-	"github.com/muster/muster/actors/executor"
 )
 
 func (p *plan) openLocal(cfg client.Config) (*client.Client, error) {
-	if p.job.After != "" {
-		return nil, errors.New("--after waits for another job of a driver; name one with --driver, or use `muster submit`")
+	if p.afterFlag() != "" {
+		return nil, p.errNeedsDriver()
 	}
-	cfg.Machine, cfg.HTTP = p.localMachine(), p.machine.http
+	cfg.HTTP = p.machine.http
+	cfg.Machine, p.job.MaxRunning = p.localMachine()
 	c, err := client.Local(cfg)
 	if err == nil && c.Link() != "" {
 		p.say("web page: %s", c.Link())
 	}
 	return c, err
-}
-
-// localMachine is as large as -j says, which is what bounds the tasks of a local run.
-func (p *plan) localMachine() executor.Machine {
-	m := executor.Machine{Resources: p.machine.have, GPUs: p.machine.gpuIDs}.Detect()
-	slots := p.machine.jobs.slots(m.CPUs)
-	if p.machine.jobs.unlimited {
-		slots = min(cmp.Or(p.tasks.size, maxSlots), maxSlots)
-	}
-	if slots > 0 {
-		m.CPUs = min(slots*max(1, p.job.CPUs), math.MaxInt32)
-	}
-	return m
 }
 
 func (p *plan) openCluster(ctx context.Context, cfg client.Config) (*client.Client, error) {
@@ -77,7 +62,11 @@ func (p *plan) start(ctx context.Context, c *client.Client, tasks iter.Seq2[clie
 	submitted := make(chan error, 1)
 	go func() {
 		var err error
-		job, err = c.Submit(ctx, p.command, tasks, p.job)
+		if p.graph != nil {
+			job, err = c.SubmitSteps(ctx, p.command, p.graph.Steps(), p.job)
+		} else {
+			job, err = c.Submit(ctx, p.command, tasks, p.job)
+		}
 		submitted <- err
 	}()
 	var err error

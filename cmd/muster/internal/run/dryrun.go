@@ -39,7 +39,8 @@ func (p *plan) printLines(stdin *watchedReader) error {
 	screen := output.NewScreen(os.Stdout, os.Stderr)
 	printer := output.NewPrinter(screen.Stdout(), screen.Stderr(), output.Options{Tag: tag})
 	stdin.beforeRead = func() { _ = printer.Flush() } // the printer keeps its error
-	slots := uint64(max(1, p.localMachine().CPUs/max(1, p.job.CPUs)))
+	machine, maxRunning := p.localMachine()
+	slots := uint64(cmp.Or(maxRunning, max(1, machine.CPUs/max(1, p.job.CPUs))))
 
 	var count uint64
 	var failures output.Failures
@@ -49,7 +50,9 @@ func (p *plan) printLines(stdin *watchedReader) error {
 		}
 		slot := int(count%slots) + 1
 		count++
-		if line, err := p.template.Line(task.Args, task.Number, slot); err != nil {
+		if _, err := p.needsOf(task); err != nil {
+			failures.Add(err.Error(), task.Number, task.Args)
+		} else if line, err := p.template.Line(task.Args, task.Number, slot); err != nil {
 			failures.Add(err.Error(), task.Number, task.Args)
 		} else if line, runs, err := forecasts.explain(line, task); err != nil {
 			return cmp.Or(printer.Flush(), err)

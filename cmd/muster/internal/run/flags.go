@@ -46,6 +46,7 @@ func (o *options) flags() map[section][]flag {
 	return map[section][]flag{
 		inputSection: {
 			{"once", on(&o.once), "run the command once, with no input"},
+			{"graph", text(&o.graphFile, "FILE"), "run the tasks of a JSON Lines file, each after those it needs"},
 			{"arg-file a", texts(&in.files, "FILE"), "read values from a file (- is standard input)"},
 			{"null 0", on(&in.null), "values end with NUL, as from find -print0"},
 			{"delimiter d", text(&in.delimiter, "TEXT"), "values end with this text"},
@@ -102,7 +103,7 @@ func (o *options) flags() map[section][]flag {
 			{"jobs j", into(&o.machine.jobs, "N", parseJobs), "tasks at once: 8, 200%, +2, -1, or 0 for no limit"},
 			{"retries", into(&job.Attempts, "N", parseAttempts), "try a task up to N times in all"},
 			{"retry-delay", duration(&job.RetryDelay), "wait between the attempts of a task"},
-			{"timeout", timeout(&job.Timeout), "fail an attempt that runs for longer"},
+			{"timeout", timeout(o.need("timeout", "DURATION")), "fail an attempt that runs for longer; 1h,4h tries both"},
 			{"delay", duration(&job.Delay), "wait between starts"},
 			{"halt halt-on-error", into(&job.Halt, "WHEN", parseHalt), "stop early, as in now,fail=1 or soon,fail=20%"},
 			{"ok-exit", into(&command.OKExits, "CODES", parseExitCodes), "exit codes that mean success, as in 0,1"},
@@ -113,9 +114,9 @@ func (o *options) flags() map[section][]flag {
 			{"resume-failed", on(&o.resumeFailed), "skip only those that succeeded"},
 		},
 		schedulingSection: {
-			{"cpus", into(&job.CPUs, "N", parsePositive), "cores for each task"},
-			{"mem", size(&job.Memory), "memory for each task; past it, it is stopped"},
-			{"gpus", into(&job.GPUs, "N", parseGPUs), "GPUs for each task, or a fraction of one"},
+			{"cpus", o.need("cpus", "N"), "cores for each task, or a column such as {threads}"},
+			{"mem", o.need("mem", "SIZE"), "stop a task that outgrows this; 8G,16G tries both"},
+			{"gpus", o.need("gpus", "N"), "GPUs for each task, or a fraction of one"},
 			{"resource", resources(&job.Resources), "something else that each task needs"},
 			{"have", resources(&o.machine.have), "what this machine has of it, in a local run"},
 			{"gpu-ids", into(&o.machine.gpuIDs, "LIST", parseList), "the GPUs that a local run hands out"},
@@ -124,13 +125,15 @@ func (o *options) flags() map[section][]flag {
 			{"locality-wait", localityWait(&job.LocalityWait), "how long tasks wait for a preferred host"},
 			{"speculate", on(&job.Speculate), "start a second copy of a straggler"},
 			{"gang", on(&job.Gang), "start all tasks together"},
-			{"estimate", duration(&job.Estimate), "keep off executors that end sooner than this"},
+			{"estimate", o.need("estimate", "DURATION"), "keep off executors that end sooner than this"},
 			{"pool", text(&job.Pool, "NAME"), "the pool whose share the job uses"},
 			{"priority", into(&job.Priority, "N", parseInteger), "higher runs first within the pool"},
 			{"preemptible", on(&job.Preemptible), "stop and rerun tasks when others have a better claim"},
 			{"grace", grace(&job.Grace), "the time from TERM to KILL then (default 2s)"},
 			{"name", text(&job.Name, "NAME"), "a name to find the job by"},
-			{"after", text(&job.After, "JOB"), "start once that job has succeeded"},
+			{"after", texts(&job.AlsoAfter, "JOB"), "start once these jobs have succeeded"},
+			{"after-any", texts(&job.AfterAny, "JOB"), "start once these jobs have ended in any way"},
+			{"after-each", afterEach(&job.AfterEach), "take its input, and start each task after its own"},
 		},
 		hostsSection: {
 			{"sshlogin S", texts(&o.remote.lists, "HOSTS"), "run there, as in node1,4/me@node2,: (: is here)"},
@@ -171,8 +174,12 @@ func (p *pipeOptions) parseEnd(text string) (string, error) {
 	return text, nil
 }
 
-func timeout(target *time.Duration) flagValue {
-	value := duration(target)
+// need is a flag whose value may differ between tasks.
+func (o *options) need(name, kind string) flagValue {
+	return flagValue{kind, func(text string) error { return o.job.SetNeed(name, text) }}
+}
+
+func timeout(value flagValue) flagValue {
 	return flagValue{value.kind, func(text string) error {
 		if strings.HasSuffix(text, "%") {
 			return errors.New("muster has no timeout relative to other tasks; give seconds, or use --speculate")

@@ -60,7 +60,7 @@ func addCompletions(cmd *cobra.Command) {
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
 		value, own := f.Value.(flagValue)
 		takesFile := slices.Contains([]string{"FILE", "PATH", "TEMPLATE"}, value.Type()) && usual[f.Name] == nil
-		askDriver := value.kind == "JOB" || f.Name == "pool" // package cli completes these
+		askDriver := value.Type() == "JOB" || f.Name == "pool" // package cli completes these
 		if own && value.kind != "bool" && !takesFile && !askDriver {
 			// This fails only for a flag that is unknown or has been registered.
 			_ = cmd.RegisterFlagCompletionFunc(f.Name, cobra.FixedCompletions(usual[f.Name], cobra.ShellCompDirectiveNoFileComp))

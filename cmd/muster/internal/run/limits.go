@@ -27,9 +27,16 @@ func (a *attached) raiseLimits(ctx context.Context, c *client.Client, status *cl
 
 // advice says how to run the failed tasks again. job is 0 unless a driver keeps the job.
 func (a *attached) advice(job uint64) string {
+	if a.graph != nil {
+		return a.graphAdvice(job)
+	}
 	// Only a run writes the job log and saves returned files.
-	if job == 0 || a.raised == nil || a.resumable() || len(a.command.Returns) > 0 {
+	if a.job.AfterEach == "" && (job == 0 || a.raised == nil || a.resumable() || len(a.command.Returns) > 0) {
 		return a.rerunAdvice(a.tally.failedArgs(), job, a.screen.Interactive())
 	}
-	return "To repeat what failed, run: " + shellLine(slices.Concat([]string{"muster", "retry", strconv.FormatUint(job, 10)}, a.raised, a.driverWords()))
+	return "To repeat what failed, run: " + a.retryLine(job, a.raised...)
+}
+
+func (p *plan) retryLine(job uint64, options ...string) string {
+	return shellLine(slices.Concat([]string{"muster", "retry", strconv.FormatUint(job, 10)}, options, p.driverWords()))
 }

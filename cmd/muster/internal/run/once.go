@@ -12,7 +12,7 @@ import (
 
 // inputFlags names the options that say how input is read or what is done with a task's values.
 func inputFlags() []string {
-	names := []string{"xargs-eof", "xargs-lines", "pipe-part", "transfer", "trc"}
+	names := []string{"xargs-eof", "xargs-lines", "pipe-part", "transfer", "trc", "after-each"}
 	all := new(options).flags()
 	for _, f := range slices.Concat(all[inputSection], all[pipeSection]) {
 		if name := f.name(); name != "once" {

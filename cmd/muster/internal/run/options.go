@@ -25,6 +25,10 @@ type options struct {
 	resume, resumeFailed bool
 	dryRun, once         bool
 
+	graphFile string
+	// detached is set for `muster submit`.
+	detached bool
+
 	appendTo string
 	force    bool
 

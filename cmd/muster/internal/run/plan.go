@@ -2,6 +2,7 @@ package run
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/muster/muster/actors/client"
+	"github.com/muster/muster/cmd/muster/internal/graphfile"
 	"github.com/muster/muster/cmd/muster/internal/input"
 	"github.com/muster/muster/cmd/muster/internal/shell"
 )
@@ -23,13 +25,20 @@ type plan struct {
 	args     []string // all that followed the options
 	sources  []input.Source
 	tasks    *taskSource
+	graph    *graphfile.Graph // nil without --graph
 	template *client.Template
+	needsOf  func(client.Task) (client.TaskLimits, error)
 	typing   bool // the input comes from the keyboard
 }
 
 // newPlan reads no more of the input than its headers need.
-func newPlan(env *shell.Env, o *options, args []string, stdin io.Reader) (*plan, error) {
+func newPlan(ctx context.Context, env *shell.Env, o *options, args []string, stdin io.Reader) (*plan, error) {
 	words, sources, err := o.input.splitSources(args)
+	if o.wasTyped("graph") {
+		err = o.refuseForGraph(args)
+	} else if err == nil && o.job.AfterEach != "" {
+		err = o.refuseForAfterEach()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -44,15 +53,21 @@ func newPlan(env *shell.Env, o *options, args []string, stdin io.Reader) (*plan,
 	for _, name := range unset {
 		p.say("--env %s: no such variable or function is exported here", name)
 	}
-	if err := p.openInput(stdin); err != nil {
+	if err := p.openInput(ctx, stdin); err != nil {
 		return nil, err
 	}
 	p.tasks.onEmpty = p.warnOfNoTasks
 	return p, p.parseCommand()
 }
 
-func (p *plan) openInput(stdin io.Reader) (err error) {
-	if p.once {
+func (p *plan) openInput(ctx context.Context, stdin io.Reader) (err error) {
+	switch {
+	case p.graphFile != "":
+		return p.openGraph(stdin)
+	case p.job.AfterEach != "":
+		p.tasks, err = p.openEarlier(ctx)
+		return err
+	case p.once:
 		p.tasks, err = p.openOnce(p.sources)
 		return err
 	}
@@ -72,6 +87,9 @@ func (p *plan) openInput(stdin io.Reader) (err error) {
 func (p *plan) parseCommand() (err error) {
 	if p.template, err = p.command.Parse(); err == nil {
 		err = p.relocateFiles()
+	}
+	if err == nil {
+		p.needsOf, err = p.template.Needs(p.job)
 	}
 	if err != nil {
 		p.tasks.close()
@@ -168,6 +186,7 @@ func (o *options) conflict() error {
 		{(o.resume || o.resumeFailed) && o.command.Rerun, "--rerun runs every task, but --resume and --resume-failed skip those in the job log; leave one out"},
 		{live && o.job.Speculate, "--line-buffer and -u would print both copies of a task, so they rule out --speculate; leave one out"},
 		{live && o.output.json, "--json prints each task whole, so it rules out --line-buffer and -u; leave one out"},
+		{o.job.Gang && o.job.Varying != client.VaryingNeeds{}, "the tasks of a --gang all need the same, so a list or a placeholder in their needs cannot apply"},
 		{o.require != "" && o.command.Prefer != "", "--require is a hard --prefer; give only one of them"},
 		{pipe && (in.csv || in.colsep != ""), "--pipe hands tasks their input uncut, so --csv and --colsep cannot apply; leave them out"},
 		{pipe && in.shuffle, "--pipe reads blocks in order, so --shuf cannot apply; run the input through shuf first"},

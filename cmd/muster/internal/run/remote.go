@@ -88,8 +88,10 @@ func (r *remote) logins(p *plan) ([]ssh.Login, error) {
 	switch hostsOnStdin := slices.Contains(r.lists, "-") || slices.Contains(r.files, "-"); {
 	case p.env.Driver != "" && p.env.NamesDriver():
 		return nil, errors.New("-S starts a driver of its own, so --driver cannot apply; to add hosts to that driver, use `muster launch ssh`")
-	case p.job.After != "":
-		return nil, errors.New("-S starts a driver of its own, which has no job for --after to wait for")
+	case p.afterFlag() != "":
+		return nil, p.errNeedsDriver()
+	case hostsOnStdin && p.graphFile == "-":
+		return nil, errors.New("standard input cannot hold both the hosts and the graph")
 	case p.wasTyped("have", "gpu-ids"):
 		return nil, errors.New("--have and --gpu-ids describe this machine, not the hosts of -S; use `muster launch ssh HOST... -- --resource NAME=N` with a driver")
 	case hostsOnStdin && len(p.sources) == 0:
@@ -98,9 +100,13 @@ func (r *remote) logins(p *plan) ([]ssh.Login, error) {
 	return ssh.ReadLogins(r.lists, r.files, os.Stdin)
 }
 
-// coresPerHost makes each host as large as -j says.
+// coresPerHost makes each host as large as -j says. Where tasks differ in their cores, -j counts cores.
 func coresPerHost(p *plan) func(cores int) int {
-	j, perTask, tasks := p.machine.jobs, max(1, p.job.CPUs), p.tasks.size
+	j, tasks := p.machine.jobs, p.tasks.size
+	perTask, same := p.coresPerTask()
+	if !same {
+		perTask = 1
+	}
 	return func(cores int) int {
 		slots := j.slots(cores)
 		if j.unlimited {

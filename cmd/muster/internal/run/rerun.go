@@ -47,7 +47,7 @@ func (p *plan) rerunAdvice(failed [][]string, job uint64, watched bool) string {
 		return lead + "run: " + line
 	}
 	if job != 0 {
-		return lead + "run: " + shellLine(slices.Concat([]string{"muster", "retry", strconv.FormatUint(job, 10)}, p.driverWords()))
+		return lead + "run: " + p.retryLine(job)
 	}
 	if sources != nil && watched {
 		if line, err := p.lineWithFiles(flags, sources); err == nil {

@@ -26,7 +26,9 @@ func (o *options) joblogPath() (path string, extend bool) {
 	return path, extend || o.resume || o.resumeFailed
 }
 
-func (o *options) resumable() bool { return o.joblog != "" && o.joblog != "-" }
+func (o *options) resumable() bool {
+	return o.joblog != "" && o.joblog != "-" && o.graphFile == "" && o.job.AfterEach == ""
+}
 
 func (p *plan) readHistory(say func(format string, args ...any)) (r *resumption, err error) {
 	r = &resumption{retryFailed: p.resumeFailed, saySkipped: func() {}}

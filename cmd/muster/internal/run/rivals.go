@@ -1,6 +1,9 @@
 package run
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/cmd/muster/internal/defaults"
@@ -22,4 +25,6 @@ func markRivals(cmd *cobra.Command) {
 		defaults.Rivals(cmd, names[0], names[1:]...)
 	}
 	defaults.Rivals(cmd, "once", inputFlags()...)
+	defaults.Rivals(cmd, "after-each", append(inputFlags(), "transferfile", "gang", "resume", "resume-failed")...)
+	defaults.Rivals(cmd, "graph", slices.Collect(maps.Keys(notForGraphs()))...)
 }

@@ -90,8 +90,9 @@ func (o *options) openValues(sources []input.Source, stdin io.Reader, notify fun
 
 // namesInTemplates lists what stands between braces and could name a column, with and without a modifier.
 func (o *options) namesInTemplates() []string {
-	c := &o.command
-	texts := slices.Concat(c.Words, c.TransferFiles, c.Returns, c.Inputs, c.Outputs, []string{c.Stdout, c.Stderr, c.Workdir, c.Prefer, o.output.tagString})
+	c, v := &o.command, &o.job.Varying
+	texts := slices.Concat(c.Words, c.TransferFiles, c.Returns, c.Inputs, c.Outputs,
+		[]string{c.Stdout, c.Stderr, c.Workdir, c.Prefer, o.output.tagString, v.CPUs, v.Memory, v.GPUs, v.Timeout, v.Estimate})
 	var names []string
 	for _, match := range regexp.MustCompile(`(\$?)\{([^{}$]*\pL[^{}$]*)\}`).FindAllStringSubmatch(strings.Join(texts, " "), -1) {
 		name := strings.TrimSpace(match[2])

@@ -47,8 +47,12 @@ func withReason(line, reason string) string {
 
 func (f *forecaster) conclude(p *plan, tasks uint64) {
 	if f.dry != nil {
-		p.say("%d of %s would run; %d up to date", tasks-f.upToDate, output.Count(tasks, "task"), f.upToDate)
+		p.sumUpDryRun(tasks, f.upToDate)
 	}
+}
+
+func (p *plan) sumUpDryRun(tasks, upToDate uint64) {
+	p.say("%d of %s would run; %d up to date", tasks-upToDate, output.Count(tasks, "task"), upToDate)
 }
 
 // shownWarnings is how many tasks that succeed get their hint printed. The rest are counted.
@@ -68,7 +72,7 @@ func (a *attached) warn(r *client.Result) {
 	}
 	a.tally.hints[r.Hint] = true
 	_ = a.printer.Flush() // the printer keeps its error
-	a.interject("task %d on %s: %s", r.Number, r.Host, r.Hint)
+	a.interject("%s on %s: %s", output.TaskName(r.Number, r.ID, r.Stage), r.Host, r.Hint)
 }
 
 // reportSkipped says how many of the tasks that have ended were up to date.

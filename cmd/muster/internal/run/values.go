@@ -59,8 +59,6 @@ func parseWhole(text string, least int) (int, error) {
 	return int(n), nil
 }
 
-func parsePositive(text string) (int, error) { return parseWhole(text, 1) }
-
 func parseInteger(text string) (int, error) { return parseWhole(text, math.MinInt32) }
 
 func parseList(text string) ([]string, error) {
@@ -165,14 +163,6 @@ func parseHalt(text string) (*client.Halt, error) {
 	return h, nil
 }
 
-func parseGPUs(text string) (float64, error) {
-	n, err := strconv.ParseFloat(text, 64)
-	if err != nil || !(n >= 0 && n <= math.MaxInt32) || n > 1 && n != math.Trunc(n) {
-		return 0, errors.New("give a whole number, or a fraction of one GPU such as 0.25")
-	}
-	return n, nil
-}
-
 // flagValue is a flag whose text a function reads.
 type flagValue struct {
 	kind string // what --help calls the value
@@ -220,7 +210,7 @@ func choice[T any](target *T, setting T) flagValue {
 func duration(target *time.Duration) flagValue {
 	return flagValue{"DURATION", (*shell.Duration)(target).Set}
 }
-func size(target *uint64) flagValue { return flagValue{"SIZE", (*shell.Size)(target).Set} }
+
 func resources(target *map[string]int64) flagValue {
 	return flagValue{"NAME=N" + repeatable, (*shell.Amounts)(target).Set}
 }

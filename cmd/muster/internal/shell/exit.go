@@ -31,7 +31,7 @@ func Verdict(job client.JobStatus) error {
 	case job.State == client.Succeeded:
 		return nil
 	case job.State == client.Cancelled || !job.Halted:
-		return Exit(min(max(job.Failed+job.Cancelled, 1), MaxFailures))
+		return Exit(min(max(job.Failed+job.Cancelled-job.HeldBack, 1), MaxFailures)) // what a failure holds back is not counted again
 	}
 	return Exit(min(max(job.Failed, 1), MaxFailures))
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/docker/go-units"
+
+	"github.com/muster/muster/actors/client"
 )
 
 // Size is a flag for a number of bytes, such as 512M or 1.5GiB. Units are powers of 1024.
@@ -14,12 +16,9 @@ type Size uint64
 
 // Set parses the flag.
 func (s *Size) Set(text string) error {
-	bytes, err := units.RAMInBytes(text)
-	if err != nil || bytes < 0 {
-		return errors.New("use a size such as 512M or 4G")
-	}
+	bytes, err := client.ParseSize(text)
 	*s = Size(bytes)
-	return nil
+	return err
 }
 
 func (s *Size) String() string {
@@ -37,26 +36,10 @@ type Duration time.Duration
 
 // Set parses the flag.
 func (d *Duration) Set(text string) error {
-	text = strings.ToLower(strings.TrimSpace(text))
-	if text != "" && strings.ContainsAny(text[len(text)-1:], "0123456789.") {
-		text += "s"
-	}
-	var days time.Duration
-	var dayErr error
-	if count, rest, found := strings.Cut(text, "d"); found {
-		days, dayErr = time.ParseDuration(count + "h")
-		text = "0s" + rest
-	}
-	rest, err := time.ParseDuration(text)
-	if dayErr != nil || err != nil || days < 0 || rest < 0 || days > maxDuration/24 || rest > maxDuration {
-		return errors.New("use seconds, or a form such as 500ms, 90s or 1d12h")
-	}
-	*d = Duration(days*24 + rest)
-	return nil
+	span, err := client.ParseDuration(text)
+	*d = Duration(span)
+	return err
 }
-
-// maxDuration leaves room to add spans without overflow.
-const maxDuration = 100 * 365 * 24 * time.Hour
 
 func (d *Duration) String() string {
 	if *d == 0 {
