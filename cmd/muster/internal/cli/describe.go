@@ -58,7 +58,7 @@ func describeJob(env *shell.Env, job *client.JobStatus, failures failureReport) 
 	}
 	line("job", strings.TrimSpace(number(job.ID)+" "+job.Name))
 	line("state", strings.TrimSuffix(shownState(job)+": "+job.Reason, ": "))
-	line("command", job.Command)
+	line("command", commandOf(job))
 	line("submitted", fmt.Sprintf("%s by %s, in pool %s", job.Submitted.Local().Format(time.DateTime), job.User, job.Pool))
 	line("after", describeJobs(mustSucceed(job)...))
 	line("after-any", describeJobs(job.AfterAny...))
@@ -98,6 +98,14 @@ func describeSkipped(job *client.JobStatus) string {
 		return ""
 	}
 	return fmt.Sprintf(" (%d up to date)", job.Skipped)
+}
+
+// commandOf also has words for a graph, whose tasks each have their own command.
+func commandOf(job *client.JobStatus) string {
+	if job.Graph {
+		return cmp.Or(job.Command, "(a graph)")
+	}
+	return job.Command
 }
 
 // describeJobs is such as "job 7" or "jobs 7, 8", and empty for none.

@@ -215,7 +215,7 @@ func jobRow(j *client.JobStatus) []string {
 	}
 	return []string{
 		number(j.ID), j.Name, j.User, shownState(j), number(j.Tasks), number(j.Waiting), number(j.Running), number(j.Succeeded), number(j.Failed),
-		brief(elapsed(j)), number(j.Cancelled), number(retrying), shorten(j.Command),
+		brief(elapsed(j)), number(j.Cancelled), number(retrying), shorten(commandOf(j)),
 	}
 }
 
