@@ -39,7 +39,7 @@ func (s *Service) checkDependencies(spec *messages.JobSpec, afterSubmitted int64
 	if err != nil {
 		return err
 	}
-	if theirs := leader.Spec(); s.Store.InMemory() || theirs.Work.Command == nil || theirs.Graph != messages.NoGraph || theirs.Work.Command.Pipe {
+	if theirs := leader.Spec(); s.Store.InMemory() || theirs.Work.Command == nil || theirs.Graph != messages.NoGraph || control.ReadsBlocks(theirs) {
 		return rpc.Errorf(rpc.ErrRefused, "job %d has no values that another could take: --after-each needs a driver, and a job that runs a command for each input", leader.ID())
 	}
 	return nil
