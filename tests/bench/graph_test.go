@@ -1,11 +1,10 @@
 package bench
 
 import (
-	"bufio"
-	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
-	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,7 +19,7 @@ import (
 // The targets are 500 for driver-MB, and 2 for the ratios of the larger graph's cost for a task to the smaller's.
 func BenchmarkGraph(b *testing.B) {
 	for b.Loop() {
-		small, large := runGraph(b, 100_000), runGraph(b, 1_000_000)
+		small, large := runGraph(b, 100_000, writeLayers), runGraph(b, 1_000_000, writeLayers)
 		b.ReportMetric(large.peakMB, "driver-MB")
 		b.ReportMetric(large.cpu*1e6, "driver-µs/task")
 		b.ReportMetric(1/large.wall, "tasks/s")
@@ -30,16 +29,39 @@ func BenchmarkGraph(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 }
 
+// BenchmarkGraphFanIn runs two million tasks, of which the first in the file needs every second one of
+// the others. So its million parents form no ranges.
+func BenchmarkGraphFanIn(b *testing.B) {
+	for _, member := range []string{"after", "inputs"} {
+		b.Run(member, func(b *testing.B) {
+			for b.Loop() {
+				cost := runGraph(b, 2_000_001, func(w io.Writer, tasks int) {
+					fmt.Fprintf(w, `{"command": "./gather", %q: ["parts/1"`, member)
+					for i := 3; i < tasks; i += 2 {
+						fmt.Fprintf(w, `, "parts/%d"`, i)
+					}
+					fmt.Fprintln(w, "]}")
+					for i := 1; i < tasks; i++ {
+						fmt.Fprintf(w, `{"id": "parts/%d", "command": "./part %[1]d", "outputs": ["parts/%[1]d"]}`+"\n", i)
+					}
+				})
+				b.ReportMetric(cost.peakMB, "driver-MB")
+				b.ReportMetric(1/cost.wall, "tasks/s")
+			}
+		})
+	}
+}
+
 // graphCost has the driver's peak memory and, in seconds for each task, its CPU time and the time from
 // the start of `muster submit` to the job's end.
 type graphCost struct{ peakMB, cpu, wall float64 }
 
-func runGraph(b *testing.B, tasks int) graphCost {
+func runGraph(b *testing.B, tasks int, write func(io.Writer, int)) graphCost {
 	c := harness.StartCluster(b, "--executor-timeout", "1h")
 	defer c.Driver.Kill()
-	if err := writeGraph(c.Path("graph"), tasks); err != nil {
-		b.Fatal(err)
-	}
+	var file strings.Builder
+	write(&file, tasks)
+	c.Write("graph", file.String())
 	const executors = 4
 	for i := range executors {
 		defer joinInstantExecutor(b, c, fmt.Sprint("h", i)).Close()
@@ -55,13 +77,9 @@ func runGraph(b *testing.B, tasks int) graphCost {
 	return graphCost{float64(peakMemory(b, c.Driver)) / 1e6, cpu / float64(tasks), wall / float64(tasks)}
 }
 
-// writeGraph writes 100 layers. Below the first, each task is after three random ones of the layer above.
-func writeGraph(path string, tasks int) error {
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	w, random, width := bufio.NewWriter(file), rand.New(rand.NewPCG(1, 1)), tasks/100
+// writeLayers writes 100 layers. Below the first, each task is after three random ones of the layer above.
+func writeLayers(w io.Writer, tasks int) {
+	random, width := rand.New(rand.NewPCG(1, 1)), tasks/100
 	for i := range tasks {
 		layer := i / width
 		fmt.Fprintf(w, `{"id": "t%d", "stage": "s%d", "command": "./step %[1]d", "outputs": ["out/%[1]d"]`, i, layer%5)
@@ -71,7 +89,6 @@ func writeGraph(path string, tasks int) error {
 		}
 		fmt.Fprintln(w, "}")
 	}
-	return errors.Join(w.Flush(), file.Close())
 }
 
 // instantExecutor reports that each task has succeeded as soon as it is launched. A million real
