@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -105,7 +104,7 @@ func findIDs(ctx context.Context, job *client.Job, texts []string, notGraph erro
 	for _, text := range texts {
 		numbers[text] = 0
 	}
-	for after := uint64(0); slices.Contains(slices.Collect(maps.Values(numbers)), 0); {
+	for after, missing := uint64(0), len(numbers); missing > 0; {
 		page, err := job.Tasks(ctx, "", after, 0)
 		if err != nil || len(page) == 0 {
 			return numbers, err
@@ -114,7 +113,7 @@ func findIDs(ctx context.Context, job *client.Job, texts []string, notGraph erro
 			after = page[i].Task
 			for _, text := range [2]string{page[i].ID, idPrefix + page[i].ID} {
 				if n, wanted := numbers[text]; wanted && n == 0 && page[i].ID != "" {
-					numbers[text] = after
+					numbers[text], missing = after, missing-1
 				}
 			}
 		}

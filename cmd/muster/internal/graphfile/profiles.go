@@ -39,7 +39,7 @@ type profiles struct {
 const maxParsed = 1 << 12
 
 func newProfiles(o *Options) *profiles {
-	return &profiles{options: o, written: newNames(), parsed: map[int32]*profile{}, defaults: *o.Job}
+	return &profiles{options: o, written: newNames(0), parsed: map[int32]*profile{}, defaults: *o.Job}
 }
 
 // add checks a profile, and returns its number.

@@ -26,14 +26,15 @@ const (
 	maxNameBytes    = 4096
 )
 
-var errTooManyTasks = fmt.Errorf("a graph can have at most %d tasks; split it into jobs, and join them with --after", maxTasks)
+var errTooManyTasks = fmt.Errorf("there are more than the %d tasks that a graph can have; split it into jobs, and join them with --after", maxTasks)
 
 // Read reads a whole file. An error in it begins with the number of its line.
 func Read(r io.Reader, o Options) (*Graph, error) {
-	if err := checkLength(r); err != nil {
-		return nil, err
+	expected := countTasks(r)
+	if expected > maxTasks {
+		return nil, errTooManyTasks
 	}
-	g := &Graph{ids: newNames(), files: newNames(), profiles: newProfiles(&o)}
+	g := &Graph{tasks: make([]task, 0, expected), ids: newNames(expected), files: newNames(expected), profiles: newProfiles(&o)}
 	p := newParser(g, &o)
 	lines := newLineScanner(r)
 	var line uint32
@@ -123,26 +124,23 @@ func trimLine(line []byte) []byte {
 	return bytes.TrimSpace(bytes.TrimSuffix(bytes.TrimPrefix(line, []byte("\ufeff")), []byte("\x1a")))
 }
 
-// checkLength refuses a file with too many tasks by counting its lines, which takes a small part of
-// the time that reading them would.
-func checkLength(r io.Reader) error {
-	const shortestLine = int64(len(`{"command":"x"}` + "\n"))
+// countTasks counts the lines of a large file, up to just past the limit, which takes a small part of
+// the time that reading them does. A file with too many is then refused quickly, and the lists for one
+// that has fewer need not grow. It returns 0 for a small file or a stream.
+func countTasks(r io.Reader) (tasks int) {
+	const large = 16 << 20
 	file, isFile := r.(*os.File)
 	if !isFile {
-		return nil
+		return 0
 	}
 	info, err := file.Stat()
-	if err != nil || !info.Mode().IsRegular() || info.Size() < maxTasks*shortestLine {
-		return nil //nolint:nilerr // reading it reports any fault
+	if err != nil || !info.Mode().IsRegular() || info.Size() < large {
+		return 0
 	}
-	tasks := 0
-	for lines := newLineScanner(io.NewSectionReader(file, 0, info.Size())); lines.Scan(); {
-		if len(trimLine(lines.Bytes())) > 0 {
+	for lines := newLineScanner(io.NewSectionReader(file, 0, info.Size())); tasks <= maxTasks && lines.Scan(); {
+		if bytes.HasPrefix(trimLine(lines.Bytes()), []byte("{")) {
 			tasks++
 		}
-		if tasks > maxTasks {
-			return errTooManyTasks
-		}
 	}
-	return nil
+	return tasks
 }

@@ -48,7 +48,9 @@ type nameEntry struct {
 	owner int32
 }
 
-func newNames() *names { return &names{slots: make([]int32, 1<<10), seed: maphash.MakeSeed()} }
+func newNames(expected int) *names {
+	return &names{entries: make([]nameEntry, 0, expected), slots: make([]int32, 1<<10), seed: maphash.MakeSeed()}
+}
 
 func (n *names) text(number int32) string { return n.texts.at(n.entries[number].span) }
 

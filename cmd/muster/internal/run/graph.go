@@ -20,21 +20,18 @@ import (
 // notForGraphs says why each of these options cannot go with --graph.
 func notForGraphs() map[string]string {
 	reasons := map[string]string{}
-	for reason, names := range map[string][]string{
-		"the file has all the tasks":                              append(inputFlags(), "once", "after-each"),
-		"its commands have no placeholders":                       {"replace", "xargs-replace", "plus", "quote"},
-		"redirect the output in the commands":                     {"stdout", "stderr"},
-		"give each task its inputs and outputs in the file":       {"input", "output"},
-		"its tasks share one folder":                              {"basefile", "transferfile", "return", "transfer", "trc"},
-		"a task starts only after those that it depends on":       {"gang"},
-		"a second run skips the tasks that are up to date anyway": {"resume", "resume-failed"},
-	} {
+	refuse := func(reason string, names ...string) {
 		for _, name := range names {
-			if reasons[name] == "" || name == "transfer" || name == "trc" {
-				reasons[name] = reason
-			}
+			reasons[name] = reason
 		}
 	}
+	refuse("the file has all the tasks", append(inputFlags(), "once")...)
+	refuse("its commands have no placeholders", "replace", "xargs-replace", "plus", "quote")
+	refuse("redirect the output in the commands", "stdout", "stderr")
+	refuse("give each task its inputs and outputs in the file", "input", "output")
+	refuse("its tasks share one folder", "basefile", "transferfile", "return", "transfer", "trc")
+	refuse("a task starts only after those that it depends on", "gang")
+	refuse("a second run skips the tasks that are up to date anyway", "resume", "resume-failed")
 	delete(reasons, "graph")
 	return reasons
 }
@@ -60,7 +57,7 @@ func (o *options) refuseForGraph(args []string) error {
 }
 
 // openGraph reads and checks the whole file.
-func (p *plan) openGraph(stdin io.Reader) error {
+func (p *plan) openGraph() error {
 	name := p.graphFile
 	if name == "-" {
 		if name = "standard input"; term.IsTerminal(int(os.Stdin.Fd())) {
@@ -71,7 +68,7 @@ func (p *plan) openGraph(stdin io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("the current folder: %w", err)
 	}
-	source := stdin
+	var source io.Reader = os.Stdin // itself, so that a file behind it can be measured
 	if p.graphFile != "-" {
 		file, err := os.Open(p.graphFile)
 		if err != nil {

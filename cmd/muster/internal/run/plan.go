@@ -63,7 +63,7 @@ func newPlan(ctx context.Context, env *shell.Env, o *options, args []string, std
 func (p *plan) openInput(ctx context.Context, stdin io.Reader) (err error) {
 	switch {
 	case p.graphFile != "":
-		return p.openGraph(stdin)
+		return p.openGraph()
 	case p.job.AfterEach != "":
 		p.tasks, err = p.openEarlier(ctx)
 		return err
