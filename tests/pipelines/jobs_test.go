@@ -74,7 +74,7 @@ func TestWhatCannotFollowEachTaskIsRefused(t *testing.T) {
 		"1 --transferfile {} cat": "--transferfile cannot apply",
 		"1 --gang echo":           "--gang cannot apply",
 		"1 --after-each 2 echo":   "give one job",
-		"1 echo {nmae}":           "nmae",
+		"1 echo {title}":          "title",
 		"1 --stdout same echo":    `tasks 1 and 2 both write "same"`,
 		"1 --mem {name} echo":     `task 1 (a): --mem is "a"`,
 		"2 echo":                  "reads the blocks of --pipe",

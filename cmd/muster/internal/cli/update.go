@@ -6,6 +6,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -64,8 +65,13 @@ func (o *optionFlags) need(name, kind string) *needFlag {
 }
 
 func (f *needFlag) Set(text string) error {
-	if f.name == "cpus" && text == "0" { // which `muster submit` refuses
-		f.limits.CPUs, f.limits.Varying.CPUs, f.text = 0, "", "0"
+	// The driver judges a plain count, and 0 takes the option back.
+	if cores, err := strconv.Atoi(text); err == nil && f.name == "cpus" {
+		f.limits.CPUs, f.limits.Varying.CPUs, f.text = cores, "", strconv.Itoa(cores)
+		return nil
+	}
+	if gpus, err := strconv.ParseFloat(text, 64); err == nil && f.name == "gpus" {
+		f.limits.GPUs, f.limits.Varying.GPUs, f.text = gpus, "", strconv.FormatFloat(gpus, 'g', -1, 64)
 		return nil
 	}
 	var alone client.JobOptions
