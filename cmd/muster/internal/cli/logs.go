@@ -41,7 +41,8 @@ stopped when its job was cancelled or halted shows what it had printed, and with
 		Args:    argument(aJob, 1, 1),
 	}
 	l := &logs{env: env}
-	task := cmd.Flags().String("task", "", "only the task numbered `N`, or in a graph with this id")
+	task := oneTask("0")
+	cmd.Flags().Var(&task, "task", "only the task numbered `N`, or in a graph with this id")
 	cmd.Flags().BoolVar(&l.failed, "failed", false, "only the tasks that failed")
 	cmd.Flags().BoolVarP(&l.follow, "follow", "f", false, "go on until the job ends, with the output of running tasks")
 	cmd.Flags().IntVar(&l.lines, "tail", 0, "only the last `N` lines that each task has printed so far")
@@ -51,7 +52,7 @@ stopped when its job was cancelled or halted shows what it had printed, and with
 	return readJob(env, cmd, func(ctx context.Context, job *client.Job) error {
 		status, err := job.Status(ctx)
 		if err == nil && cmd.Flags().Changed("task") {
-			l.task, err = taskNumber(ctx, job, *task)
+			l.task, err = taskNumber(ctx, job, string(task))
 		}
 		switch {
 		case err != nil:

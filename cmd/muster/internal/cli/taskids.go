@@ -73,6 +73,17 @@ func (c taskChoice) in(ctx context.Context, job *client.Job) ([]client.TaskRange
 	return tasks, nil
 }
 
+// oneTask is a flag for the text that taskNumber reads.
+type oneTask string
+
+func (t *oneTask) Set(text string) error {
+	*t = oneTask(text)
+	return nil
+}
+
+func (t *oneTask) String() string { return string(*t) }
+func (*oneTask) Type() string     { return "N" }
+
 // taskNumber reads the number or the id of one task.
 func taskNumber(ctx context.Context, job *client.Job, text string) (uint64, error) {
 	var list taskList
