@@ -145,7 +145,7 @@ func (o *JobOptions) stage() (messages.Stage, error) {
 	if o.Timeout != 0 {
 		stage.Timeouts = []time.Duration{o.Timeout}
 	}
-	return stage, o.check()
+	return stage, o.checkMemory()
 }
 
 // optionsOf is the reverse of JobOptions.stage.

@@ -119,11 +119,18 @@ func (o *JobOptions) spec(ctx context.Context, c *Client, work messages.Work) (j
 }
 
 func (o *JobOptions) check(c *Client) error {
-	if o.Memory > math.MaxInt64 {
-		return errors.New("the memory per task is too large")
+	if err := o.checkMemory(); err != nil {
+		return err
 	}
 	if o.varies() {
 		return c.require(api.FeaturePipelines, varyingFlags)
+	}
+	return nil
+}
+
+func (o *JobOptions) checkMemory() error {
+	if o.Memory > math.MaxInt64 {
+		return errors.New("the memory per task is too large")
 	}
 	return nil
 }
