@@ -112,3 +112,15 @@ func TestPipelinesFromGo(t *testing.T) {
 	c.Must("wait", "3")
 	same(t, "the tasks downstream", c.Read("ran"), "1b 2b 3 4")
 }
+
+func TestARunNamesTheEarlierJobThatHoldsItUp(t *testing.T) {
+	c := newCluster(t)
+	c.Submit("--name", "one", "test -e {}", ":::", ".", "ok")
+	each, whole := c.Start("run", "--after-each", "one", "true"), c.Start("run", "--after", "one", "--once", "true")
+	awaitSaid(t, each, "still waits for job 1 (one)")
+	awaitSaid(t, whole, "`muster retry 1")
+	expect(c.Shell, "touch ok; muster retry one", 0)
+	if a, b := each.Wait(), whole.Wait(); a.Exit != 0 || b.Exit != 0 {
+		t.Fatalf("the runs gave %+v and %+v", a, b)
+	}
+}

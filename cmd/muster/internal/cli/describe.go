@@ -41,14 +41,6 @@ func retryCommand(env *shell.Env, job uint64, options ...string) string {
 	return strings.Join(words, " ")
 }
 
-// jobTitle is such as "job 7 (frames)".
-func jobTitle(job *client.JobStatus) string {
-	if job.Name == "" {
-		return "job " + number(job.ID)
-	}
-	return fmt.Sprintf("job %d (%s)", job.ID, shell.Printable(job.Name))
-}
-
 func describeJob(env *shell.Env, job *client.JobStatus, failures failureReport) string {
 	var text strings.Builder
 	line := func(label, value string) {
@@ -60,7 +52,7 @@ func describeJob(env *shell.Env, job *client.JobStatus, failures failureReport) 
 	line("state", strings.TrimSuffix(shownState(job)+": "+job.Reason, ": "))
 	line("command", commandOf(job))
 	line("submitted", fmt.Sprintf("%s by %s, in pool %s", job.Submitted.Local().Format(time.DateTime), job.User, job.Pool))
-	line("after", describeJobs(mustSucceed(job)...))
+	line("after", describeJobs(output.MustSucceed(job)...))
 	line("after-any", describeJobs(job.AfterAny...))
 	line("after-each", describeJobs(job.AfterEach))
 	line("time", brief(elapsed(job)))

@@ -90,7 +90,7 @@ func (w *waiter) waitFor(ctx context.Context, jobs []*client.Job) ([]client.JobS
 	if w.screen.Interactive() && len(jobs) > 0 {
 		defer output.ShowProgress(ctx, w.screen, output.Together(jobs), 0, false)()
 	}
-	go reportBlocked(ctx, w.env, w.client, jobs, w.say)
+	go output.ReportBlocked(ctx, w.client, jobs, func(job uint64) string { return retryCommand(w.env, job) }, w.say)
 	ends, failures := make([]client.JobStatus, len(jobs)), make([]error, len(jobs))
 	var waits errgroup.Group
 	waits.SetLimit(maxOpenWaits)
@@ -143,5 +143,5 @@ func describeEnd(end *client.JobStatus) string {
 	if verb == client.Cancelled {
 		verb = "was cancelled"
 	}
-	return fmt.Sprintf("%s %s after %s: %d of %s succeeded", jobTitle(end), verb, brief(elapsed(end)), end.Succeeded, output.Count(end.Tasks, "task")) + describeSkipped(end)
+	return fmt.Sprintf("%s %s after %s: %d of %s succeeded", output.JobTitle(end), verb, brief(elapsed(end)), end.Succeeded, output.Count(end.Tasks, "task")) + describeSkipped(end)
 }

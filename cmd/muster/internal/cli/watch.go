@@ -25,17 +25,6 @@ const (
 // It passes all that it shows to note, but for times that grow by themselves.
 type view func(ctx context.Context, w io.Writer, note func(any)) (ended bool, err error)
 
-// restAfter is the pause after a look at the driver that began at a given time. Slow looks are
-// spaced out, so that watching takes only a small part of the driver's time.
-func restAfter(ctx context.Context, began time.Time, least time.Duration) error {
-	select {
-	case <-time.After(max(least, 4*time.Since(began))):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 // watch shows a view until its job ends, through restarts of the driver.
 func watch(ctx context.Context, env *shell.Env, show view, asJSON bool) error {
 	const lost = "lost the driver; waiting for it to return"
@@ -66,7 +55,7 @@ func watch(ctx context.Context, env *shell.Env, show view, asJSON bool) error {
 		if err != nil || ended && !away {
 			return err
 		}
-		if err := restAfter(ctx, began, watchEvery); err != nil {
+		if err := output.RestAfter(ctx, began, watchEvery); err != nil {
 			return err
 		}
 	}

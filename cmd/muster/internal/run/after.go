@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/muster/muster/actors/client"
+	"github.com/muster/muster/cmd/muster/internal/output"
 )
 
 // afterFlag names one of the options that wait for another job, or is empty if none is set.
@@ -24,6 +25,15 @@ func (o *options) afterFlag() string {
 		return "--after"
 	}
 	return ""
+}
+
+// reportBlocked says when the run can end only after a retry of an earlier job.
+func (a *attached) reportBlocked(ctx context.Context, c *client.Client) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	if a.afterFlag() != "" {
+		go output.ReportBlocked(ctx, c, []*client.Job{a.running}, func(job uint64) string { return a.retryLine(job) }, a.interject)
+	}
+	return stop
 }
 
 // errNeedsDriver is for a run that has no other jobs to wait for.

@@ -55,6 +55,7 @@ func (p *plan) run(ctx context.Context) error {
 		return err
 	}
 	defer a.awaitOnDone(ctx, signals)
+	defer a.reportBlocked(ctx, c)()
 	hideProgress := a.showProgress(ctx)
 	defer hideProgress()
 	// Results are printed on their own goroutine so that a stuck reader cannot block Ctrl-C.

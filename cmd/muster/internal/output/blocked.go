@@ -1,4 +1,4 @@
-package cli
+package output
 
 import (
 	"context"
@@ -7,17 +7,16 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/client"
-	"github.com/muster/muster/cmd/muster/internal/output"
 	"github.com/muster/muster/cmd/muster/internal/shell"
 )
 
 // The time between two looks at a chain of --after grows from the first of these to the second.
 const firstChainLook, slowestChainLook = 100 * time.Millisecond, 2 * time.Second
 
-// reportBlocked tells whoever waits for some jobs when one of them can end only after a retry of another,
+// ReportBlocked tells whoever waits for some jobs when one of them can end only after a retry of another,
 // however far up its chain of --after, --after-any and --after-each that is. It returns once none of them
 // waits for another job.
-func reportBlocked(ctx context.Context, env *shell.Env, c *client.Client, jobs []*client.Job, say func(string, ...any)) {
+func ReportBlocked(ctx context.Context, c *client.Client, jobs []*client.Job, retryLine func(job uint64) string, say func(string, ...any)) {
 	// A block is reported when it is seen for the second time. It may be over by then: the driver
 	// releases a job a moment after the end that it waits for.
 	type sighting struct {
@@ -39,11 +38,11 @@ func reportBlocked(ctx context.Context, env *shell.Env, c *client.Client, jobs [
 					s.since = b.by.Ended.UnixNano()
 				}
 				if seen[s]++; seen[s] == 2 {
-					say("%s", b.describe(env, status.ID))
+					say("%s", b.describe(status.ID, retryLine(b.by.ID)))
 				}
 			}
 		}
-		if jobs = waiting; restAfter(ctx, began, pause) != nil {
+		if jobs = waiting; RestAfter(ctx, began, pause) != nil {
 			return
 		}
 	}
@@ -53,8 +52,8 @@ func waitsForAnother(job *client.JobStatus) bool {
 	return job.Blocked || job.AfterEach != 0 && job.Ended == nil
 }
 
-// mustSucceed lists the jobs of a job's --after.
-func mustSucceed(job *client.JobStatus) []uint64 {
+// MustSucceed lists the jobs of a job's --after.
+func MustSucceed(job *client.JobStatus) []uint64 {
 	if job.After == 0 {
 		return job.AlsoAfter
 	}
@@ -68,16 +67,16 @@ type block struct {
 	through uint64
 }
 
-func (b *block) describe(env *shell.Env, job uint64) string {
+func (b *block) describe(job uint64, retryLine string) string {
 	through := ""
 	if b.by.ID != b.through {
 		through = fmt.Sprintf(", through job %d,", b.through)
 	}
 	fault := "which did not succeed; `%s` runs it again"
 	if b.by.Ended == nil {
-		fault = "where " + output.Count(b.by.Failed+b.by.Cancelled, "task") + " did not succeed; `%s` runs what failed again"
+		fault = "where " + Count(b.by.Failed+b.by.Cancelled, "task") + " did not succeed; `%s` runs what failed again"
 	}
-	return fmt.Sprintf("job %d still waits%s for %s, "+fault, job, through, jobTitle(b.by), retryCommand(env, b.by.ID))
+	return fmt.Sprintf("job %d still waits%s for %s, "+fault, job, through, JobTitle(b.by), retryLine)
 }
 
 // blockers follows what jobs wait for. It asks about each job once, however many chains pass through it.
@@ -95,7 +94,7 @@ func (b *blockers) of(ctx context.Context, job *client.JobStatus) *block {
 	}
 	var awaited []uint64
 	if job.Blocked {
-		awaited = slices.Concat(mustSucceed(job), job.AfterAny)
+		awaited = slices.Concat(MustSucceed(job), job.AfterAny)
 	}
 	if job.AfterEach != 0 {
 		awaited = append(awaited, job.AfterEach)
@@ -103,7 +102,7 @@ func (b *blockers) of(ctx context.Context, job *client.JobStatus) *block {
 	b.blocks[job.ID] = nil
 	for _, id := range awaited {
 		before := b.status(ctx, id)
-		lacksJob := before.Ended != nil && before.State != client.Succeeded && (id == job.AfterEach || slices.Contains(mustSucceed(job), id))
+		lacksJob := before.Ended != nil && before.State != client.Succeeded && (id == job.AfterEach || slices.Contains(MustSucceed(job), id))
 		lacksTask := id == job.AfterEach && before.Failed+before.Cancelled > 0
 		if lacksJob || lacksTask {
 			b.blocks[job.ID] = &block{by: before, through: id}
@@ -121,9 +120,28 @@ func (b *blockers) of(ctx context.Context, job *client.JobStatus) *block {
 func (b *blockers) status(ctx context.Context, id uint64) *client.JobStatus {
 	if b.statuses[id] == nil {
 		b.statuses[id] = new(client.JobStatus)
-		if job, err := b.client.Job(ctx, number(id)); err == nil {
+		if job, err := b.client.Job(ctx, fmt.Sprint(id)); err == nil {
 			*b.statuses[id], _ = job.Status(ctx)
 		}
 	}
 	return b.statuses[id]
+}
+
+// JobTitle is such as "job 7 (frames)".
+func JobTitle(job *client.JobStatus) string {
+	if job.Name == "" {
+		return fmt.Sprint("job ", job.ID)
+	}
+	return fmt.Sprintf("job %d (%s)", job.ID, shell.Printable(job.Name))
+}
+
+// RestAfter is the pause after a look at the driver that began at a given time. Slow looks are
+// spaced out, so that watching takes only a small part of the driver's time.
+func RestAfter(ctx context.Context, began time.Time, least time.Duration) error {
+	select {
+	case <-time.After(max(least, 4*time.Since(began))):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
