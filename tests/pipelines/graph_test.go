@@ -139,3 +139,12 @@ func TestBadGraphsAndOptionsRunNothing(t *testing.T) {
 	}
 	same(t, "the tasks", takeRan(s), "")
 }
+
+func TestASummaryCountsSkippedAndFailedTasksOfOneTotal(t *testing.T) {
+	everywhere(t, func(t *testing.T, s *harness.Shell) {
+		s.Write("g", `{"command": "touch a", "outputs": "a"}
+{"id": "bad", "command": "false"}
+{"command": "true", "after": "bad"}`)
+		expect(s, "muster run --graph g; muster run --graph g", 1, "skipped 1 of 3 tasks", "1 of 3 tasks failed")
+	})
+}

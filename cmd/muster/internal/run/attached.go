@@ -197,7 +197,7 @@ func (a *attached) conclude(status client.JobStatus) error {
 	if a.cluster && !a.remote.wanted() {
 		job = status.ID
 	}
-	a.reportSkipped()
+	a.reportSkipped(status.HeldBack)
 	tasks := a.tally.ended + a.past.report(&a.tally.failures)
 	if a.tally.failures.Count() > 0 {
 		advice := ""

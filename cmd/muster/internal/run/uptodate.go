@@ -75,8 +75,8 @@ func (a *attached) warn(r *client.Result) {
 	a.interject("%s on %s: %s", output.TaskName(r.Number, r.ID, r.Stage), r.Host, r.Hint)
 }
 
-// reportSkipped says how many of the tasks that have ended were up to date.
-func (a *attached) reportSkipped() {
+// reportSkipped says how many of the tasks that have ended or were held back were up to date.
+func (a *attached) reportSkipped(heldBack uint64) {
 	t := &a.tally
 	if t.unshownHints > 0 {
 		a.screen.EndLine()
@@ -84,6 +84,6 @@ func (a *attached) reportSkipped() {
 	}
 	if t.skipped > 0 {
 		a.screen.EndLine()
-		a.say("skipped %d of %s as up to date", t.skipped, output.Count(t.ended, "task"))
+		a.say("skipped %d of %s as up to date", t.skipped, output.Count(t.ended+heldBack, "task"))
 	}
 }
