@@ -23,6 +23,7 @@ func TestABadCellIsNamedWithItsRow(t *testing.T) {
 		expect(s, "muster run --csv --header : --cpus {threads} true :::: sheet", ownError, `task 3 (c many): --cpus is "many"`)
 		expect(s, "muster run --dry-run --csv --header : --cpus {threads} true :::: sheet", 1, "task 3 (c many)")
 		expect(s, "muster run --csv --header : --cpus {thread} true {name} :::: sheet", ownError, "--cpus", "{thread}")
+		expect(s, "muster run --cpus {threads} true ::: a", ownError, "no named columns", "--header :")
 		expect(s, "muster run --mem 2G,1G true ::: a", ownError, "above the one before")
 	})
 }

@@ -70,7 +70,7 @@ func (r *Resolver) Resolve(input *messages.TaskInput, number uint64) (stage *mes
 			r.key = append(append(r.key, 0), cells[i]...)
 		} else if cells[i] != "" {
 			if estimate, err = ParseDuration(cells[i]); err != nil {
-				return nil, 0, fmt.Errorf("--estimate is %q: %w", cells[i], err)
+				return nil, 0, r.badCell(o.flag, cells[i], err)
 			}
 		}
 	}
@@ -88,6 +88,14 @@ func (r *Resolver) Resolve(input *messages.TaskInput, number uint64) (stage *mes
 	}
 	r.known[string(r.key)] = stage
 	return stage, estimate, nil
+}
+
+// badCell explains braces that are left in a value: without columns, a name in them is plain text.
+func (r *Resolver) badCell(flag, cell string, err error) error {
+	if c := r.spec.Work.Command; c != nil && len(c.Columns) == 0 && strings.Contains(cell, "{") {
+		return fmt.Errorf("--%s is %q, but the input has no named columns; `--header :` takes their names from its first row", flag, cell)
+	}
+	return fmt.Errorf("--%s is %q: %w", flag, cell, err)
 }
 
 var noNode messages.Node
@@ -125,7 +133,7 @@ func (r *Resolver) combine(encoded []byte, cells []string) (stage *messages.Stag
 			stage.Timeouts, err = ParseList(cell, ParseDuration)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("--%s is %q: %w", o.flag, cells[i], err)
+			return nil, r.badCell(o.flag, cells[i], err)
 		}
 	}
 	var own messages.Stage
