@@ -124,3 +124,9 @@ func TestARunNamesTheEarlierJobThatHoldsItUp(t *testing.T) {
 		t.Fatalf("the runs gave %+v and %+v", a, b)
 	}
 }
+
+func TestStatusHasWordsForJobsWithoutACommand(t *testing.T) {
+	s := newCluster(t).Shell
+	s.Write("g", `{"command": "true"}`)
+	expect(s, "muster submit --graph g --on-done true; muster status", 0, "(a graph)", "(--on-done of job 1)")
+}

@@ -92,10 +92,14 @@ func describeSkipped(job *client.JobStatus) string {
 	return fmt.Sprintf(" (%d up to date)", job.Skipped)
 }
 
-// commandOf also has words for a graph, whose tasks each have their own command.
+// commandOf also has words for a graph, whose tasks each have their own command, and for the job of an
+// --on-done, whose line is its task's value.
 func commandOf(job *client.JobStatus) string {
-	if job.Graph {
+	switch {
+	case job.Graph:
 		return cmp.Or(job.Command, "(a graph)")
+	case len(job.AfterAny) == 1 && job.Name == "on-done-"+number(job.AfterAny[0]):
+		return cmp.Or(job.Command, fmt.Sprintf("(--on-done of job %d)", job.AfterAny[0]))
 	}
 	return job.Command
 }
