@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/pprof"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -13,10 +14,16 @@ import (
 // signalled tells the ExecutorActor the name of the signal that is ending it.
 type signalled string
 
+// dumpingSignals make any Go program print its stacks and exit. Those of a crash are caught only if another
+// process sends them; a real crash still ends this one at once.
+var dumpingSignals = []os.Signal{
+	syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGSEGV, syscall.SIGBUS, syscall.SIGILL, syscall.SIGFPE, syscall.SIGTRAP, syscall.SIGSYS,
+}
+
 // endingSignals lists the signals that would end this process and can be caught.
 func endingSignals() []os.Signal {
 	endings := []os.Signal{syscall.SIGTERM, syscall.SIGINT}
-	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGABRT} {
+	for _, s := range append([]os.Signal{syscall.SIGHUP}, dumpingSignals...) {
 		if !signal.Ignored(s) { // as under nohup
 			endings = append(endings, s)
 		}
@@ -56,7 +63,7 @@ func (e *Executor) announce(s os.Signal, drains bool) {
 		event = e.config.Log.Info
 	}
 	event().Msgf("got %s (%v): %s", signalName(s), s, what)
-	if s == syscall.SIGQUIT || s == syscall.SIGABRT { // as any Go program does
+	if slices.Contains(dumpingSignals, s) {
 		_ = pprof.Lookup("goroutine").WriteTo(os.Stderr, 2)
 	}
 }

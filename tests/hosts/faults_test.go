@@ -164,7 +164,7 @@ func TestAnExecutorMakesItsFoldersAgain(t *testing.T) {
 
 func TestTheSignalThatEndsAnExecutorIsNamed(t *testing.T) {
 	c := startCluster(t)
-	for name, signal := range map[string]syscall.Signal{"SIGHUP": syscall.SIGHUP, "SIGTERM": syscall.SIGTERM, "SIGQUIT": syscall.SIGQUIT} {
+	for name, signal := range map[string]syscall.Signal{"SIGHUP": syscall.SIGHUP, "SIGTERM": syscall.SIGTERM, "SIGQUIT": syscall.SIGQUIT, "SIGBUS": syscall.SIGBUS} {
 		executor := c.Spawn(c.Program(harness.Need(t, "env"), "--default-signal", "muster", "executor", "--host", name))
 		harness.Eventually(t, "the executor joins", func() bool { return status(c, name).State == "active" })
 		job := c.Submit("--require", name, "until test -e {}; do sleep .02; done", ":::", name)
