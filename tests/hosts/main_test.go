@@ -28,11 +28,11 @@ func mkdir(t *testing.T, path string) {
 	}
 }
 
-// startWithout starts an executor of one core that sees an empty folder in place of dir. It returns the
+// startWithout starts an executor of one core that sees an empty disk of 1 MiB in place of dir. It returns the
 // path at which the test can fill that folder.
 func startWithout(c *harness.Cluster, host, dir string) string {
 	c.T.Helper()
-	script := `mount -t tmpfs tmpfs "$1" && exec muster executor --cpus 1 --host "$2"`
+	script := `mount -t tmpfs -o size=1m tmpfs "$1" && exec muster executor --cpus 1 --host "$2"`
 	executor := c.Spawn(c.Program(harness.Need(c.T, "unshare"), "-Urm", "sh", "-c", script, "sh", dir, host))
 	harness.Eventually(c.T, "an executor joins on "+host, func() bool { return executor.Ended() || status(c, host).State == "active" })
 	if executor.Ended() {

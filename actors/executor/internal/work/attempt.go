@@ -32,7 +32,7 @@ type Attempt struct {
 	start atomic.Int64
 	// ran is set once the process or call has begun. Only the goroutine in Execute uses it.
 	ran bool
-	// mishap is what has happened to the files of a command that has failed, or nil.
+	// mishap is what has happened to the files of a command that has failed or could not start, or nil.
 	mishap error
 
 	mu                          sync.Mutex

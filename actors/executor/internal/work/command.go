@@ -133,7 +133,9 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 		c.hints.addTo(outcome)
 	}
 	if err != nil || outcome.Cause == messages.Exited {
-		a.mishap = files.mishap()
+		if a.mishap = files.mishap(); a.mishap == nil && j.env.Deployment != Local {
+			a.mishap = declared.checkOutputFolders()
+		}
 	}
 	if (err != nil || outcome.Cause != messages.Succeeded) && a.keepsOutput() {
 		j.deliverStoppedOutput(a, process, &files, outcome)

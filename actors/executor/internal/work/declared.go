@@ -25,10 +25,14 @@ func (j *Job) prepareDeclared(c *command) {
 	})
 }
 
+func (c *command) declaresFiles(input *messages.TaskInput) bool {
+	return len(c.Inputs)+len(c.Outputs) > 0 || input.Node != nil && input.Node.Declared.Len() > 0
+}
+
 // checkDeclared decides whether an attempt has to run, and if so readies its outputs. If not, it returns
 // false and outcome is final: the task is up to date, or it lacks an input.
 func (j *Job) checkDeclared(ctx context.Context, a *Attempt, c *command, values template.Values, input *messages.TaskInput, outcome *messages.Outcome) (d declaredFiles, run bool, err error) {
-	if len(c.Inputs)+len(c.Outputs) == 0 && (input.Node == nil || input.Node.Declared.Len() == 0) {
+	if !c.declaresFiles(input) {
 		return d, true, nil
 	}
 	if d.task, err = j.describeTask(ctx, c, values, input); err != nil {
@@ -46,6 +50,7 @@ func (j *Job) checkDeclared(ctx context.Context, a *Attempt, c *command, values 
 		return d.task.Launch(ctx, c.umask)
 	})
 	if err != nil {
+		a.mishap = err // another host may have the file
 		return d, false, blameFile(err, outcome)
 	}
 	outcome.Skipped = !run
@@ -99,7 +104,7 @@ func (j *Job) copyData(ctx context.Context, data *messages.Data, to io.Writer) e
 }
 
 // blameFile fails an attempt for a file that is missing, and passes any other error on. Unlike those, it
-// names no host, since the fault is rarely the host's.
+// names no host, since the failure counts only if no host does better.
 func blameFile(err error, outcome *messages.Outcome) error {
 	if file, ok := errors.AsType[*uptodate.FileError](err); !ok || !file.Missing() {
 		return err

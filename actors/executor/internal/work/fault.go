@@ -48,7 +48,7 @@ func (j *Job) diagnose(a *Attempt, input *messages.TaskInput, err error) *messag
 	case shortage.Is(err), a.ran && !fromSystem:
 		return nil
 	}
-	if fault := j.check(a.Ref.Index, a.Slot, input); fault != nil {
+	if fault := j.check(a.Ref.Index, a.Slot, input, a.ran); fault != nil {
 		return fault
 	}
 	if !fromSystem {
@@ -72,11 +72,11 @@ func (j *Job) Probe(probe *messages.Probe) *messages.HostFault {
 	}
 	var input messages.TaskInput
 	_ = input.Unmarshal(probe.Input) // a garbled task fails alike on any host
-	return j.check(probe.Index, 1, &input)
+	return j.check(probe.Index, 1, &input, false)
 }
 
-// check looks at a task's shell, its folder and the folders of its output files.
-func (j *Job) check(index uint64, slot int, input *messages.TaskInput) *messages.HostFault {
+// check looks at a task's shell, its folder, the folders of its output files and the files that it declares.
+func (j *Job) check(index uint64, slot int, input *messages.TaskInput, ran bool) *messages.HostFault {
 	if j.Work.Command == nil {
 		return nil
 	}
@@ -117,7 +117,7 @@ func (j *Job) check(index uint64, slot int, input *messages.TaskInput) *messages
 			return newFault(scope(folder), fmt.Errorf("cannot write in the folder %q: %w", folder(own), err))
 		}
 	}
-	return nil
+	return j.checkDeclaredFiles(c, own, input, ran)
 }
 
 // folder is where a task runs, unless it has a scratch folder.
