@@ -67,4 +67,6 @@ func TestAnInputThatNoHostHasFailsWithoutWaitingForABusyOne(t *testing.T) {
 	if expectWords(t, got.Stderr, "does not exist"); got.Exit != 20 || strings.Count(got.Stdout, "\n") != 10 {
 		t.Errorf("with a third of the inputs: %+v", got)
 	}
+	got = c.Run("run", "--workdir", "nowhere", "--input", "{}", "echo", ":::", "21")
+	expectWords(t, got.Stderr, "cannot run in the folder", "nowhere")
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"syscall"
 
 	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/shortage"
@@ -50,6 +51,9 @@ func (j *Job) checkDeclared(ctx context.Context, a *Attempt, c *command, values 
 		return d.task.Launch(ctx, c.umask)
 	})
 	if err != nil {
+		if dir := c.folder(values); dir != "" && !exists(dir) {
+			return d, false, fmt.Errorf("cannot run in the folder %q: %w; choose another with --workdir", dir, syscall.ENOENT)
+		}
 		a.mishap = err // another host may have the file
 		return d, false, blameFile(err, outcome)
 	}
