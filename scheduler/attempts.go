@@ -171,7 +171,7 @@ func (m *TaskSetManager) begin(now time.Duration, p *placement, held *need) (id 
 		g.load, g.servedAt, g.attempts = g.load+m.s.weightOf(held), m.servedAt, g.attempts+1
 		m.member.passedOver = false
 	}
-	m.idleSince, m.misses = now, 0
+	m.idleSince, m.misses, m.refusedRoom = now, 0, 0
 	m.watch()
 	return a.id, earlier
 }

@@ -26,6 +26,8 @@ type crowdKind struct {
 	// crowd's own, and says what becomes of that attempt.
 	launched func(c *crowdRig, id AttemptID)
 	paused   bool
+	// prepare, if not nil, is called once the busy job's executors have joined.
+	prepare func(c *crowdRig, sets int)
 }
 
 func same(set TaskSet) func(int) TaskSet { return func(int) TaskSet { return set } }
@@ -82,6 +84,60 @@ var crowdKinds = []crowdKind{
 	{name: "launch-gap", set: same(TaskSet{Tasks: 2, LaunchGap: forever}),
 		launched: func(c *crowdRig, id AttemptID) { c.s.Finish(c.now, id, time.Second, &Decisions{}) }},
 	{name: "max-running", set: same(TaskSet{Tasks: 2, MaxRunning: 1, Speculate: true}), launched: func(*crowdRig, AttemptID) {}},
+	{name: "locality-wait", set: same(prefersLarge)},
+	{name: "locality-wait-of-users", set: ofUsers(prefersLarge)},
+	{name: "locality-wait-in-pools", set: inOwnPools(prefersLarge)},
+	{name: "locality-wait-stages", set: asStages(prefersLarge)},
+	{name: "locality-wait-gangs", set: same(TaskSet{Tasks: 2, Gang: true, LocalityWait: forever, Prefer: preferring(2, largeHost)})},
+	{name: "locality-wait-rack", set: same(TaskSet{Tasks: 2, LocalityWait: forever, Prefer: preferring(2, "beside-large")})},
+	{name: "locality-wait-automatic", set: same(TaskSet{Tasks: 2, Estimate: 20 * time.Hour, Prefer: preferring(2, largeHost)})},
+	{name: "barred", set: same(TaskSet{Tasks: 2}), prepare: func(c *crowdRig, sets int) {
+		for id := range SetID(sets) {
+			c.s.BarSet(0, id, c.plainExecutors())
+		}
+	}},
+	{name: "barred-tasks", set: same(TaskSet{Tasks: 1}), prepare: func(c *crowdRig, sets int) {
+		for id := range SetID(sets) {
+			c.s.BarTask(id, 0, c.plainExecutors())
+		}
+	}},
+	{name: "sick-executor", set: same(TaskSet{Tasks: 2, Request: gpus(1)}), prepare: func(c *crowdRig, _ int) {
+		c.join(Executor{Host: "sick", Capacity: Capacity{Cores: 1, Devices: map[string][]string{"gpu": {"0"}}}})
+		c.s.SetSick(c.s.cluster.byName["sick"].ID, true)
+	}},
+	{name: "retry-elsewhere", set: same(TaskSet{Tasks: 1, MaxAttempts: 2, Request: Request{Memory: 1}}),
+		launched: func(c *crowdRig, id AttemptID) { c.s.Fail(c.now, id, FailError, &Decisions{}) },
+		prepare: func(c *crowdRig, sets int) {
+			for id := range SetID(sets) {
+				c.s.BarSet(0, id, c.plainExecutors())
+			}
+			c.s.SetDraining(1, false)
+			c.s.BarSet(0, busySet, []ExecutorID{1})
+		}},
+	{name: "max-share", set: ofUsers(TaskSet{Tasks: 2, Pool: "limited"})},
+	{name: "stages-busy-gpus", set: asStages(TaskSet{Tasks: 2, Request: gpus(1)})},
+	{name: "stages-max-running", set: asStages(TaskSet{Tasks: 2, MaxRunning: 1})},
+	{name: "stages-launch-gap", set: asStages(TaskSet{Tasks: 2, LaunchGap: forever})},
+	{name: "graphs-launch-gap", set: func(i int) TaskSet { // the first stage finds no room, and the second starts the gap
+		return TaskSet{Tasks: 1, Group: SetID(1_000_000 + i/2), LaunchGap: forever, Request: Request{Memory: int64(1-i%2) * crowdMemory / 4}}
+	}, launched: func(c *crowdRig, id AttemptID) { c.s.Finish(c.now, id, time.Second, &Decisions{}) }},
+}
+
+var prefersLarge = TaskSet{Tasks: 2, LocalityWait: forever, Prefer: preferring(2, largeHost)}
+
+func asStages(set TaskSet) func(int) TaskSet {
+	set.Group = 1_000_000
+	return same(set)
+}
+
+// plainExecutors returns those of the busy job.
+func (c *crowdRig) plainExecutors() (ids []ExecutorID) {
+	for _, o := range c.s.cluster.offers {
+		if o.owner.MaxQueue > 0 {
+			ids = append(ids, o.owner.ID)
+		}
+	}
+	return ids
 }
 
 // situation is how the busy job runs.
@@ -137,7 +193,9 @@ const crowdChunk = 5000
 
 func newCrowd(tb testing.TB, kind crowdKind, sit situation, executors, sets int) *crowdRig {
 	cfg := DefaultConfig()
-	cfg.Pools = []PoolConfig{{Name: "fifo", Mode: FIFO, Weight: 1}}
+	cfg.Pools = []PoolConfig{{Name: "fifo", Mode: FIFO, Weight: 1}, {Name: "limited", Weight: 1, MaxShare: 1}}
+	cfg.Racks = map[string]string{largeHost: "far", "beside-large": "far"}
+	cfg.LocalityWait.Node, cfg.Exclusion.RetryElsewhereWait = forever, forever // so that they outlast the test
 	c := &crowdRig{situation: sit, tb: tb, s: New(cfg)}
 	c.join(Executor{Host: largeHost, EndsAt: forever, Capacity: Capacity{Cores: largeCores, Memory: crowdMemory, Devices: map[string][]string{"gpu": {"0", "1"}}}})
 	c.must(c.s.SubmitTasks(0, TaskSet{ID: -2, Tasks: 1, Request: Request{CPUs: largeCores, Devices: gpus(2).Devices}}, &c.out))
@@ -159,7 +217,7 @@ func newCrowd(tb testing.TB, kind crowdKind, sit situation, executors, sets int)
 		}
 	}
 	if kind.launched != nil {
-		c.join(Executor{Host: "side", Capacity: Capacity{Cores: sets}})
+		c.join(Executor{Host: "side", Capacity: Capacity{Cores: sets, Memory: int64(sets)}})
 		c.rounds()
 		for _, l := range c.out.Launches {
 			kind.launched(c, l.ID)
@@ -168,6 +226,9 @@ func newCrowd(tb testing.TB, kind crowdKind, sit situation, executors, sets int)
 	}
 	for _, host := range benchHosts(executors) {
 		c.join(Executor{Host: host, EndsAt: 24 * time.Hour, MaxQueue: 2 * benchCores, Capacity: Capacity{Cores: benchCores, Memory: crowdMemory / 2}})
+	}
+	if kind.prepare != nil {
+		kind.prepare(c, sets)
 	}
 	c.must(c.s.AddTasks(0, busySet, 2*crowdChunk, nil))
 	c.rounds()

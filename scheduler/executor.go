@@ -200,6 +200,7 @@ func (s *TaskScheduler) SetEndsAt(id ExecutorID, endsAt time.Duration) {
 func (s *TaskScheduler) clusterChanged() {
 	s.cluster.epoch++
 	s.wake.roundDue = true
+	s.recallChoosy()
 }
 
 // ExecutorLost forgets an executor and ends its attempts.
@@ -216,6 +217,7 @@ func (s *TaskScheduler) ExecutorLost(now time.Duration, id ExecutorID, loss Loss
 		e.promises[0].set.dropPromises()
 	}
 	s.clusterChanged()
+	s.recallWaitingFor(e)
 	for _, slot := range s.attempts.inLaunchOrder(e.attempts) {
 		a := s.attempts.at(slot)
 		failure := FailKilled

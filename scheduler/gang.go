@@ -153,7 +153,7 @@ func (s *TaskScheduler) gangMayFit(now time.Duration) bool {
 	for _, e := range s.cluster.changed {
 		mayFit := func(l *waitlist) bool {
 			t := &l.pools.top().easiest
-			return l.key.gang && s.cluster.freeCores >= t.slots*t.need.cpus && t.hasRoomOn(now, e)
+			return l.key.gang && s.cluster.freeCores >= t.slots*t.need.cpus && t.hasRoomOn(now, e) && l.covers(e)
 		}
 		if slices.ContainsFunc(ws.anywhere, mayFit) || slices.ContainsFunc(ws.byHost[e.Host], mayFit) {
 			return true

@@ -25,6 +25,8 @@ func (s *TaskScheduler) SetSick(id ExecutorID, sick bool) {
 
 func (h *health) excludes(e *executor) bool { return e.sick || h.excludedUntil(e) != notExcluded }
 
+func (h *health) excludesAny() bool { return h.nextExpiry != never || h.anySick }
+
 // BarSet replaces the executors that a set must not launch on. The caller must leave it others.
 func (s *TaskScheduler) BarSet(now time.Duration, id SetID, from []ExecutorID) {
 	m := s.sets[id]

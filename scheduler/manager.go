@@ -27,6 +27,7 @@ type TaskSetManager struct {
 	hasPlainTasks bool   // ones without preferences
 	horizon       int32
 	misses        int32 // rounds that had no room for it since it last launched or left the waitlists
+	refusedRoom   int32 // rounds whose room it passed over since it last launched or tried to hold out
 
 	waiting, succeeded, failed int
 	attempts                   []int32 // slots in the attempt table
@@ -60,8 +61,10 @@ type TaskSetManager struct {
 	ownUsable       usableExecutors // if it has conditions beyond its need
 	listPos         [listNames]int32
 
-	waiters      []*waiter // its nodes in the waitlists
-	slotsLacking int       // while it is unfit
+	waiters      []*waiter     // its nodes in the waitlists
+	holdsOut     *holdOut      // while those lists cover only some of the room that it fits in
+	holdOutTimer time.Duration // its earliest timer of that kind
+	slotsLacking int           // while it is unfit
 	member       membership
 }
 
@@ -79,7 +82,7 @@ func newTaskSetManager(s *TaskScheduler, now time.Duration, set TaskSet, n *need
 	}
 	m.node = newRankNode(m)
 	m.exclusions.deadline, m.starving.since = never, never
-	m.lengths.avoidingSince = never
+	m.lengths.avoidingSince, m.holdOutTimer = never, never
 	m.claiming.arrivedAt = s.attempts.next
 	return m
 }

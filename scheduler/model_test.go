@@ -494,7 +494,7 @@ func (m *model) converge() {
 		}
 	}
 	s := m.s
-	left := len(s.sets) + len(s.groups) + len(s.live) + s.gangs + len(s.watched) + len(s.unfit) + len(s.contenders.sets) + s.contenders.wide + len(s.needs) +
+	left := len(s.sets) + len(s.groups) + len(s.live) + s.gangs + len(s.choosy) + len(s.waitlists.held) + len(s.watched) + len(s.unfit) + len(s.contenders.sets) + s.contenders.wide + len(s.needs) +
 		len(s.waitlists.byKey) + len(s.waitlists.anywhere) + len(s.waitlists.byHost) + s.waitlists.reranked.Len() + len(s.pools.all) + len(s.pools.ready) + len(s.reserved) +
 		len(s.pools.users) + len(s.preemption.sets) + len(s.preemption.promised) + len(s.limitHeld) +
 		len(s.wake.timers) + len(s.wake.unblocked) + s.attempts.count + len(s.attempts.older) + len(s.attempts.devices)

@@ -87,6 +87,9 @@ func (s *TaskScheduler) ResourceOffers(now time.Duration, offers []*WorkerOffer,
 	if len(s.wake.relieved) > 0 {
 		s.clearRelieved(all)
 	}
+	if len(s.waitlists.held) > 0 {
+		s.waitlists.dismissHeld()
+	}
 }
 
 func (s *TaskScheduler) beginRound(now time.Duration, offers []*WorkerOffer, all bool) {
@@ -214,7 +217,7 @@ func (s *TaskScheduler) placeByRank(now time.Duration, out *Decisions) {
 }
 
 // refused takes a set that can place no more out of this phase of the round: for
-// longer if it lacks room, and only until endPhase if some other rule stopped it.
+// longer if it lacks room or holds out, and otherwise only until endPhase.
 func (s *TaskScheduler) refused(now time.Duration, m *TaskSetManager) {
 	r := &s.round
 	if r.all {
@@ -231,8 +234,9 @@ func (s *TaskScheduler) refused(now time.Duration, m *TaskSetManager) {
 		m.joinWaitlists()
 		return
 	}
-	m.checkAllHeld()
-	r.skip(m)
+	if m.checkAllHeld(); m.allHeld || !m.tryHoldOut(now) {
+		r.skip(m)
+	}
 }
 
 // checkAllHeld updates allHeld. If it becomes true, the next refresh takes the set out of the ranking.

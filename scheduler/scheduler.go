@@ -38,6 +38,7 @@ type TaskScheduler struct {
 	contenders contenders
 	unfit      setList
 	waitlists  waitlists
+	choosy     setList // the sets whose holdOut needs a choice
 
 	// visits counts the sets and thresholds that rounds and checks have looked at,
 	// so that tests can bound their work without a clock.

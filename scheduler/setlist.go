@@ -13,6 +13,8 @@ const (
 	preemptibleList
 	promisedList
 	groupList
+	choosyList
+	heldList
 	listNames
 )
 

@@ -179,23 +179,24 @@ func (s *TaskScheduler) classifySpeeds() {
 // avoidsSlow says whether the set would end sooner without a slow executor. It
 // waits for a faster one no longer than a task would lose on this one.
 func (m *TaskSetManager) avoidsSlow(now time.Duration, e *executor) bool {
-	if m.spec.Gang || m.spec.LocalityWait > 0 {
-		return false
+	until := m.avoidsSlowUntil(now, e)
+	if now < until {
+		m.s.reconsiderBy(now, until)
 	}
-	if !m.hasChoice(fastOnes) {
-		return false
+	return now < until
+}
+
+// avoidsSlowUntil returns when that wait ends, or 0 if there is none.
+func (m *TaskSetManager) avoidsSlowUntil(now time.Duration, e *executor) time.Duration {
+	if m.spec.Gang || m.spec.LocalityWait > 0 || !m.hasChoice(fastOnes) {
+		return 0
 	}
 	lost := e.speed.slowness - 1 // in task lengths
 	width := max(len(m.attempts)-m.vacated, m.usable().byClass[fastOnes]/max(len(m.s.contenders.sets), 1), 1)
 	if float64(m.waiting) > lost*float64(width) {
-		return false
+		return 0
 	}
 	length, _ := m.expectedLength()
 	m.lengths.avoidingSince = min(m.lengths.avoidingSince, now)
-	until := after(m.lengths.avoidingSince, time.Duration(min(lost*float64(length), float64(never/2))))
-	if now >= until {
-		return false
-	}
-	m.s.reconsiderBy(now, until)
-	return true
+	return after(m.lengths.avoidingSince, time.Duration(min(lost*float64(length), float64(never/2))))
 }

@@ -34,7 +34,7 @@ func (m *TaskSetManager) threshold() threshold {
 	if !m.spec.Require { // a gang with required hosts waits for one of them at a time
 		c.slots = m.launchesTogether()
 	}
-	if (m.s.health.nextExpiry != never || m.s.health.anySick) && m.hasChoice(notExcludedOnes) && m.usable().until == never {
+	if m.s.health.excludesAny() && m.hasChoice(notExcludedOnes) && m.usable().until == never {
 		c.avoidsExcludedIn = m.s.cluster.epoch
 	}
 	return threshold{*m.need, c}

@@ -126,6 +126,9 @@ func (w *waiter) bestSet(met func(*threshold) bool) *waiter {
 	case w.pool != nil && w.pool.config.MaxShare > 0:
 		return w.below.bestSet(func(t *threshold) bool { return w.pool.admits(t.load, t.priority) && met(t) })
 	case w.group != nil && w.group.held():
+		if found := w.below.bestSet(met); found != nil {
+			found.set.s.waitlists.held.add(heldList, found.set)
+		}
 	case w.set == nil:
 		return w.below.bestSet(met)
 	case met(&w.own):

@@ -14,14 +14,17 @@ import (
 // them all, and when a GPU frees, a search finds the best-ranked one that fits.
 //
 // Waitlists change the cost of a round, not its decisions. Every round tests
-// them against its own offers, so no event has to wake them.
+// them against its own offers, so no event has to wake them. Sets that pass over
+// free room use them too, and those do need waking; see holdout.go.
 
 // waitlistKey is what the sets of one waitlist have in common. Amounts other than
 // cpus may differ, so the number of lists follows the variety of the cluster and
 // not the number of sets. Keeping cpus apart stops "many cpus, little memory" and
 // "one cpu, much memory" from merging into a threshold that every offer meets.
 type waitlistKey struct {
-	host       string // that its sets require, or ""
+	host       string // that its sets require or wait for, or ""
+	rack       string // likewise
+	shunned    string // see holdOut.shunnedKey
 	capability string
 	resources  string // their names
 	cpus       int
@@ -30,6 +33,7 @@ type waitlistKey struct {
 
 type waitlist struct {
 	key     waitlistKey
+	shunned []*executor
 	pools   waitHeap
 	byPool  map[*Pool]*waiter
 	byUser  map[*user]*waiter
@@ -49,6 +53,8 @@ type waitlists struct {
 	reranked rerankLog[*Pool]
 	// candidates is the lists that may still have a set for the current phase of the round.
 	candidates []*waitlist
+	// held is the sets that this round had room for, but that the limits of their groups hold.
+	held setList
 }
 
 // claim orders sets across pools.
@@ -92,14 +98,19 @@ func (n *need) resourceNames() string {
 }
 
 // joinWaitlists moves a ready set to one list for each host that it waits for.
-func (m *TaskSetManager) joinWaitlists() {
+func (m *TaskSetManager) joinWaitlists() { m.joinWaitlistsFor(&holdOut{hosts: m.awaitedHosts()}) }
+
+func (m *TaskSetManager) joinWaitlistsFor(h *holdOut) {
 	m.leaveWaitlists()
 	m.s.pools.update(m, false)
 	ws, p := &m.s.waitlists, m.pool
-	key := waitlistKey{capability: m.need.capability, resources: m.need.resourceNames(), cpus: m.need.cpus, gang: m.spec.Gang}
+	key := waitlistKey{capability: m.need.capability, resources: m.need.resourceNames(), cpus: m.need.cpus, gang: m.spec.Gang, shunned: h.shunnedKey()}
 	own := m.threshold()
-	for _, key.host = range m.awaitedHosts() {
+	own.within(h)
+	join := func(host, rack string) {
+		key.host, key.rack = host, rack
 		l := ws.listFor(key)
+		l.shunned = h.shunned
 		w := newWaiter(l, l.parentOf(m))
 		w.set, w.own = m, own
 		if m.rankInto(&w.node.rank); m.group != nil {
@@ -108,6 +119,12 @@ func (m *TaskSetManager) joinWaitlists() {
 		w.parent.below.update(w)
 		l.updateAbove(w)
 		m.waiters = append(m.waiters, w)
+	}
+	for _, host := range h.hosts {
+		join(host, "")
+	}
+	for _, rack := range h.racks {
+		join("", rack)
 	}
 	m.waitlisted = true
 	ws.reranked.join(p, m.s.pools.sequence)
@@ -121,7 +138,11 @@ func (m *TaskSetManager) leaveWaitlists() {
 	if !m.waitlisted {
 		return
 	}
+	if m.holdsOut != nil {
+		m.stopHoldingOut()
+	}
 	ws := &m.s.waitlists
+	ws.held.remove(heldList, m)
 	for _, w := range m.waiters {
 		w.parent.below.remove(w)
 		if w.list.updateAbove(w); w.list.pools.empty() {
@@ -151,13 +172,24 @@ func (m *TaskSetManager) awaitedHosts() []string {
 	if _, plain := m.pending.noPref[regular].firstWaiting(&m.tasks, m.horizon); plain {
 		return []string{""}
 	}
-	var hosts []string
-	for _, p := range m.pending.hosts.nonEmpty {
+	return m.awaited(&m.pending.hosts)
+}
+
+// awaited names the places of a level that some waiting task prefers.
+func (m *TaskSetManager) awaited(level *placeLevel) (names []string) {
+	for _, p := range level.nonEmpty {
 		if _, waits := p.lists[regular].firstWaiting(&m.tasks, m.horizon); waits {
-			hosts = append(hosts, p.name)
+			names = append(names, p.name)
 		}
 	}
-	return hosts
+	return names
+}
+
+// dismissHeld moves the held sets back into their groups, where rounds do not come across them.
+func (ws *waitlists) dismissHeld() {
+	for _, m := range slices.Backward(ws.held) {
+		m.refresh()
+	}
 }
 
 func (ws *waitlists) listFor(key waitlistKey) *waitlist {
@@ -189,10 +221,19 @@ func (ws *waitlists) drop(l *waitlist) {
 // metIn says whether the round meets a threshold of the list.
 func (l *waitlist) metIn(s *TaskScheduler, now time.Duration, t *threshold) bool {
 	s.visits++
-	if l.key.host == "" {
-		return s.round.meets(now, t, s.round.open, nil)
+	executors := s.round.open
+	if l.key.host != "" {
+		executors = s.cluster.hosts[l.key.host]
 	}
-	return s.round.meets(now, t, s.cluster.hosts[l.key.host], nil)
+	if l.key.rack == "" && len(l.shunned) == 0 {
+		return s.round.meets(now, t, executors, nil)
+	}
+	return s.round.meets(now, t, executors, l.covers)
+}
+
+// covers says whether an executor is in the list's rack, if it has one, and is not shunned.
+func (l *waitlist) covers(e *executor) bool {
+	return (l.key.rack == "" || l.key.rack == e.Rack) && !slices.Contains(l.shunned, e)
 }
 
 // findCandidates picks out the lists that may have a set for the round's open executors.
@@ -269,7 +310,6 @@ func (m *TaskSetManager) missesThreshold(now time.Duration) bool {
 // costs more than a few refusals, the more so with many hosts, and a set with
 // attempts will leave as soon as one of them ends.
 func (m *TaskSetManager) waitForRoom() bool {
-	const missesWhileRunning = 8
 	if m.checkAllHeld(); m.allHeld {
 		return false
 	}
@@ -282,17 +322,23 @@ func (m *TaskSetManager) waitForRoom() bool {
 	if m.waitlisted && m.thresholdIsCurrent() {
 		// A set that requires hosts may be on a list that other hosts meet, such as a gang on the
 		// list for any host. Unless it is skipped, the round finds it there again and again.
-		return !m.spec.Require
+		return !m.spec.Require && m.holdsOut == nil
 	}
-	patience := min(len(m.attempts), 1) * missesWhileRunning
-	if m.spec.Require {
-		patience += len(m.pending.hosts.nonEmpty)
-	}
-	if m.misses++; int(m.misses) < patience {
+	if m.misses++; int(m.misses) < m.patience(m.spec.Require) {
 		return false
 	}
 	m.joinWaitlists()
 	return true
+}
+
+// patience is the number of refusals that cost about as much as joining and leaving waitlists.
+func (m *TaskSetManager) patience(listPerHost bool) int {
+	const whileRunning = 8
+	refusals := min(len(m.attempts), 1) * whileRunning
+	if listPerHost {
+		refusals += len(m.pending.hosts.nonEmpty)
+	}
+	return refusals
 }
 
 // thresholdIsCurrent says whether the waitlists know the set's threshold as it is now.

@@ -117,8 +117,8 @@ func (s *TaskScheduler) Tick(now time.Duration, out *Decisions) {
 	}
 }
 
-// wholeSet is the index in a timer that ends a set's sleep.
-const wholeSet = -1
+// The indexes in the timers that end a set's sleep, and its holding out.
+const wholeSet, endOfHoldOut = -1, -2
 
 // sleep stops the set's launches until a time.
 func (m *TaskSetManager) sleep(until time.Duration) {
@@ -153,6 +153,8 @@ func (m *TaskSetManager) expire(now time.Duration, index int32) {
 	if index == wholeSet {
 		m.sleeping = now < m.wakesAt
 		m.s.wake.roundDue = true
+	} else if index == endOfHoldOut {
+		m.expireHoldOut(now)
 	} else if t := m.tasks.at(index); t != nil && t.is(taskDelayed) && m.history[index].retryAt <= now {
 		m.undelay(t)
 		m.gainedWork(now)
