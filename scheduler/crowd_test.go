@@ -101,9 +101,11 @@ var crowdKinds = []crowdKind{
 			c.s.BarTask(id, 0, c.plainExecutors())
 		}
 	}},
-	{name: "sick-executor", set: same(TaskSet{Tasks: 2, Request: gpus(1)}), prepare: func(c *crowdRig, _ int) {
-		c.join(Executor{Host: "sick", Capacity: Capacity{Cores: 1, Devices: map[string][]string{"gpu": {"0"}}}})
-		c.s.SetSick(c.s.cluster.byName["sick"].ID, true)
+	{name: "sick-executors", set: same(TaskSet{Tasks: 2}), prepare: func(c *crowdRig, _ int) {
+		c.s.BarSet(0, busySet, []ExecutorID{0}) // so that it has no others
+		for _, id := range c.plainExecutors() {
+			c.s.SetSick(id, true)
+		}
 	}},
 	{name: "retry-elsewhere", set: same(TaskSet{Tasks: 1, MaxAttempts: 2, Request: Request{Memory: 1}}),
 		launched: func(c *crowdRig, id AttemptID) { c.s.Fail(c.now, id, FailError, &Decisions{}) },
@@ -119,7 +121,7 @@ var crowdKinds = []crowdKind{
 	{name: "stages-max-running", set: asStages(TaskSet{Tasks: 2, MaxRunning: 1})},
 	{name: "stages-launch-gap", set: asStages(TaskSet{Tasks: 2, LaunchGap: forever})},
 	{name: "graphs-launch-gap", set: func(i int) TaskSet { // the first stage finds no room, and the second starts the gap
-		return TaskSet{Tasks: 1, Group: SetID(1_000_000 + i/2), LaunchGap: forever, Request: Request{Memory: int64(1-i%2) * crowdMemory / 4}}
+		return TaskSet{Tasks: 2, Group: SetID(1_000_000 + i/2), LaunchGap: forever, Request: Request{Memory: int64(1-i%2) * crowdMemory / 4}}
 	}, launched: func(c *crowdRig, id AttemptID) { c.s.Finish(c.now, id, time.Second, &Decisions{}) }},
 }
 

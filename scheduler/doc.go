@@ -48,6 +48,8 @@
 //     its share, so that narrow tasks cannot take each core as it frees.
 //   - promise: a reservation of the room that victims free, for the set that they
 //     were killed for.
+//   - concession: memory or devices that a set has given up for another's share, and
+//     leaves to that set as they free, although it may rank higher by cores.
 //   - headroom: a few cores that large jobs leave free while small ones keep arriving.
 //   - exclusion: a ban on an executor or host on which tasks have failed.
 //   - epoch: a counter that rises when the executors change, which dates what has
@@ -72,6 +74,8 @@
 //     or that is wider than its pool's MaxShare.
 //   - waitlist: ready sets that rounds have had no room for, kept by their
 //     threshold, the least that a round must offer them.
+//   - hold out: to pass over free room, for a preferred place or to shun an executor.
+//     Such a set is on waitlists that cover only the executors that it would take.
 //
 // Time:
 //
@@ -109,6 +113,7 @@
 //	    go on with its turn, past offers that a rule in rules.go refuses it
 //	    if that places a task, or a whole gang: launch, and rank the set again
 //	    else if no offer, or its pool, has room for it: mark it unfit, or move it to a waitlist
+//	    else if it holds out: move it to waitlists until its wait ends
 //	    else: skip it for the rest of this loop
 //	while an executor's queue is open and the round has budget left:
 //	    set = the best claim, as above
@@ -122,7 +127,8 @@
 //	copy the offers; count room that is being freed as free, and promised room as taken
 //	for each claimant, best claim first, up to its share; and then once more, past it:
 //	    for each of its tasks, or for its whole gang:
-//	        book free room, or else that of the victims it may take (giveway.go) that lose least
+//	        book free room, or else that of the victims it may take (giveway.go) that lose least;
+//	        shares are compared by what the task lacks there (dominant.go)
 //	if short tasks are ending, and no claimant has waited a moment for them: stop
 //	kill the victims, and promise each claimant the room that it booked
 //

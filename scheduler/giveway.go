@@ -12,37 +12,54 @@ func (p *Pool) level(load int) float64 {
 	return 1 + float64(load)/float64(p.config.Weight)
 }
 
-// mayTake says whether the set, for its next launch, has a right to a victim's room.
+// levels is how much of the contested resource two sides hold, by weight: the claimant's
+// after its next launch, and the victim's before and after it gives way.
+type levels struct{ mine, theirs, left float64 }
+
+// mayTake says whether a set, for its next launch, has a right to a victim's room on a site,
+// or with no site, under its pool's MaxShare.
 // Fair shares are compared where the two sets part: as pools, as users or as sets.
 // The victim's side must be left with no less than the claimant's will have, so
 // that it has no right to take the room back. A wide task or a gang cannot give
 // way in part. It may leave its side with less, if that is the lesser unfairness or
 // the claimant holds nothing, but only for a set that arrived after it began.
-func (m *TaskSetManager) mayTake(v *victim) bool {
-	other, more := v.set, m.nextLoad()
-	var mine, theirs, left float64
-	switch p := other.pool; {
+// Sides that would only swap places stay as they are.
+func (p *plan) mayTake(m *TaskSetManager, v *victim, at *site) bool {
+	other := v.set
+	switch v.conceded = false; {
 	case m.sameJob(other):
 		return false
-	case p != m.pool:
-		load := p.load + p.planned
-		mine, theirs, left = m.pool.level(m.pool.load+m.pool.planned+more), p.level(load), p.level(load-v.cores)
-		if load-v.cores < p.config.MinShare && mine > left {
-			return false
-		}
-	case m.spec.Priority != other.spec.Priority || p.config.Mode == FIFO:
+	case m.pool == other.pool && (m.spec.Priority != other.spec.Priority || m.pool.config.Mode == FIFO):
 		return m.outranks(other)
-	case m.user != other.user:
-		mine, theirs = float64(m.user.load+m.user.planned+more), float64(other.user.load+other.user.planned)
-		left = theirs - float64(v.cores)
-	default:
-		mine, theirs = float64(m.plannedJobLoad()+more), float64(other.plannedJobLoad())
-		left = theirs - float64(v.cores)
 	}
-	if mine >= theirs || m.jobLosses().protects(v) {
+	l := m.coreLevels(v)
+	victimShort := m.pool != other.pool && other.pool.load+other.pool.planned-v.cores < other.pool.config.MinShare
+	if victimShort && l.mine > l.left {
 		return false
 	}
-	return mine <= left || v.id < m.claiming.arrivedAt && (mine-left < theirs-mine || m.plannedJobLoad() == 0)
+	// A minimum share is a promise of cores, and so of all that it takes to use them.
+	if claimantShort := m.pool != other.pool && l.mine <= 1; !victimShort && !claimantShort {
+		if dominant, ok := p.dominantLevels(m, v, at); ok {
+			l, v.conceded = dominant, dominant.mine <= dominant.left
+		}
+	}
+	if l.mine >= l.theirs || m.jobLosses().protects(v) {
+		return false
+	}
+	return l.mine <= l.left || v.id < m.claiming.arrivedAt && (l.mine-l.left < l.theirs-l.mine || m.plannedJobLoad() == 0)
+}
+
+func (m *TaskSetManager) coreLevels(v *victim) levels {
+	other, more := v.set, m.nextLoad()
+	mine, theirs := m.plannedJobLoad(), other.plannedJobLoad()
+	switch p := other.pool; {
+	case p != m.pool:
+		load := p.load + p.planned
+		return levels{m.pool.level(m.pool.load + m.pool.planned + more), p.level(load), p.level(load - v.cores)}
+	case m.user != other.user:
+		mine, theirs = m.user.load+m.user.planned, other.user.load+other.user.planned
+	}
+	return levels{float64(mine + more), float64(theirs), float64(theirs - v.cores)}
 }
 
 // lossRecord is the sets to which a set has given way. It takes nothing back from

@@ -189,7 +189,7 @@ func TestStagesPreemptAndGiveWayAsOneJob(t *testing.T) {
 	for id := range SetID(3) {
 		h.fill(id+21, 5, 0)
 	}
-	are(t, "holders", h.s.Holders(21), Holder{Set: 1, Cores: 8, Preemptible: true})
+	are(t, "holders", h.s.Holders(21), Holder{Set: 1, Cores: 8, Preemptible: true, GivesWay: true})
 	h.run(time.Minute)
 	is(t, "kills for a job that may run three tasks", len(h.killed()), 3)
 	if err := h.s.Update(h.now, TaskSet{ID: 20}); err != nil {

@@ -12,6 +12,8 @@ type Holder struct {
 	Set         SetID
 	Cores       int
 	Preemptible bool
+	// GivesWay says that the waiting set would get room from it, if it were preemptible.
+	GivesWay bool
 }
 
 // Holders returns the other sets that hold room on the executors that a set could
@@ -42,9 +44,54 @@ func (s *TaskScheduler) Holders(id SetID) []Holder {
 			}
 		}
 	}
+	for job := range s.jobsThatGiveWay(now, m) {
+		if h, holds := byJob[job]; holds {
+			h.GivesWay = true
+			byJob[job] = h
+		}
+	}
 	holders := slices.Collect(maps.Values(byJob))
 	slices.SortFunc(holders, func(a, b Holder) int { return cmp.Or(cmp.Compare(b.Cores, a.Cores), cmp.Compare(a.Set, b.Set)) })
 	return holders
+}
+
+// jobsThatGiveWay returns those that, were they preemptible, would each have to make room for one task of a set.
+func (s *TaskScheduler) jobsThatGiveWay(now time.Duration, m *TaskSetManager) map[SetID]bool {
+	jobs := map[SetID]bool{}
+	if !s.policy.preempt {
+		return jobs
+	}
+	p := plan{s: s, now: now, supposing: true}
+	defer p.unshift()
+	if !m.need.coresOnly {
+		p.keepHoldings()
+	}
+	p.survey()
+	for i := range p.sites {
+		at := &p.sites[i]
+		if !m.couldUse(now, at.on) {
+			continue
+		}
+		byJob := map[SetID][]*victim{}
+		for _, v := range at.victims {
+			byJob[v.set.jobID()] = append(byJob[v.set.jobID()], v)
+		}
+		for job, victims := range byJob {
+			if at.victims = victims; !jobs[job] {
+				chosen, ok := p.victimsFor(m, at)
+				jobs[job] = ok && len(chosen) > 0
+			}
+		}
+	}
+	if p.excess(m) > 0 {
+		for _, v := range p.victims {
+			if v.set.pool == m.pool && p.mayTake(m, v, nil) {
+				jobs[v.set.jobID()] = true
+			}
+		}
+	}
+	maps.DeleteFunc(jobs, func(_ SetID, givesWay bool) bool { return !givesWay })
+	return jobs
 }
 
 // couldUse says whether the executor would take a waiting task of the set if it ran nothing.

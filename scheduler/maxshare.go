@@ -2,7 +2,9 @@ package scheduler
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 )
 
 // A pool's MaxShare is room like an executor's: sets that it has none for go to
@@ -102,6 +104,17 @@ func exceedsText(pool *PoolConfig, n *need, tasks int, gang bool) string {
 		want = fmt.Sprintf("a gang of %s wants %s at once", plural(tasks, "task"), plural(tasks*n.cpus, "cpu"))
 	}
 	return fmt.Sprintf("%s; pool %s has a maxShare of %d", want, pool.Name, pool.MaxShare)
+}
+
+// widerPoolAdvice ends a sentence with a command that moves the set to a pool that it fits in, if there is one.
+func (m *TaskSetManager) widerPoolAdvice() string {
+	tree := &m.s.pools
+	for _, name := range append([]string{DefaultPool}, slices.Sorted(maps.Keys(tree.configured))...) {
+		if limit := tree.builder.poolFor(name).MaxShare; (limit == 0 || limit >= m.nextLoad()) && !strings.ContainsFunc(name, needsQuoting) {
+			return "; `muster update JOB --pool " + name + "` moves the job"
+		}
+	}
+	return ""
 }
 
 func (m *TaskSetManager) atMaxShareText() string {

@@ -19,6 +19,11 @@ type plan struct {
 	// roomFreesSoon says that some attempts are about to end by themselves.
 	roomFreesSoon bool
 	shifted       []*TaskSetManager
+	// supposing says that it takes all sets as preemptible, to answer a question.
+	supposing bool
+	// Both are nil unless a claimant needs more than cores.
+	holdings   map[holding]float64
+	capacities map[resource]float64
 }
 
 // booking is the room that a plan has found for one task.
@@ -51,8 +56,19 @@ func (p *plan) shift(m *TaskSetManager, cores int) {
 	m.pool.planned += cores
 }
 
+// unshift forgets what the plan expected.
+func (p *plan) unshift() {
+	for _, m := range p.shifted {
+		m.claiming.planned, m.user.planned, m.pool.planned = 0, 0, 0
+		if m.group != nil {
+			m.group.planned, m.group.plannedTasks = 0, 0
+		}
+	}
+}
+
 // expect is shift for tasks that are to launch.
 func (p *plan) expect(m *TaskSetManager, tasks int) {
+	p.hold(m, m.need, tasks)
 	if p.shift(m, tasks*m.need.cpus); m.group != nil {
 		m.group.plannedTasks += tasks
 	}
@@ -61,14 +77,10 @@ func (p *plan) expect(m *TaskSetManager, tasks int) {
 // serve makes room for sets in order: for each up to its share, and then for those
 // that may take more. It returns false if the budget ran out.
 func (p *plan) serve(sets []*TaskSetManager) (finished bool) {
-	defer func() {
-		for _, m := range p.shifted {
-			m.claiming.planned, m.user.planned, m.pool.planned = 0, 0, 0
-			if m.group != nil {
-				m.group.planned, m.group.plannedTasks = 0, 0
-			}
-		}
-	}()
+	defer p.unshift()
+	if slices.ContainsFunc(sets, func(m *TaskSetManager) bool { return !m.need.coresOnly }) {
+		p.keepHoldings()
+	}
 	if p.survey(); len(p.victims) == 0 {
 		return true
 	}
@@ -187,7 +199,7 @@ func (p *plan) bookGang(c *claimant) bool {
 			return false
 		}
 	}
-	p.shift(c.TaskSetManager, len(c.tasks)*c.need.cpus)
+	p.expect(c.TaskSetManager, len(c.tasks))
 	c.tasks = nil
 	return true
 }
@@ -295,7 +307,7 @@ func (p *plan) relieve(m *TaskSetManager, victims []*victim) ([]*victim, bool) {
 	}
 	for _, overShare := range []bool{true, false} {
 		for _, v := range p.victims {
-			if p.steps++; v.taken || v.set.pool != m.pool || overShare && !v.overShare() || !m.mayTake(v) {
+			if p.steps++; v.taken || v.set.pool != m.pool || overShare && !v.overShare() || !p.mayTake(m, v, nil) {
 				continue
 			}
 			p.take(v, 1)
@@ -333,6 +345,9 @@ func (p *plan) carryOut(served []*claimant) {
 			for _, v := range b.victims {
 				if !v.short {
 					v.kill(c.TaskSetManager, p.out)
+				}
+				if v.conceded {
+					v.set.concede(c.TaskSetManager)
 				}
 			}
 			c.promise(b.at.on)

@@ -75,15 +75,19 @@ func (s *TaskScheduler) preempt(now time.Duration, out *Decisions) {
 }
 
 // claimants returns the sets that wait for room and may have a right to some
-// preemptible set's, best claim first. Where shares are even there are none, and
-// finding that out takes no look at the attempts.
+// preemptible set's, best claim first. Where only cores are at stake and shares are even
+// there are none, and finding that out takes no look at the attempts.
 func (s *TaskScheduler) claimants() []*TaskSetManager {
 	type mostHeld struct{ lowestPriority, byUser int }
 	byPool, bySet := map[*Pool]mostHeld{}, map[*user]int{}
 	var highest *Pool
+	var beyondCores []*TaskSetManager // of up to two jobs that hold more than cores
 	for _, m := range s.contenders.sets {
 		if m.load == 0 || !m.isIn(preemptibleList) {
 			continue
+		}
+		if !m.need.coresOnly && (len(beyondCores) == 0 || len(beyondCores) == 1 && !m.sameJob(beyondCores[0])) {
+			beyondCores = append(beyondCores, m)
 		}
 		most, seen := byPool[m.pool]
 		if !seen || m.spec.Priority < most.lowestPriority {
@@ -110,7 +114,8 @@ func (s *TaskScheduler) claimants() []*TaskSetManager {
 		p, more := m.pool, m.nextLoad()
 		most, inPool := byPool[p]
 		if p.level(p.load+more) < highest.level(highest.load) && p != highest || inPool && m.spec.Priority > most.lowestPriority ||
-			p.config.Mode == FAIR && (m.user.load+more < most.byUser || m.jobLoad()+more < bySet[m.user]) {
+			p.config.Mode == FAIR && (m.user.load+more < most.byUser || m.jobLoad()+more < bySet[m.user]) ||
+			!m.need.coresOnly && slices.ContainsFunc(beyondCores, func(other *TaskSetManager) bool { return !m.sameJob(other) }) {
 			found = append(found, &ranked{m, m.claim()})
 		}
 	}

@@ -37,7 +37,7 @@ func TestYoungestAttemptsGiveWayToAHigherPriority(t *testing.T) {
 	are(t, "killed at once", h.killed(), 3, 2)
 	is(t, "kill", h.log.Kills[0], Kill{ID: 3, Set: 1, Index: 3, Executor: h.log.Launches[3].Executor, Preempted: true, For: 2})
 	is(t, "why", h.why(2)[0], "waiting for 2 preempted attempts to end")
-	are(t, "holders", h.s.Holders(2), Holder{Set: 1, Cores: 4, Preemptible: true})
+	are(t, "holders", h.s.Holders(2), Holder{Set: 1, Cores: 4, Preemptible: true, GivesWay: true})
 	h.run(time.Minute)
 	is(t, "kills during a long grace", len(h.log.Kills), 2)
 	is(t, "the room goes to", h.fail(3, FailKilled)[0].Set, 2)
@@ -187,12 +187,15 @@ func TestPreemptionSettles(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 2))
 		h := newHarness(t, PoolConfig{Name: "p1", Weight: 3, MaxShare: 9}, PoolConfig{Name: "p2", Weight: 1, MinShare: 3})
 		for range 1 + random.IntN(4) {
-			h.join(Executor{Capacity: Capacity{Cores: 4 + random.IntN(5), Memory: 8}})
+			h.join(Executor{Capacity: Capacity{Cores: 4 + random.IntN(5), Memory: 8, Devices: map[string][]string{"gpu": {"0", "1", "2"}}}})
 		}
 		for id := range SetID(6) {
 			set := TaskSet{
 				ID: id, Tasks: 1 + random.IntN(30), Pool: fmt.Sprint("p", random.IntN(3)), User: fmt.Sprint(random.IntN(2)), Preemptible: true,
 				Priority: random.IntN(5) / 4, Request: Request{CPUs: []int{1, 1, 2, 4}[random.IntN(4)], Memory: []int64{0, 0, 3}[random.IntN(3)]},
+			}
+			if seed%2 == 1 && random.IntN(2) == 0 {
+				set.Request.Devices = gpus(1).Devices
 			}
 			if set.Gang = random.IntN(6) == 0; set.Gang {
 				set.Tasks = 3

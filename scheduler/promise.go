@@ -27,11 +27,13 @@ type claimState struct {
 	failedIn   int64 // one more than the preemption.sweep in which a pass found it no room
 	planned    int   // see usage.planned
 	losses     lossRecord
+	conceded   []concession
 }
 
 // arrive follows a change that may give the set a claim that it did not have.
 func (m *TaskSetManager) arrive() {
 	m.claiming.arrivedAt, m.claiming.failedIn, m.jobLosses().to = m.s.attempts.next, 0, nil
+	m.claiming.conceded = nil
 	m.s.preemption.ask()
 }
 

@@ -164,7 +164,7 @@ func (s *TaskScheduler) starved(now time.Duration) []*TaskSetManager {
 	var starved []*TaskSetManager
 	for _, m := range s.contenders.sets {
 		st := &m.starving
-		if !contested || !m.mayStarve() {
+		if !contested || !m.mayStarve() || m.keepsConcession() {
 			st.since = never
 		} else if st.owed = m.tasksOwed(st.due); st.owed == 0 {
 			st.since = never

@@ -66,6 +66,8 @@ func (m *TaskSetManager) refusal(now time.Duration, e *executor) Rule {
 		return RuleReserved
 	case e.hold.set != nil && e.hold.blocks(m, &e.offer):
 		return RuleReserved
+	case !m.need.coresOnly && len(m.claiming.conceded) > 0 && m.standsBack(now, e):
+		return RuleReserved
 	case e.speed.slow && m.avoidsSlow(now, e):
 		return RuleSlow
 	case m.s.headroom.cores > 0 && m.leavesHeadroom(now, e):

@@ -91,9 +91,9 @@ func TestPoolKeepsToItsMaxShare(t *testing.T) {
 	h.submit(wide, forever)
 	are(t, "running", h.runningOf(1, 2, 3), 3, 0, 0)
 	are(t, "why", h.why(2), "pool p holds 3 cores and has a maxShare of 3")
-	are(t, "holders", h.s.Holders(2), Holder{Set: 1, Cores: 3})
+	are(t, "holders", h.s.Holders(2), Holder{Set: 1, Cores: 3, GivesWay: true})
 	is(t, "at submit", fmt.Sprint(h.s.Fits(wide)), "2 tasks want 4 cpus; pool p has a maxShare of 3")
-	are(t, "too wide", h.why(3), "2 tasks want 4 cpus; pool p has a maxShare of 3; `muster update JOB --pool NAME` moves the job")
+	are(t, "too wide", h.why(3), "2 tasks want 4 cpus; pool p has a maxShare of 3; `muster update JOB --pool default` moves the job")
 	pool.MaxShare = 5
 	h.must(h.s.SetPools([]PoolConfig{pool}))
 	is(t, "launches once it is raised", len(h.run(0)), 2)

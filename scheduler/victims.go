@@ -17,6 +17,8 @@ type victim struct {
 	// short says that it will end in a moment, so that its room is had without a kill.
 	short bool
 	taken bool
+	// conceded says that mayTake last found it to be beyond an even share of more than cores.
+	conceded bool
 }
 
 // loss is the work that killing the victim throws away, in core milliseconds.
@@ -72,6 +74,7 @@ func (p *plan) survey() {
 				p.shift(a.set, -a.need.cpus)
 				p.roomFreesSoon = p.roomFreesSoon || a.queued
 			default:
+				p.hold(a.set, a.need, 1)
 				p.consider(at, at.on.attempts[j:j+1], gangs)
 			}
 		}
@@ -95,7 +98,7 @@ func (p *plan) consider(at *site, slots []int32, gangs map[*TaskSetManager]*vict
 	m, age := a.set, max(p.now-a.since, 0)
 	short := age < 2*moment && m.shortLength() > 0
 	p.roomFreesSoon = p.roomFreesSoon || short || a.spared
-	if a.spared || !m.isIn(preemptibleList) {
+	if a.spared || !m.isIn(preemptibleList) && (!p.supposing || !m.live || m.spec.Unstoppable) {
 		return
 	}
 	if !m.spec.Gang {
@@ -142,6 +145,7 @@ func (p *plan) take(v *victim, sign int) {
 	for _, slot := range v.slots {
 		a := p.s.attempts.at(slot)
 		p.sites[a.on.pos].room.add(a.need, p.s.attempts.devices[slot], int64(sign))
+		p.hold(v.set, a.need, -sign)
 	}
 	p.shift(v.set, -sign*v.cores)
 }
@@ -162,7 +166,7 @@ func (p *plan) victimsFor(m *TaskSetManager, at *site) (chosen []*victim, ok boo
 			if fits() {
 				break
 			}
-			if p.steps++; !v.taken && (!overShare || v.overShare()) && (!limited || v.set.pool == m.pool) && v.helps(m.need, at) && m.mayTake(v) {
+			if p.steps++; !v.taken && (!overShare || v.overShare()) && (!limited || v.set.pool == m.pool) && v.helps(m.need, at) && p.mayTake(m, v, at) {
 				p.take(v, 1)
 				chosen = append(chosen, v)
 			}
@@ -180,7 +184,7 @@ func (p *plan) victimsFor(m *TaskSetManager, at *site) (chosen []*victim, ok boo
 	// A needless victim on the set's own side may have been what gave it the right to another.
 	for _, v := range slices.Backward(chosen) {
 		p.take(v, -1)
-		ok = ok && m.mayTake(v)
+		ok = ok && p.mayTake(m, v, at)
 	}
 	return chosen, ok
 }

@@ -43,7 +43,7 @@ func (s *TaskScheduler) Why(now time.Duration, id SetID) []Reason {
 		return append(reasons, Reason{Rule: rule, Tasks: m.waiting, Executors: len(s.cluster.offers), Text: text})
 	}
 	if m.exceedsMaxShare() {
-		text := exceedsText(&m.pool.config, m.need, size, m.spec.Gang) + "; `muster update JOB --pool NAME` moves the job"
+		text := exceedsText(&m.pool.config, m.need, size, m.spec.Gang) + m.widerPoolAdvice()
 		return append(reasons, Reason{Rule: RuleMaxShare, Tasks: m.waiting, Text: text})
 	}
 	if tasks == 0 {
@@ -245,7 +245,7 @@ func (m *TaskSetManager) describe(r *Reason, on []*executor) {
 		r.Text = fmt.Sprintf("tasks that failed on %s wait %s more for another host", hostsText(hostsOf(on)), durationText(r.Wait))
 	case RuleReserved:
 		r.Text = have + " room that is held for a job that has waited longer"
-		if slices.ContainsFunc(on, func(e *executor) bool { return len(e.promises) > 0 }) {
+		if slices.ContainsFunc(on, func(e *executor) bool { return e.hold.set == nil || len(e.promises) > 0 }) {
 			r.Text = have + " room that is held for a job with a better claim"
 		}
 	case RuleSlow:

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -102,7 +101,7 @@ func (c *Control) whyUnplaced(j *job) (reasons []messages.WaitReason) {
 			}
 		}
 		if holders == "" {
-			holders = c.holdersText(j, set)
+			holders = c.holdersText(set)
 		}
 		if explained++; explained == explainedStages {
 			break
@@ -118,7 +117,7 @@ func (c *Control) whyUnplaced(j *job) (reasons []messages.WaitReason) {
 const namedHolders = 5
 
 // holdersText names the jobs and users that hold the room which a job's tasks wait for, or is empty.
-func (c *Control) holdersText(j *job, set scheduler.SetID) string {
+func (c *Control) holdersText(set scheduler.SetID) string {
 	var parts []string
 	var largest *job
 	others, otherCores := 0, 0
@@ -130,7 +129,7 @@ func (c *Control) holdersText(j *job, set scheduler.SetID) string {
 		}
 		name := strings.TrimSpace(fmt.Sprintf("job %d %s", other.ID, other.Spec.Name))
 		parts = append(parts, fmt.Sprintf("%s of %s (%s)", name, other.Spec.User, counted(holder.Cores, "core")))
-		if largest == nil && !holder.Preemptible && other.phase == running && other.Spec.Work.Command != nil && c.hasBetterClaim(j, other) {
+		if largest == nil && !holder.Preemptible && other.phase == running && other.Spec.Work.Command != nil && holder.GivesWay {
 			largest = other
 		}
 	}
@@ -145,19 +144,6 @@ func (c *Control) holdersText(j *job, set scheduler.SetID) string {
 		text += fmt.Sprintf("; %s can have job %d give way to better claims with `muster update %[2]d --preemptible`", largest.Spec.User, largest.ID)
 	}
 	return text
-}
-
-// hasBetterClaim reports whether a job would plainly get room from another if that were preemptible.
-// It leaves out weights and the users' other jobs, so it is only good for advice.
-func (c *Control) hasBetterClaim(j, other *job) bool {
-	ours, theirs := &j.Spec.Scheduling, &other.Spec.Scheduling
-	if pool := cmp.Or(ours.Pool, scheduler.DefaultPool); pool == cmp.Or(theirs.Pool, scheduler.DefaultPool) {
-		inOrder := slices.ContainsFunc(c.config.Scheduler.Pools, func(p scheduler.PoolConfig) bool { return p.Name == pool && p.Mode == scheduler.FIFO })
-		if inOrder || ours.Priority != theirs.Priority {
-			return ours.Priority > theirs.Priority
-		}
-	}
-	return (j.started+1)*int(max(ours.CPUs, 1)) < other.started*int(max(theirs.CPUs, 1))
 }
 
 func counted(n int, noun string) string {
