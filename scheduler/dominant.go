@@ -83,6 +83,9 @@ type side struct {
 	job  int64
 }
 
+// The positions in sides.
+const poolSide, userSide, jobSide = 0, 1, 2
+
 func (m *TaskSetManager) sides() [3]side {
 	return [...]side{{pool: m.pool}, {user: m.user}, {job: m.jobSubmission()}}
 }
@@ -109,7 +112,7 @@ func (p *plan) hold(m *TaskSetManager, n *need, tasks int) {
 
 // keepHoldings makes the plan count the resources beside cores. It comes before survey.
 func (p *plan) keepHoldings() {
-	p.holdings, p.capacities = map[holding]float64{}, map[resource]float64{}
+	p.holdings, p.demands, p.capacities = map[holding]float64{}, map[resource]float64{}, map[resource]float64{}
 }
 
 // held returns what the plan expects one of a set's sides to hold.
@@ -126,7 +129,12 @@ func (p *plan) dominantLevels(m *TaskSetManager, v *victim, at *site) (l levels,
 	if m.need.coresOnly || at == nil {
 		return l, false
 	}
-	other, side := v.set, slices.Index([]bool{m.pool != v.set.pool, m.user != v.set.user, true}, true)
+	other, side := v.set, jobSide
+	if m.pool != other.pool {
+		side = poolSide
+	} else if m.user != other.user {
+		side = userSide
+	}
 	ours, theirs := float64(m.pool.config.Weight), float64(other.pool.config.Weight)
 	victimNeed := p.s.attempts.at(v.slots[0]).need
 	for r, amount := range m.need.amounts() {
@@ -135,9 +143,43 @@ func (p *plan) dominantLevels(m *TaskSetManager, v *victim, at *site) (l levels,
 			continue
 		}
 		all, held := p.capacity(r), p.held(other, side, r)
-		l.mine = max(l.mine, (p.held(m, side, r)+amount*float64(m.launchesTogether()))/(all*ours))
-		l.theirs, l.left = max(l.theirs, held/(all*theirs)), max(l.left, (held-freed)/(all*theirs))
-		ok = ok || r.kind != coreResource
+		wanted := p.held(m, side, r) + amount*float64(m.launchesTogether())
+		in := levels{wanted / (all * ours), held / (all * theirs), (held - freed) / (all * theirs)}
+		if r.kind != coreResource {
+			// Once other resources have freed, the victim's side could claim this one back.
+			if ok = true; in.mine >= in.theirs {
+				return in, true
+			}
+		}
+		l = levels{max(l.mine, in.mine), max(l.theirs, in.theirs), max(l.left, in.left)}
 	}
 	return l, ok
+}
+
+// overShare says whether a victim's job holds more than it is due of what a site lacks for a
+// claimant. Beside cores, jobs are taken to be due equal parts.
+func (p *plan) overShare(m *TaskSetManager, v *victim, at *site) bool {
+	if m.need.coresOnly {
+		return v.overShare()
+	}
+	for r := range m.need.amounts() {
+		if r.kind != coreResource && at.room.lacks(m.need, r) && v.set.need.amountOf(r) > 0 {
+			return p.held(v.set, jobSide, r)*p.jobsThatNeed(r) > p.capacity(r)
+		}
+	}
+	return v.overShare()
+}
+
+func (p *plan) jobsThatNeed(r resource) float64 {
+	if _, known := p.demands[r]; !known {
+		jobs := map[int64]bool{}
+		for _, m := range p.s.contenders.sets {
+			if m.need.amountOf(r) > 0 {
+				jobs[m.jobSubmission()] = true
+			}
+		}
+		p.steps += len(p.s.contenders.sets)
+		p.demands[r] = float64(len(jobs))
+	}
+	return p.demands[r]
 }

@@ -466,7 +466,8 @@ func (m *model) checkWhereRoundsLook(set *TaskSetManager) {
 func (m *model) reconsiders(set *modelSet) bool {
 	c := &m.s.cluster
 	slow := slices.ContainsFunc(c.offers, func(o *WorkerOffer) bool { return o.owner.speed.slow && o.Cores > 0 })
-	return (slow || m.s.headroom.cores > 0 || set.prefers && !set.Require) && m.s.wake.retryAt <= m.s.nextCheck(m.now)
+	conceded := len(m.s.sets[set.ID].claiming.conceded) > 0
+	return (slow || conceded || m.s.headroom.cores > 0 || set.prefers && !set.Require) && m.s.wake.retryAt <= m.s.nextCheck(m.now)
 }
 
 // converge stops the faults, provides for every need, and expects all sets to end.

@@ -21,9 +21,10 @@ type plan struct {
 	shifted       []*TaskSetManager
 	// supposing says that it takes all sets as preemptible, to answer a question.
 	supposing bool
-	// Both are nil unless a claimant needs more than cores.
+	// These are nil unless a claimant needs more than cores.
 	holdings   map[holding]float64
 	capacities map[resource]float64
+	demands    map[resource]float64 // see jobsThatNeed
 }
 
 // booking is the room that a plan has found for one task.
@@ -244,7 +245,7 @@ func (p *plan) choose(c *claimant, index int32) (best *site, victims []*victim) 
 			continue
 		}
 		if those, ok := p.victimsFor(m, at); ok {
-			if r := price(at, those); best == nil || r.before(&lowest) {
+			if r := p.price(m, at, those); best == nil || r.before(&lowest) {
 				best, victims, lowest = at, those, r
 			}
 		}
@@ -279,7 +280,7 @@ func (p *plan) cheapest(c *claimant) (*site, []*victim) {
 			c.options.remove(top)
 			continue
 		}
-		top.rank = price(top.owner, victims)
+		top.rank = p.price(m, top.owner, victims)
 		if c.options.update(top); c.options[0] == top {
 			return top.owner, victims
 		}

@@ -166,7 +166,7 @@ func (p *plan) victimsFor(m *TaskSetManager, at *site) (chosen []*victim, ok boo
 			if fits() {
 				break
 			}
-			if p.steps++; !v.taken && (!overShare || v.overShare()) && (!limited || v.set.pool == m.pool) && v.helps(m.need, at) && p.mayTake(m, v, at) {
+			if p.steps++; !v.taken && (!overShare || p.overShare(m, v, at)) && (!limited || v.set.pool == m.pool) && v.helps(m.need, at) && p.mayTake(m, v, at) {
 				p.take(v, 1)
 				chosen = append(chosen, v)
 			}
@@ -198,12 +198,12 @@ func (v *victim) helps(n *need, at *site) bool {
 }
 
 // price ranks the ways to make room: the lowest is chosen.
-func price(at *site, victims []*victim) (r rank) {
+func (p *plan) price(m *TaskSetManager, at *site, victims []*victim) (r rank) {
 	if len(victims) == 0 {
 		return rank{class: -1, serial: int64(at.on.pos)}
 	}
 	for _, v := range victims {
-		if !v.overShare() {
+		if !p.overShare(m, v, at) {
 			r.class = 1
 		}
 		r.usage += v.loss()
