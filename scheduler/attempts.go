@@ -240,6 +240,7 @@ func (m *TaskSetManager) end(slot int32, a *attempt) *task {
 	}
 	if a.preempted {
 		m.jobLosses().noteEnd(s.wake.latest)
+		m.claiming.load -= s.weightOf(a.need) // a launch in its place uses up a promise
 	}
 	table.remove(slot)
 	return t

@@ -35,6 +35,14 @@ func (m *TaskSetManager) standsBack(now time.Duration, e *executor) bool {
 	return false
 }
 
+// owesWinner says whether the set has all that it kept while a winner still lacks what it won.
+// If it then preempted for a share of its own, it would only lose that attempt to the winner.
+func (m *TaskSetManager) owesWinner() bool {
+	return slices.ContainsFunc(m.claiming.conceded, func(c concession) bool {
+		return m.load+m.claiming.planned >= c.kept && c.winner.load < c.won && c.winner.wantsRoom()
+	})
+}
+
 // keepsConcession says whether the set has all that it kept beside a winner that still has
 // tasks. It is then not starved, whatever its share of cores.
 func (m *TaskSetManager) keepsConcession() bool {

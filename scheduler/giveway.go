@@ -31,6 +31,8 @@ func (p *plan) mayTake(m *TaskSetManager, v *victim, at *site) bool {
 		return false
 	case m.pool == other.pool && (m.spec.Priority != other.spec.Priority || m.pool.config.Mode == FIFO):
 		return m.outranks(other)
+	case m.owesWinner():
+		return false
 	}
 	l := m.coreLevels(v)
 	victimShort := m.pool != other.pool && other.pool.load+other.pool.planned-v.cores < other.pool.config.MinShare
