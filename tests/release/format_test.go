@@ -65,8 +65,14 @@ func (c *cluster) stateFiles() map[string]string {
 // the folder's format (see needsFormat2 in package store) or be harmless to skip.
 func TestEveryNewStoredMemberIsAccountedFor(t *testing.T) {
 	t.Parallel()
-	raising := []string{"JobSpec.after_any", "JobSpec.on_done", "Work.grace", "Scheduling.preemptible"}
-	harmless := []string{"Command.prefer", "Command.transfer_files"} // only a client that appends reads them
+	raising := strings.Fields(`JobSpec.after_any JobSpec.on_done JobSpec.also_after JobSpec.after_each JobSpec.gate JobSpec.graph
+		Work.grace Command.inputs Command.outputs Scheduling.preemptible Scheduling.varying` +
+		// Only a job that has one of those can have these.
+		` Command.rerun Scheduling.overrides TaskInput.node TaskInput.values TaskResult.held JobEnd.held_back JobEnd.skipped
+		Cause.Continued Cause.DependencyFailed Outcome.skipped Outcome.failed_task Outcome.memory_limit Outcome.time_limit`)
+	// Without these a job runs as it would have under the released driver, and says less about itself.
+	harmless := strings.Fields(`Command.prefer Command.transfer_files Command.no_input Command.programs Command.umask
+		Outcome.hint Outcome.cpu_time Outcome.fault`)
 	old := storedMembers(t, released)
 	var added []string
 	for message, members := range storedMembers(t, current) {
