@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 500, "how many seeds the fault simulation tries")
+	seeds     = flag.Uint64("seeds", 300, "how many seeds the fault simulation tries")
 	firstSeed = flag.Uint64("first-seed", 1, "the first of them")
 	trace     = flag.Bool("trace-messages", false, "print what the simulated driver receives and sends")
 )

@@ -205,7 +205,11 @@ those that wait for it start.`,
 			return err
 		}
 		for _, r := range redone {
-			env.Say("job %d runs %s again", r.Job, output.Count(r.Tasks, "task"))
+			if r.Tasks == 0 && len(tasks) > 0 {
+				env.Say("job %d: none of those tasks had ended; each runs once what it depends on has succeeded", r.Job)
+			} else {
+				env.Say("job %d runs %s again", r.Job, output.Count(r.Tasks, "task"))
+			}
 		}
 		warnIfStuck(ctx, env, job)
 		return nil
