@@ -18,8 +18,9 @@ const (
 	// redialPause spaces out the dials to an address that has failed. Messages wait through it.
 	redialPause = 50 * time.Millisecond
 	// batchBytes is where a batch is split. Proto.Actor batches by count alone, and a batch over the
-	// receiver's limit would end the stream.
-	batchBytes = 1 << 20
+	// receiver's limit would end the stream. Nor is any message of a batch heard until all have arrived,
+	// which on a thin link could pass for silence.
+	batchBytes = 128 << 10
 )
 
 var errClosed = errors.New("the node is closed")

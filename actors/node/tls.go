@@ -113,7 +113,10 @@ func (id *identity) credentials(want role) clientCredentials {
 
 func (c clientCredentials) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	conn, info, err := c.TransportCredentials.ClientHandshake(ctx, authority, raw)
-	return conn, info, c.want.explainHandshake(err)
+	if err != nil {
+		return nil, nil, c.want.explainHandshake(err)
+	}
+	return newLiveConn(conn, raw, clientPrefaceBytes), info, nil
 }
 
 func (c clientCredentials) Clone() credentials.TransportCredentials {
@@ -142,7 +145,7 @@ func (c serverCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.
 		return nil, nil, err
 	}
 	limited.Authenticated()
-	return serverConn{conn, stopAfterFunc}, info, nil
+	return serverConn{newLiveConn(conn, raw, 0), stopAfterFunc}, info, nil
 }
 
 func (c serverCredentials) Clone() credentials.TransportCredentials {
