@@ -18,6 +18,12 @@ func TestALocalRunFitsASmallDisk(t *testing.T) {
 		"lines":          {`muster run --line-buffer 'seq {} >&2' ::: 4000000 2>&1 | cmp - <(seq 4000000) && echo same`, "same"},
 		"files":          {files + `muster run -j8 --transferfile {} 'wc -c' ::: in* | grep -c 1500000`, "12"},
 		"returned files": {`muster run -j4 --return {}.out 'head -c 1000000 /dev/zero >{}.out' ::: $(seq 30) && cat *.out | wc -c`, "30000000"},
+		// These fit one at a time, but not together.
+		"crowded out":      {`muster run -j4 --return {}.out 'head -c 3000000 /dev/zero 2>&- >{}.out && sleep .1' ::: $(seq 8) && cat *.out | wc -c`, "24000000"},
+		"tidy failures":    {`muster run -j4 --return {}.out 'head -c 3000000 /dev/zero >{}.out && sleep .1 || ! rm {}.out' ::: $(seq 8) && cat *.out | wc -c`, "24000000"},
+		"most of the disk": {`muster run -j4 --return {}.out 'head -c 7000000 /dev/zero >{}.out' ::: $(seq 6) && cat *.out | wc -c`, "42000000"},
+		"beside the cache": {files + `muster run -j1 --transferfile {} --return {}.out 'cat {} {} >{}.out' ::: in? && cat *.out | wc -c`, "27000000"},
+		"a linked file":    {`muster run -j1 --return {} 'yes {} | head -c 100000 >$TMPDIR/f; ln $TMPDIR/f {}' ::: a b c && cat a b c | uniq | tr -d '\n'`, "abc"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -46,6 +52,36 @@ func TestWhatCannotFitFailsWithTheReason(t *testing.T) {
 	expect(`head -c 9000000 /dev/zero | muster run --pipe --block 4M --recend '' wc`, 255)
 	disk.Fill()
 	expect(`seq 50 | muster run -j4 'head -c 100000 /dev/zero; : {}'`, 50)
+}
+
+func TestAFailedCommandRunsAgainOnlyIfItMayHaveBeenCrowdedOut(t *testing.T) {
+	for name, run := range map[string]struct {
+		command     string
+		least, most int
+	}{
+		"its own fault": {"head -c 100000 /dev/zero >out; false", 6, 6},
+		"never fits":    {"head -c 9000000 /dev/zero >out", 7, 12},
+		"another disk":  {"echo >/dev/full", 7, 11},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := harness.NewShell(t)
+			s.Env = append(s.Env, "TMPDIR="+s.NewDisk("8m").Dir)
+			got := s.Script(`muster run -j2 --return {} "echo {} >>$PWD/runs; ` + run.command + `" ::: $(seq 6); status=$?; cat runs; exit $status`)
+			if runs := len(strings.Fields(got.Stdout)); got.Exit != 6 || runs < run.least || runs > run.most {
+				t.Errorf("want 6 failures in %d to %d runs, got %+v", run.least, run.most, got)
+			}
+		})
+	}
+}
+
+func TestAnExecutorRunsAgainWhatWasCrowdedOut(t *testing.T) {
+	c := startCluster(t)
+	startWithTemp(c, "small", c.NewDisk("8m").Dir, 4)
+	got := c.Script(`muster run --return {}.out 'head -c 3000000 /dev/zero >{}.out && sleep .1' ::: $(seq 8) && cat *.out | wc -c`)
+	if strings.TrimSpace(got.Stdout) != "24000000" {
+		t.Errorf("%+v", got)
+	}
 }
 
 func TestAnExecutorGivesUpItsCacheForRoom(t *testing.T) {

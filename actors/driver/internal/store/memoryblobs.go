@@ -5,6 +5,8 @@ import (
 	"io"
 	"os"
 	"sync"
+
+	"github.com/muster/muster/actors/internal/shortage"
 )
 
 // A spool is an unlinked file that is closed with its last user.
@@ -21,15 +23,17 @@ type spools struct {
 	mu        sync.Mutex
 	byContent map[string]*spool
 	// unused has the files to close once mu is free, as closing a large one takes a while.
-	unused []*os.File
+	unused []*spool
 }
 
 func (s *spools) unlock() {
 	unused := s.unused
 	s.unused = nil
 	s.mu.Unlock()
-	for _, file := range unused {
-		_ = file.Close() // its content is no longer wanted
+	for _, sp := range unused {
+		freed := shortage.Freeing(sp.size)
+		_ = sp.file.Close() // its content is no longer wanted
+		freed()
 	}
 }
 
@@ -40,7 +44,7 @@ func (s *spools) leave(sp *spool) {
 	if s.byContent[sp.name] == sp {
 		delete(s.byContent, sp.name)
 	}
-	s.unused = append(s.unused, sp.file)
+	s.unused = append(s.unused, sp)
 }
 
 type memoryBlobs struct {
@@ -69,6 +73,9 @@ func (b *memoryBlobs) put(name string, r io.Reader) error {
 	if err == nil {
 		err = b.adopt(name, file)
 	}
+	if shortage.IsNoSpace(err) {
+		shortage.NoteTempFull()
+	}
 	if err != nil {
 		_ = file.Close()
 	}
@@ -86,11 +93,11 @@ func (b *memoryBlobs) adopt(name string, file *os.File) error {
 	if b.ended {
 		return ErrEnded
 	}
+	sp := &spool{name: name, file: file, size: info.Size()}
 	if b.promise(name) {
-		s.unused = append(s.unused, file)
+		s.unused = append(s.unused, sp)
 		return nil
 	}
-	sp := &spool{name: name, file: file, size: info.Size()}
 	if IsShared(name) {
 		if s.byContent == nil {
 			s.byContent = map[string]*spool{}

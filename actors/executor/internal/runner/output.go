@@ -95,6 +95,7 @@ func (o *Output) Discard(bytes int64) {
 	}
 	o.discarded = bytes
 	o.mu.Unlock()
+	defer shortage.Freeing(bytes - from)()
 	punchHole(file, from, bytes-from)
 }
 
@@ -110,6 +111,7 @@ func (o *Output) Discarded() int64 {
 // Close frees the spool file, unless it was taken. A task that writes more after this fails.
 func (o *Output) Close() {
 	if file := o.TakeFile(); file != nil {
+		defer shortage.Freeing(o.Size() - o.Discarded())()
 		_ = file.Close() // its content is not wanted
 	}
 }

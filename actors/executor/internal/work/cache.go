@@ -202,6 +202,7 @@ func (c *Cache) evict(entry *list.Element) {
 	file := c.byUse.Remove(entry).(*cached)
 	delete(c.entries, file.name)
 	c.size -= file.size
+	defer shortage.Freeing(int64(file.size))()
 	_ = os.Remove(filepath.Join(c.dir, file.name))
 }
 

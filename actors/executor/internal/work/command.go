@@ -102,6 +102,9 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	var process *runner.Process
 	err = j.env.retryStart(ctx, func() (err error) {
 		if err = files.prepare(ctx, input, &task); err == nil {
+			err = room.beforeCommand(ctx, &files)
+		}
+		if err == nil {
 			process, err = c.program.Start(task)
 		}
 		if err != nil {
@@ -122,7 +125,9 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	exit := j.env.await(process)
 	j.env.live.remove(a)
 
-	if err = j.describeExit(c, exit, outcome); err == nil {
+	if err = j.describeExit(c, exit, outcome); err == nil && files.wasCrowdedOut(process, outcome) {
+		err = errGaveWay
+	} else if err == nil {
 		err = declared.verify(ctx, j, outcome)
 	}
 	if err == nil {

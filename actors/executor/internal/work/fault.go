@@ -23,7 +23,7 @@ import (
 // answers the driver's probes, and costs nothing while tasks succeed.
 
 // nearlyFull is the free space below which a disk counts as full, and what a probe must be able to write.
-const nearlyFull = 128 << 10
+const nearlyFull = shortage.NearlyFull
 
 // diskErrors are those that another host's disk may well not give.
 var diskErrors = []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.EIO, syscall.ESTALE, syscall.EFBIG}

@@ -218,7 +218,7 @@ func (f *taskFiles) sendReturns(ctx context.Context, a *Attempt, outcome *messag
 				inlineRoom -= info.Size()
 				data.Inline, err = io.ReadAll(io.LimitReader(content, info.Size()))
 			} else {
-				data, err = f.job.upload(ctx, blobName(a, strconv.Itoa(len(outcome.Files))), content, info.Size(), a.owner.Delivering)
+				data, err = f.returnFile(ctx, a, blobName(a, strconv.Itoa(len(outcome.Files))), content, info)
 			}
 			if err != nil {
 				return err

@@ -49,7 +49,18 @@ type tempRoom struct {
 type crowding struct {
 	// limit is 0 for none. calm counts the attempts that have ended since it last changed.
 	claims, limit, calm int
+	// entered counts all its claims so far.
+	entered int
+	// crowdedOut has the tasks whose next attempt runs alone, and loners counts such attempts that wait or run.
+	crowdedOut map[uint64]bool
+	loners     int
+	// ignoresComplaints is set once running alone has not helped a command that complained of room on a disk
+	// which was not seen full. The job's complaints are then probably about another disk.
+	ignoresComplaints bool
 }
+
+// lower is called by an attempt that gives way, while it still has its claim.
+func (c *crowding) lower() { c.limit, c.calm = max(c.claims-1, 1), 0 }
 
 // calmEnds is after how many attempts a job may try one more at once.
 const calmEnds = 64
@@ -61,6 +72,10 @@ type claim struct {
 	index   uint64
 	// inGang is set if the job's other attempts may be waiting for this one.
 	inGang bool
+	// alone is set if the task was crowded out before.
+	alone bool
+	// watch is nil unless a command has begun in a scratch folder.
+	watch *shortage.TempWatch
 	// relays are for stdout and stderr, and usually nil.
 	relays [2]*relay
 
@@ -74,18 +89,27 @@ func (j *Job) claimRoom(ctx context.Context, a *Attempt) (*claim, error) {
 	if c.enter() {
 		return c, nil
 	}
-	return c, roomPauses.While(ctx, shortage.Is, func() error {
+	err := roomPauses.While(ctx, shortage.Is, func() error {
 		if c.enter() {
 			return nil
 		}
 		return shortage.ErrBusy
 	})
+	if err != nil && c.alone {
+		c.update(func() { j.crowding.loners-- })
+	}
+	return c, err
 }
 
 func (c *claim) enter() bool {
 	r := &c.job.env.room
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if crowding := &c.job.crowding; crowding.crowdedOut[c.index] {
+		delete(crowding.crowdedOut, c.index)
+		c.alone = true
+		crowding.loners++
+	}
 	if c.mustWait() {
 		return false
 	}
@@ -94,6 +118,7 @@ func (c *claim) enter() bool {
 	}
 	r.claims[c] = struct{}{}
 	c.job.crowding.claims++
+	c.job.crowding.entered++
 	return true
 }
 
@@ -101,6 +126,9 @@ func (c *claim) mustWait() bool {
 	r, command, crowding := &c.job.env.room, c.job.Work.Command, &c.job.crowding
 	if c.inGang || command != nil && !command.Scratch && !c.job.ranShort.Load() {
 		return false
+	}
+	if c.alone && crowding.claims > 0 || !c.alone && crowding.loners > 0 {
+		return true
 	}
 	if r.waiting == 0 {
 		return crowding.limit > 0 && crowding.claims >= crowding.limit
@@ -124,6 +152,9 @@ func (c *claim) release() {
 			r.cancel()
 		}
 	}
+	if c.watch != nil {
+		c.watch.Stop()
+	}
 	r := &c.job.env.room
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -134,6 +165,9 @@ func (c *claim) release() {
 	delete(r.claims, c)
 	crowding := &c.job.crowding
 	crowding.claims--
+	if c.alone {
+		crowding.loners--
+	}
 	if crowding.calm++; crowding.limit > 0 && crowding.calm >= calmEnds {
 		crowding.limit, crowding.calm = crowding.limit+1, 0
 	}
@@ -170,6 +204,7 @@ func (c *claim) await(ctx context.Context, err error, write func() error) error 
 	if !shortage.IsNoSpace(err) {
 		return err
 	}
+	shortage.NoteTempFull()
 	c.job.ranShort.Store(true)
 	c.update(func() { c.setWaiting(true) })
 	var verdict error
@@ -211,7 +246,7 @@ func (c *claim) decide(full error, waited time.Duration) error {
 		}
 	}
 	if errors.Is(verdict, errGaveWay) {
-		c.update(func() { c.job.crowding.limit, c.job.crowding.calm = max(c.job.crowding.claims-1, 1), 0 })
+		c.update(c.job.crowding.lower)
 	}
 	return verdict
 }

@@ -141,6 +141,7 @@ func fetchVerified(name string, to io.Writer, fetch func(io.Writer) error) error
 
 // removeFolder also removes what a task has made read-only. What still remains goes with the executor's folder.
 func removeFolder(dir string) {
+	defer shortage.Freeing(folderBytes(dir))()
 	if os.RemoveAll(dir) == nil {
 		return
 	}
