@@ -90,6 +90,8 @@ type Control struct {
 	cache    cache
 	disk     diskState
 	counters counters
+
+	allowances allowances
 }
 
 // New returns a Control with no jobs and no executors.

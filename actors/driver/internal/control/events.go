@@ -3,6 +3,7 @@ package control
 import (
 	"time"
 
+	"github.com/muster/muster/actors/driver/internal/forecast"
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/scheduler"
@@ -74,6 +75,8 @@ type Opened struct {
 	Attended bool
 	// First, if not nil, has the tasks of a small job, which spares it a Load.
 	First *Loaded
+	// Lengths is how long its tasks took in earlier runs, or nil.
+	Lengths *forecast.History
 }
 
 // Dependencies is what the store says of the jobs that a job must see succeed.

@@ -81,6 +81,7 @@ type job struct {
 	executors []*fleet.Executor
 	storage   jobStorage
 	faults    *jobFaults
+	timing    timing
 
 	// submitters counts the clients that are sending its input, and watchers those that follow its running tasks.
 	submitters, watchers int
@@ -116,6 +117,7 @@ func (c *Control) Opened(m Opened) {
 		}
 	}
 	j.setTemplate()
+	j.timing.history = m.Lengths
 	j.window.total = &c.budget.held
 	if s := &j.Spec.Scheduling; usesGraph(j.Spec) {
 		j.graph = newGraph(j.Spec)

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/fleet"
+	"github.com/muster/muster/actors/driver/internal/forecast"
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/scheduler"
 )
 
-// The methods of this file and of why.go are questions. They change nothing and add nothing to the Ready.
+// The methods of this file and of why.go are questions. They decide nothing and add nothing to the Ready.
 
 // Activity is what a run's records do not say about it.
 type Activity struct {
@@ -24,6 +25,7 @@ type Activity struct {
 	Blocked bool
 	// Retrying is nil unless tasks that have failed are being tried again.
 	Retrying *messages.RetryingTasks
+	Forecast forecast.Forecast
 }
 
 // Activities answers for each of some runs.
@@ -33,10 +35,21 @@ func (c *Control) Activities(runs []uint64) []Activity {
 		if j := c.byRun[run]; j != nil {
 			running, _ := c.attemptCounts(j)
 			activities[i] = Activity{Running: running, Dependent: j.dependentTasks(), Blocked: j.phase == blocked}
-			activities[i].Retrying = j.retryingTasks()
+			activities[i].Retrying, activities[i].Forecast = j.retryingTasks(), c.forecastOf(j)
 		}
 	}
 	return activities
+}
+
+// RunningCounts has the number of started attempts of each unfinished job that has any.
+func (c *Control) RunningCounts() map[JobID]uint64 {
+	counts := map[JobID]uint64{}
+	for _, j := range c.unfinished {
+		if j.attempts > 0 {
+			counts[j.ID], _ = c.attemptCounts(j)
+		}
+	}
+	return counts
 }
 
 // RunningTask is an attempt that has started and not ended.

@@ -27,14 +27,16 @@ type counters struct {
 	losses         uint64
 }
 
-func (n *counters) taskEnded(j *job, succeeded bool) {
+func (n *counters) taskEnded(j *job, succeeded bool, took time.Duration) {
 	if n.lastSpec != j.Spec {
 		n.lastSpec, n.lastPool = j.Spec, n.pool(cmp.Or(j.Spec.Scheduling.Pool, scheduler.DefaultPool))
 	}
 	if succeeded {
 		n.lastPool.Succeeded++
+		n.lastPool.SucceededSeconds += float64(took) * 1e-9
 	} else {
 		n.lastPool.Failed++
+		n.lastPool.FailedSeconds += float64(took) * 1e-9
 	}
 }
 
@@ -99,17 +101,12 @@ func (c *Control) Pulse() (p stats.Pulse) {
 		}
 	}
 	for _, ended := range c.counters.pools {
-		p.Succeeded, p.Failed = p.Succeeded+ended.Succeeded, p.Failed+ended.Failed
+		p.Add(ended)
 	}
 	for _, j := range c.unfinished {
-		if len(j.executors) == 0 {
-			continue
+		if len(j.executors) > 0 {
+			p.Jobs = append(p.Jobs, uint64(j.ID))
 		}
-		progress := stats.Progress{ID: uint64(j.ID), Ended: j.Succeeded + j.Failed + j.Cancelled}
-		if j.Input.Sealed {
-			progress.Tasks = j.Input.Tasks
-		}
-		p.Jobs = append(p.Jobs, progress)
 	}
 	return p
 }

@@ -99,6 +99,7 @@ func (c *Control) takeEnd(match func(scheduler.TaskEnd) bool) (end scheduler.Tas
 
 // taskEnded records the one result of a task in the window.
 func (c *Control) taskEnded(j *job, p position, result *messages.TaskResult, reported *messages.Outcome) {
+	c.noteLength(j, p, result)
 	c.recordResult(j, j.window.input(p), result, reported)
 	if !j.isGang() {
 		j.release(p)
@@ -127,7 +128,7 @@ func (c *Control) countResult(j *job, result *messages.TaskResult, reported *mes
 	} else {
 		j.Failed++
 	}
-	c.counters.taskEnded(j, succeeded)
+	c.counters.taskEnded(j, succeeded, result.Outcome.Duration)
 }
 
 // afterResult does all that a result sets off.

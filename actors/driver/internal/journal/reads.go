@@ -22,7 +22,7 @@ func Open(s *store.Store, job *store.Job, origin control.Origin, post func(event
 	opened := control.Opened{StoredJob: describe(job), Origin: origin}
 	run := opened.Runs[0]
 	job.OnHorizon(func(index uint64) { post(control.Horizon{Run: run, Index: task.Index(index)}) })
-	opened.Dependencies = dependenciesOf(s, job)
+	opened.Dependencies, opened.Lengths = dependenciesOf(s, job), readLengths(job)
 	if tasks := opened.Input.Tasks; origin == control.Submitted && tasks > 0 && tasks <= fewTasks && !needs.Vary(opened.Spec) {
 		if first := read(job, control.Load{Tasks: int(tasks), Bytes: fewBytes}); first.Err == nil {
 			opened.First = first

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/store"
@@ -56,7 +57,7 @@ func jobStatus(job *store.Job, summary store.Summary, activity control.Activity)
 	}
 	if c := spec.Work.Command; c != nil {
 		s.Command = strings.Join(c.Words, " ")
-		s.Command = s.Command[:min(len(s.Command), maxShownCommand)]
+		s.Command = cutAtCharacter(s.Command, maxShownCommand)
 	} else if f := spec.Work.Function; f != nil { // a damaged job has neither
 		s.Command, s.Needs.Function = f.Name, f.Label()
 	}
@@ -69,14 +70,42 @@ func jobStatus(job *store.Job, summary store.Summary, activity control.Activity)
 	s.Retrying = activity.Retrying
 	left -= summary.Cancelled
 	s.Running, s.Blocked, s.Cancelled, s.Paused = min(activity.Running, left), activity.Blocked, summary.Cancelled, summary.Paused
-	if s.State, s.Waiting = messages.StateRunning, left-s.Running; s.Waiting+s.Cancelled == s.Tasks || s.Paused && s.Running == 0 {
-		s.State = messages.StateWaiting
-	}
+	s.State, s.Waiting = StateOf(&summary, s.Running), left-s.Running
 	s.Dependent = min(activity.Dependent, s.Waiting)
+	f := &activity.Forecast
+	s.Guessed, s.Stalled, s.Straggling, s.TasksPerSecond = f.Guessed, f.Stalled && s.Waiting+s.Running > 0, f.Straggling, f.Rate
+	if s.Sealed {
+		s.SecondsLeft = f.Seconds
+	} else {
+		s.BacklogSeconds = f.Seconds
+	}
 	return s
 }
 
-func (s *Service) statuses(ctx context.Context, jobs []*store.Job) ([]messages.JobStatus, error) {
+// StateOf is the state that a job's status shows, given how many of its attempts run.
+func StateOf(summary *store.Summary, running uint64) string {
+	switch {
+	case summary.End != nil:
+		return control.StateName(summary.End.State)
+	case running == 0 && (summary.Paused || summary.Succeeded+summary.Failed == 0):
+		return messages.StateWaiting
+	}
+	return messages.StateRunning
+}
+
+func cutAtCharacter(text string, bytes int) string {
+	if len(text) <= bytes {
+		return text
+	}
+	end := bytes
+	for end > bytes-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end]
+}
+
+// Statuses says where some jobs stand.
+func (s *Service) Statuses(ctx context.Context, jobs []*store.Job) ([]messages.JobStatus, error) {
 	runs := make([]uint64, len(jobs))
 	for i, job := range jobs {
 		if err := readable(job); err != nil {
@@ -96,7 +125,7 @@ func (s *Service) statuses(ctx context.Context, jobs []*store.Job) ([]messages.J
 }
 
 func (s *Service) status(ctx context.Context, job *store.Job) (*messages.JobStatus, error) {
-	statuses, err := s.statuses(ctx, []*store.Job{job})
+	statuses, err := s.Statuses(ctx, []*store.Job{job})
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +176,7 @@ func (s *Service) Jobs(ctx context.Context, request *messages.JobsRequest) (*mes
 	} else {
 		jobs = s.pageOfJobs(request)
 	}
-	statuses, err := s.statuses(ctx, jobs)
+	statuses, err := s.Statuses(ctx, jobs)
 	for i := range statuses {
 		statuses[i].Failures = nil
 	}

@@ -15,14 +15,11 @@ const (
 // Pulse is the cluster at one moment.
 type Pulse struct {
 	Executors, Cores, CoresUsed int
-	// Succeeded and Failed count tasks since the driver's start.
-	Succeeded, Failed uint64
-	// Jobs has the unfinished jobs that have started.
-	Jobs []Progress
+	// Ended counts tasks since the driver's start.
+	Ended
+	// Jobs has the ids of the unfinished jobs that have started.
+	Jobs []uint64
 }
-
-// Progress is how far a job has come. Tasks is 0 while its input still arrives.
-type Progress struct{ ID, Ended, Tasks uint64 }
 
 // StateLost is the state of an executor that vanished.
 const StateLost = "lost"
@@ -37,8 +34,17 @@ type Totals struct {
 	Delay, Commits Histogram
 }
 
-// Ended counts tasks that have a result.
-type Ended struct{ Succeeded, Failed uint64 }
+// Ended counts tasks that have a result, and sums up how long they ran.
+type Ended struct {
+	Succeeded, Failed               uint64
+	SucceededSeconds, FailedSeconds float64
+}
+
+// Add adds other tasks.
+func (e *Ended) Add(other *Ended) {
+	e.Succeeded, e.Failed = e.Succeeded+other.Succeeded, e.Failed+other.Failed
+	e.SucceededSeconds, e.FailedSeconds = e.SucceededSeconds+other.SucceededSeconds, e.FailedSeconds+other.FailedSeconds
+}
 
 // PoolLabel is the label of a pool among those that are in use.
 func PoolLabel[V any](used map[string]V, pool string) string {

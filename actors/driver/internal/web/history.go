@@ -3,7 +3,9 @@ package web
 import (
 	"cmp"
 	"context"
+	"math"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -31,7 +33,7 @@ type point struct {
 	Failed    float32 `json:"failed"`
 }
 
-// history remembers a day of pulses, and the rate of each running job.
+// history remembers a day of pulses.
 type history struct {
 	mu     sync.Mutex
 	latest stats.Pulse
@@ -39,7 +41,8 @@ type history struct {
 	// samples is a ring, and taken counts all that it has held.
 	samples []point
 	taken   int
-	rates   map[uint64]rateEstimate
+	// lastRate is the tasks that ended per second in the latest interval.
+	lastRate float64
 }
 
 func (s *Server) sample(ctx context.Context) {
@@ -63,12 +66,12 @@ func (s *Server) sample(ctx context.Context) {
 }
 
 // readAhead digests attempts before a local run's store forgets them.
-func (s *Server) readAhead(ctx context.Context, jobs []stats.Progress) {
+func (s *Server) readAhead(ctx context.Context, jobs []uint64) {
 	if len(jobs) > keptDigests {
 		return // they would only push each other out
 	}
-	for _, progress := range jobs {
-		if job := s.Service.Store.Job(progress.ID); job != nil {
+	for _, id := range jobs {
+		if job := s.Service.Store.Job(id); job != nil {
 			_ = s.withDigest(ctx, job, func(*digest.Digest, bool) {}) // a page that asks is told
 		}
 	}
@@ -77,20 +80,31 @@ func (s *Server) readAhead(ctx context.Context, jobs []stats.Progress) {
 func (h *history) add(now time.Time, p stats.Pulse) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	sample := point{Cores: float32(p.Cores), CoresUsed: float32(p.CoresUsed)}
-	if elapsed := float32(now.Sub(h.at).Seconds()); h.taken > 0 && elapsed > 0 {
-		sample.Succeeded, sample.Failed = float32(p.Succeeded-h.latest.Succeeded)/elapsed, float32(p.Failed-h.latest.Failed)/elapsed
-	}
 	if len(h.samples) < keptSamples {
-		h.samples = append(h.samples, sample)
+		h.samples = append(h.samples, point{})
 	}
-	h.samples[h.taken%keptSamples] = sample
+	h.samples[h.taken%keptSamples] = point{Cores: float32(p.Cores), CoresUsed: float32(p.CoresUsed)}
 	h.taken++
-	rates := make(map[uint64]rateEstimate, len(p.Jobs))
-	for _, job := range p.Jobs {
-		rates[job.ID] = h.rates[job.ID].advance(now, job)
+	if elapsed := now.Sub(h.at).Seconds(); h.taken > 1 && elapsed > 0 {
+		succeeded, failed := float64(p.Succeeded-h.latest.Succeeded), float64(p.Failed-h.latest.Failed)
+		h.spread(succeeded, p.SucceededSeconds-h.latest.SucceededSeconds, elapsed, func(at *point) *float32 { return &at.Succeeded })
+		h.spread(failed, p.FailedSeconds-h.latest.FailedSeconds, elapsed, func(at *point) *float32 { return &at.Failed })
+		h.lastRate = (succeeded + failed) / elapsed
 	}
-	h.latest, h.at, h.rates = p, now, rates
+	h.latest, h.at = p, now
+}
+
+// spread counts tasks that have just ended over the samples in which they ran. Eight tasks of 25 s
+// are 0.32 a second all along, and not 8 in one second and none in the others.
+func (h *history) spread(tasks, seconds, interval float64, series func(*point) *float32) {
+	if tasks == 0 {
+		return
+	}
+	samples := max(math.Round(seconds/tasks/sampleInterval.Seconds()), 1)
+	rate := tasks / (interval + (samples-1)*sampleInterval.Seconds())
+	for back := range min(int(samples), len(h.samples)) {
+		*series(&h.samples[(h.taken-1-back)%keptSamples]) += float32(rate)
+	}
 }
 
 // busy reports whether tasks ended fast in the last sample, or have since.
@@ -100,16 +114,8 @@ func (h *history) busy(now time.Time, p stats.Pulse) bool {
 	if h.taken == 0 {
 		return false
 	}
-	last := h.samples[(h.taken-1)%keptSamples]
 	since := float64(p.Succeeded+p.Failed) - float64(h.latest.Succeeded+h.latest.Failed)
-	return last.Succeeded+last.Failed > busyRate || since > busyRate*max(now.Sub(h.at), sampleInterval/10).Seconds()
-}
-
-// secondsLeft is 0 where there is no estimate.
-func (h *history) secondsLeft(job uint64) float64 {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.rates[job].left
+	return h.lastRate > busyRate || since > busyRate*max(now.Sub(h.at), sampleInterval/10).Seconds()
 }
 
 type overview struct {
@@ -125,79 +131,74 @@ type overview struct {
 	// Points are Step seconds apart, and the last is now.
 	Step   float64 `json:"step"`
 	Points []point `json:"points"`
-	// SecondsLeft has an estimate by job id.
+	// SecondsLeft has the estimates of the jobs that have one, by id.
 	SecondsLeft map[uint64]float64 `json:"seconds_left"`
 }
 
-func (s *Server) overview(r *http.Request) (overview, error) {
+func (s *Server) overview(r *http.Request) (o overview, err error) {
 	q := queryOf(r)
-	o := s.history.overview(cmp.Or(max(q.seconds("seconds"), 0), defaultReach))
+	underway, err := service.Ask(r.Context(), s.Service, (*control.Control).Underway)
+	if err != nil {
+		return o, err
+	}
+	o = s.history.overview(cmp.Or(max(q.seconds("seconds"), 0), defaultReach), underway)
 	pulse, err := service.Ask(r.Context(), s.Service, (*control.Control).Pulse)
+	if err := cmp.Or(q.err, err); err != nil {
+		return o, err
+	}
 	o.Now, o.Local, o.Executors, o.Cores, o.CoresUsed = time.Now(), s.Local, pulse.Executors, pulse.Cores, pulse.CoresUsed
 	o.Busy = s.history.busy(o.Now, pulse)
-	return o, cmp.Or(q.err, err)
+	o.SecondsLeft, err = service.Ask(r.Context(), s.Service, (*control.Control).SecondsLeft)
+	return o, err
 }
 
-func (h *history) overview(reach time.Duration) overview {
+// overview takes the running tasks, as control.Underway has them, to succeed when they are expected to.
+func (h *history) overview(reach time.Duration, underway map[int]float64) overview {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	const rateSamples = 3
 	wanted := min(int(reach/sampleInterval), len(h.samples))
-	stride := max((wanted+maxPoints-1)/maxPoints, 1)
-	recent := h.mean(max(h.taken-rateSamples, 0), h.taken)
-	o := overview{
-		Rate: recent.Succeeded + recent.Failed,
-		Step: float64(stride) * sampleInterval.Seconds(), Points: []point{}, SecondsLeft: map[uint64]float64{},
+	const rateSamples = 3
+	recent := make([]point, max(wanted, min(rateSamples, len(h.samples))))
+	var running float64
+	for _, rate := range underway {
+		running += rate
 	}
-	// Steps start at multiples of the stride, so that a chart keeps its shape as it moves.
-	for from := (h.taken - wanted + stride - 1) / stride * stride; from < h.taken; from += stride {
-		o.Points = append(o.Points, h.mean(from, min(from+stride, h.taken)))
-	}
-	for id, p := range h.rates {
-		if p.left > 0 {
-			o.SecondsLeft[id] = p.left
+	for back := range recent {
+		running -= underway[back]
+		sample := h.samples[(h.taken-1-back)%keptSamples]
+		if running > 1e-9 { // what is left below that is rounding
+			sample.Succeeded += float32(running)
 		}
+		recent[len(recent)-1-back] = sample
+	}
+	stride := max((wanted+maxPoints-1)/maxPoints, 1)
+	o := overview{Rate: presentRate(recent[max(len(recent)-rateSamples, 0):]), Step: float64(stride) * sampleInterval.Seconds(), Points: []point{}}
+	// Steps start at multiples of the stride, so that a chart keeps its shape as it moves.
+	first := h.taken - len(recent)
+	for from := (h.taken - wanted + stride - 1) / stride * stride; from < h.taken; from += stride {
+		o.Points = append(o.Points, mean(recent[from-first:min(from+stride, h.taken)-first]))
 	}
 	return o
 }
 
-func (h *history) mean(from, to int) point {
+// presentRate is the median, since the sample in which one wave of tasks gives way to the next may have both or neither.
+func presentRate(samples []point) float32 {
+	if len(samples) == 0 {
+		return 0
+	}
+	rates := make([]float32, len(samples))
+	for i, s := range samples {
+		rates[i] = s.Succeeded + s.Failed
+	}
+	slices.Sort(rates)
+	return rates[len(rates)/2]
+}
+
+func mean(samples []point) point {
 	var sum point
-	for i := from; i < to; i++ {
-		s := h.samples[i%keptSamples]
+	for _, s := range samples {
 		sum = point{sum.Cores + s.Cores, sum.CoresUsed + s.CoresUsed, sum.Succeeded + s.Succeeded, sum.Failed + s.Failed}
 	}
-	n := float32(max(to-from, 1))
+	n := float32(max(len(samples), 1))
 	return point{sum.Cores / n, sum.CoresUsed / n, sum.Succeeded / n, sum.Failed / n}
-}
-
-// A rate is measured over at least this long and this many tasks, once the job has had as many.
-const (
-	rateSpan  = 15 * time.Second
-	rateTasks = 50
-)
-
-// rateEstimate estimates a job's time left from its progress since the older of two marks.
-type rateEstimate struct {
-	older, newer mark
-	left         float64
-}
-
-type mark struct {
-	at    time.Time
-	ended uint64
-}
-
-func (p rateEstimate) advance(now time.Time, job stats.Progress) rateEstimate {
-	here := mark{now, job.Ended}
-	switch {
-	case p.older.at.IsZero() || job.Ended < p.newer.ended:
-		return rateEstimate{older: here, newer: here}
-	case now.Sub(p.newer.at) >= rateSpan && job.Ended-p.newer.ended >= rateTasks:
-		p.older, p.newer = p.newer, here
-	}
-	if p.left = 0; job.Ended > p.older.ended && job.Tasks > job.Ended {
-		p.left = now.Sub(p.older.at).Seconds() * float64(job.Tasks-job.Ended) / float64(job.Ended-p.older.ended)
-	}
-	return p
 }

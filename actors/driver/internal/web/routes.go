@@ -126,7 +126,7 @@ func (s *Server) analysis(r *http.Request) (a analysis, err error) {
 	}
 	now, summary := time.Now(), job.Summary()
 	if a.Elapsed = summary.Ended.Sub(summary.Submitted).Seconds(); summary.End == nil {
-		a.Elapsed, a.SecondsLeft = now.Sub(summary.Submitted).Seconds(), s.history.secondsLeft(job.ID())
+		a.Elapsed = now.Sub(summary.Submitted).Seconds()
 	}
 	err = s.withDigest(r.Context(), job, func(d *digest.Digest, behind bool) {
 		a.Analysis, a.Behind = d.Analysis(running, now, inputOf), behind

@@ -37,9 +37,9 @@ func TestHistoryKeepsADayAndThinsItOut(t *testing.T) {
 	var h history
 	now := time.Now()
 	for i := range keptSamples + 1000 {
-		h.add(now.Add(time.Duration(i)*time.Second), stats.Pulse{Cores: 8, CoresUsed: 2 + 2*(i%2), Succeeded: uint64(5 * i)})
+		h.add(now.Add(time.Duration(i)*time.Second), stats.Pulse{Cores: 8, CoresUsed: 2 + 2*(i%2), Ended: stats.Ended{Succeeded: uint64(5 * i)}})
 	}
-	o := h.overview(48 * time.Hour)
+	o := h.overview(48*time.Hour, nil)
 	if len(h.samples) != keptSamples || len(o.Points) > maxPoints || math.Abs(o.Step*float64(len(o.Points))-86400) > o.Step {
 		t.Fatalf("%d samples give %d points, %v s apart", len(h.samples), len(o.Points), o.Step)
 	}
@@ -48,16 +48,20 @@ func TestHistoryKeepsADayAndThinsItOut(t *testing.T) {
 	}
 }
 
-func TestTimeLeftFollowsTheRecentPace(t *testing.T) {
+func TestWavesOfLongTasksHaveASteadyRate(t *testing.T) {
 	var h history
-	now, job := time.Now(), stats.Progress{ID: 1, Tasks: 2000}
-	for _, phase := range []struct{ perSecond, left uint64 }{{10, 140}, {20, 10}} {
-		for range 60 {
-			now, job.Ended = now.Add(time.Second), job.Ended+phase.perSecond
-			h.add(now, stats.Pulse{Jobs: []stats.Progress{job}})
+	now := time.Now()
+	for second := range 100 {
+		waves := second / 25
+		h.add(now.Add(time.Duration(second)*time.Second), stats.Pulse{Ended: stats.Ended{Succeeded: uint64(8 * waves), SucceededSeconds: float64(8 * 25 * waves)}})
+		if waves == 0 {
+			continue
 		}
-		if got := h.secondsLeft(1); got != float64(phase.left) {
-			t.Errorf("at %d tasks a second, %v s are left, want %d", phase.perSecond, got, phase.left)
+		o := h.overview(20*time.Second, map[int]float64{second % 25: 0.32})
+		for _, p := range o.Points {
+			if math.Abs(float64(p.Succeeded)-0.32) > 0.001 || math.Abs(float64(o.Rate)-0.32) > 0.001 {
+				t.Fatalf("after %d s the rate is %v, and the chart has %v", second, o.Rate, o.Points)
+			}
 		}
 	}
 }
@@ -67,10 +71,10 @@ func TestABurstOfTasksCutsTheReadingBudgetAtOnce(t *testing.T) {
 	var b budget
 	now := time.Now()
 	h.add(now, stats.Pulse{})
-	b.earn(now, h.busy(now, stats.Pulse{Succeeded: 5}))
+	b.earn(now, h.busy(now, stats.Pulse{Ended: stats.Ended{Succeeded: 5}}))
 	calm := b.credit
 	now = now.Add(200 * time.Millisecond)
-	b.earn(now, h.busy(now, stats.Pulse{Succeeded: 50_000}))
+	b.earn(now, h.busy(now, stats.Pulse{Ended: stats.Ended{Succeeded: 50_000}}))
 	if calm < burst/2 || b.credit > burst/50 {
 		t.Errorf("the credit is %v when calm and %v when busy", calm, b.credit)
 	}

@@ -41,7 +41,7 @@ func retryCommand(env *shell.Env, job uint64, options ...string) string {
 	return strings.Join(words, " ")
 }
 
-func describeJob(env *shell.Env, job *client.JobStatus, failures failureReport) string {
+func describeJob(env *shell.Env, job *client.JobStatus, failures failureReport, stalledFor []client.WaitReason) string {
 	var text strings.Builder
 	line := func(label, value string) {
 		if value != "" {
@@ -56,6 +56,7 @@ func describeJob(env *shell.Env, job *client.JobStatus, failures failureReport) 
 	line("after-any", describeJobs(job.AfterAny...))
 	line("after-each", describeJobs(job.AfterEach))
 	line("time", brief(elapsed(job)))
+	line("left", describeTimeLeft(job, stalledFor))
 	line("tasks", describeCounts(job))
 	line("limits", describeLimits(job))
 	if r := job.Retrying; r != nil {
@@ -82,6 +83,19 @@ func describeJob(env *shell.Env, job *client.JobStatus, failures failureReport) 
 		line("to retry", retryCommand(env, job.ID, failures.raised...))
 	}
 	return text.String()
+}
+
+// describeTimeLeft gives the estimate, or says what keeps a job from having one.
+func describeTimeLeft(job *client.JobStatus, stalledFor []client.WaitReason) string {
+	switch {
+	case job.Guessed && job.SecondsLeft > 0:
+		return timeLeft(job) + ", if the stages that have not run yet are like the others"
+	case job.Stalled && len(stalledFor) > 0:
+		return "unknown: " + stalledFor[0].Text
+	case job.Straggling:
+		return "unknown: a task has run longer than any other took"
+	}
+	return timeLeft(job)
 }
 
 // describeSkipped follows the number of tasks that have succeeded.

@@ -114,16 +114,26 @@ func (l *listing) jobView(c *client.Client, job *client.Job) view {
 		if err != nil {
 			return false, err
 		}
-		if note(&status); *l.asJSON {
+		if note(timeless(status)); *l.asJSON {
 			return status.Ended != nil, writeJSON(w, status)
 		}
 		// A report takes several calls, so a watched job keeps its own while that holds.
 		if reported == nil || output.LimitsOf(reported) != output.LimitsOf(&status) || !reflect.DeepEqual(reported.Failures, status.Failures) {
 			failures, reported = reportFailures(ctx, c, job, &status), &status
 		}
-		_, err = io.WriteString(w, describeJob(l.env, &status, failures))
+		var reasons []client.WaitReason
+		if status.Stalled {
+			reasons, _ = job.Why(ctx) // the status is worth showing without them
+		}
+		_, err = io.WriteString(w, describeJob(l.env, &status, failures, reasons))
 		return status.Ended != nil, err
 	}
+}
+
+// timeless is a status without the members that change by themselves as time passes.
+func timeless(status client.JobStatus) *client.JobStatus {
+	status.SecondsLeft, status.BacklogSeconds, status.TasksPerSecond, status.Guessed = 0, 0, 0, false
+	return &status
 }
 
 // gather yields items page by page up to the limit, and notes in l how the list ended.
@@ -169,7 +179,7 @@ func (l *listing) conclude(w io.Writer, printErr error) error {
 }
 
 // The columns up to TIME keep their places for scripts, and COMMAND, which has spaces, stays last.
-const jobColumns = "ID NAME USER STATE TASKS WAITING RUNNING SUCCEEDED FAILED TIME CANCELLED RETRYING COMMAND"
+const jobColumns = "ID NAME USER STATE TASKS WAITING RUNNING SUCCEEDED FAILED TIME CANCELLED RETRYING LEFT COMMAND"
 
 func (l *listing) jobsView(c *client.Client) view {
 	return func(ctx context.Context, w io.Writer, note func(any)) (bool, error) {
@@ -177,7 +187,7 @@ func (l *listing) jobsView(c *client.Client) view {
 			return c.JobsMatching(ctx, l.filter, after, size)
 		}
 		jobs := gather(l, page, func(j *client.JobStatus) (uint64, bool) { return j.ID, l.state == j.State || l.state == shownState(j) })
-		return false, writeRows(l, w, jobs, jobColumns, jobRow, func(j client.JobStatus) { note(&j) })
+		return false, writeRows(l, w, jobs, jobColumns, jobRow, func(j client.JobStatus) { note(timeless(j)) })
 	}
 }
 
@@ -215,8 +225,15 @@ func jobRow(j *client.JobStatus) []string {
 	}
 	return []string{
 		number(j.ID), j.Name, j.User, shownState(j), number(j.Tasks), number(j.Waiting), number(j.Running), number(j.Succeeded), number(j.Failed),
-		brief(elapsed(j)), number(j.Cancelled), number(retrying), shorten(commandOf(j)),
+		brief(elapsed(j)), number(j.Cancelled), number(retrying), timeLeft(j), shorten(commandOf(j)),
 	}
+}
+
+func timeLeft(j *client.JobStatus) string {
+	if j.SecondsLeft == 0 {
+		return ""
+	}
+	return output.TimeLeft(j.SecondsLeft, j.Guessed)
 }
 
 func (l *listing) tasksView(job *client.Job) view {
@@ -258,11 +275,13 @@ func graphTaskRow(t *client.TaskInfo) []string {
 	return row
 }
 
+// elapsed leaves out the time between a job's end and its retry.
 func elapsed(job *client.JobStatus) time.Duration {
+	until := time.Now()
 	if job.Ended != nil {
-		return max(job.Ended.Sub(job.Submitted), 0)
+		until = *job.Ended
 	}
-	return max(time.Since(job.Submitted), 0)
+	return max(until.Sub(job.Submitted)-time.Duration(job.IdleSeconds*float64(time.Second)), 0)
 }
 
 func newWhyCommand(env *shell.Env) *cobra.Command {

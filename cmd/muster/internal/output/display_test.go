@@ -24,14 +24,14 @@ func (*fixedJob) Why(context.Context) ([]client.WaitReason, error) {
 
 func TestProgressShowsPaceAndThenWhyNothingMoves(t *testing.T) {
 	start := time.Now()
-	job := &fixedJob{client.JobStatus{Tasks: 40, Succeeded: 9, Failed: 1, Running: 2, Waiting: 28, Sealed: true}}
-	m := &meter{job: job, samples: []sample{{at: start}}, moved: start}
+	job := &fixedJob{client.JobStatus{Tasks: 40, Succeeded: 9, Failed: 1, Running: 2, Waiting: 28, Sealed: true, TasksPerSecond: 2, SecondsLeft: 15}}
+	m := &meter{job: job, moved: start}
 	at := func(d time.Duration) progress { return m.read(t.Context(), start.Add(d)) }
 
 	if got, want := at(5*time.Second).render(79, false), "[=====               ] 10/40 done, 2 running, 1 failed, 2.0/s, 15s left"; got != want {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
-	job.status.Running, job.status.Waiting = 0, 30
+	job.status = client.JobStatus{Tasks: 40, Succeeded: 9, Failed: 1, Waiting: 30, Sealed: true, Stalled: true}
 	at(6 * time.Second)
 	stalled := at(9 * time.Second)
 	if got, want := stalled.render(0, false), "10/40 done, 0 running, 1 failed - 30 tasks want 2 gpus; the largest executor has 1"; got != want {
@@ -40,6 +40,15 @@ func TestProgressShowsPaceAndThenWhyNothingMoves(t *testing.T) {
 	for width := 1; width < 130; width++ {
 		if line := stalled.render(width, false); runewidth.StringWidth(line) > width {
 			t.Errorf("%q is wider than %d", line, width)
+		}
+	}
+}
+
+func TestProgressAddsTheTasksThatTheDriverHasNotSeen(t *testing.T) {
+	job := &fixedJob{client.JobStatus{Tasks: 40, Succeeded: 10, Running: 2, Waiting: 28, TasksPerSecond: 2, BacklogSeconds: 15}}
+	for expected, want := range map[uint64]string{0: "10/40+ done, 2 running, 0 failed, 2.0/s", 4000: "10/4000 done, 2 running, 0 failed, 2.0/s, 33m left"} {
+		if got := (&meter{job: job, expected: expected}).read(t.Context(), time.Now()).render(0, false); got != want {
+			t.Errorf("got  %q\nwant %q", got, want)
 		}
 	}
 }

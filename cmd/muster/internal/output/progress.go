@@ -21,7 +21,6 @@ const (
 	logEvery    = 2 * time.Second
 	// stallAfter is how long nothing moves before the bar says why.
 	stallAfter = 2 * time.Second
-	rateWindow = 30 * time.Second
 	barCells   = 20
 )
 
@@ -34,7 +33,7 @@ type WatchedJob interface {
 // ShowProgress keeps a job's progress on the screen until stop is called. With keep, the last state stays.
 // If the number of tasks is known before they are all submitted, expected gives it.
 func ShowProgress(ctx context.Context, screen *Screen, job WatchedJob, expected uint64, keep bool) (stop func()) {
-	m := &meter{job: job, expected: expected, samples: []sample{{at: time.Now()}}, moved: time.Now()}
+	m := &meter{job: job, expected: expected, began: time.Now(), moved: time.Now()}
 	watching, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {
@@ -47,7 +46,8 @@ func ShowProgress(ctx context.Context, screen *Screen, job WatchedJob, expected 
 		screen.Erase()
 		if keep {
 			last := m.read(ctx, time.Now())
-			last.note, last.left = "", 0
+			// Skipped tasks take no time, so they are no part of the rate.
+			last.note, last.left, last.rate = "", 0, float64(last.done-min(last.skipped, last.done))/time.Since(m.began).Seconds()
 			screen.EndLine()
 			_, _ = io.WriteString(screen.Stderr(), last.render(0, screen.Colored())+"\n")
 		}
@@ -58,14 +58,9 @@ func ShowProgress(ctx context.Context, screen *Screen, job WatchedJob, expected 
 type meter struct {
 	job      WatchedJob
 	expected uint64
-	samples  []sample
+	began    time.Time
 	status   client.JobStatus
 	moved    time.Time
-}
-
-type sample struct {
-	at   time.Time
-	done uint64
 }
 
 func (m *meter) watch(ctx context.Context, screen *Screen) {
@@ -81,7 +76,7 @@ func (m *meter) watch(ctx context.Context, screen *Screen) {
 		case now := <-timer.C:
 			p := m.read(ctx, now)
 			counts := p
-			counts.rate, counts.left = 0, 0
+			counts.rate, counts.left, counts.guessed = 0, 0, false
 			if ctx.Err() == nil && (screen.terminal != nil || counts != last) {
 				screen.draw(func(width int) string { return p.render(width, screen.Colored()) })
 			}
@@ -109,33 +104,32 @@ func (m *meter) read(ctx context.Context, now time.Time) progress {
 		m.moved = now
 	}
 	m.status = s
-	ran := p.done - min(p.skipped, p.done) // skipped tasks take no time, so they say nothing of the rest
-	if ran != m.samples[len(m.samples)-1].done {
-		m.samples = append(m.samples, sample{now, ran})
-	}
-	// Slow tasks end rarely, so a few samples stay however old they are.
-	for len(m.samples) > 20 && now.Sub(m.samples[0].at) > rateWindow {
-		m.samples = m.samples[1:]
-	}
-	if oldest := m.samples[0]; ran > oldest.done {
-		p.rate = float64(ran-oldest.done) / now.Sub(oldest.at).Seconds()
-		if p.sealed {
-			p.left = time.Duration(min(float64(p.total-p.done)/p.rate, 1e9) * float64(time.Second))
-		}
-	}
+	p.rate, p.left, p.guessed = s.TasksPerSecond, m.secondsLeft(), s.Guessed
 	switch {
 	case err != nil:
-		p.note = "the driver does not answer"
+		p.note, p.rate, p.left = "the driver does not answer", 0, 0
 	case now.Sub(m.moved) >= stallAfter:
 		p.note = m.explain(ctx)
 	}
 	return p
 }
 
+// secondsLeft is the driver's estimate. The driver knows only the tasks that it has been sent, so
+// those that are expected and still to come are added at the job's present rate.
+func (m *meter) secondsLeft() float64 {
+	s := &m.status
+	if s.Sealed || m.expected == 0 || s.BacklogSeconds == 0 || s.TasksPerSecond == 0 {
+		return s.SecondsLeft
+	}
+	return s.BacklogSeconds + float64(m.expected-min(s.Tasks, m.expected))/s.TasksPerSecond
+}
+
 func (m *meter) explain(ctx context.Context) string {
 	if m.status.Waiting == 0 {
 		if m.status.Running == 0 && !m.status.Sealed {
 			return "waiting for input"
+		} else if m.status.Straggling {
+			return "waiting for a straggler"
 		}
 		return ""
 	}
@@ -144,7 +138,7 @@ func (m *meter) explain(ctx context.Context) string {
 		return ""
 	}
 	// The usual state of a healthy job gets few words, which leaves room for the bar.
-	if rule := scheduler.Rule(reasons[0].Rule); m.status.Running > 0 && (rule == scheduler.RuleBusy || rule == scheduler.RuleMaxRunning) {
+	if rule := scheduler.Rule(reasons[0].Rule); m.status.Running > 0 && !m.status.Stalled && (rule == scheduler.RuleBusy || rule == scheduler.RuleMaxRunning) {
 		return "all slots are busy"
 	}
 	return shell.Printable(reasons[0].Text)
@@ -154,10 +148,10 @@ func (m *meter) explain(ctx context.Context) string {
 type progress struct {
 	done, total, running, failed uint64
 	retrying, skipped            uint64
-	sealed                       bool
+	sealed, guessed              bool
 	rate                         float64 // tasks a second
-	left                         time.Duration
-	note                         string // why nothing moves
+	left                         float64 // seconds
+	note                         string  // why nothing moves
 }
 
 // render fits the progress into a width, of which 0 means any. The counts and the note go before the bar.
@@ -211,16 +205,30 @@ func (p progress) pace() string {
 	var text string
 	switch {
 	case p.rate == 0:
-		return ""
 	case p.rate >= 10:
 		text = fmt.Sprintf(", %.0f/s", p.rate)
-	case p.rate >= 0.1:
+	case p.rate >= 1:
 		text = fmt.Sprintf(", %.1f/s", p.rate)
+	case p.rate >= 0.1:
+		text = fmt.Sprintf(", %.2f/s", p.rate)
 	default:
 		text = fmt.Sprintf(", %.1f/h", p.rate*3600)
 	}
 	if p.left > 0 {
-		text += fmt.Sprintf(", %s left", max(p.left.Round(time.Second), time.Second))
+		text += fmt.Sprintf(", %s left", TimeLeft(p.left, p.guessed))
+	}
+	return text
+}
+
+// TimeLeft words an estimate, no more exactly than it can be known.
+func TimeLeft(left float64, guessed bool) string {
+	span := time.Duration(min(left, 1e9) * float64(time.Second))
+	text := max(span.Round(time.Second), time.Second).String()
+	if span >= 10*time.Minute {
+		text = strings.TrimSuffix(span.Round(time.Minute).String(), "0s")
+	}
+	if guessed {
+		return "~" + text
 	}
 	return text
 }

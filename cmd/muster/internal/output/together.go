@@ -26,7 +26,7 @@ type together[Job WatchedJob] struct {
 	next     int
 }
 
-// Status has the sums of the counts.
+// Status has the sums of the counts, and the time left of the job that ends last, if each has one.
 func (t *together[Job]) Status(ctx context.Context) (client.JobStatus, error) {
 	for passed, asked := 0, 0; passed < len(t.jobs) && asked < maxAsked; passed++ {
 		if t.statuses[t.next].Ended == nil {
@@ -40,6 +40,7 @@ func (t *together[Job]) Status(ctx context.Context) (client.JobStatus, error) {
 		t.next = (t.next + 1) % len(t.jobs)
 	}
 	sum := client.JobStatus{Sealed: true, Retrying: new(client.RetryingTasks)}
+	estimated := true
 	for i := range t.statuses {
 		s := &t.statuses[i]
 		sum.Tasks += s.Tasks
@@ -50,9 +51,15 @@ func (t *together[Job]) Status(ctx context.Context) (client.JobStatus, error) {
 		sum.Failed += s.Failed
 		sum.Cancelled += s.Cancelled
 		sum.Sealed = sum.Sealed && (s.Sealed || s.Ended != nil)
+		sum.TasksPerSecond += s.TasksPerSecond
+		sum.SecondsLeft, sum.Guessed = max(sum.SecondsLeft, s.SecondsLeft), sum.Guessed || s.Guessed
+		estimated = estimated && (s.SecondsLeft > 0 || s.Ended != nil)
 		if s.Retrying != nil {
 			sum.Retrying.Tasks += s.Retrying.Tasks
 		}
+	}
+	if !estimated {
+		sum.SecondsLeft = 0
 	}
 	return sum, nil
 }
