@@ -124,7 +124,6 @@ func Local(cfg Config) (*Client, error) {
 	}
 	functions := new(call.Registry)
 	local := scheduling.Local()
-	local.Reader = new(api.LocalReader)
 	running, err := executor.StartLocal(actors, local, executor.Config{Machine: cfg.Machine, Functions: functions, Log: cfg.Log})
 	if err != nil {
 		return nil, errors.Join(err, scheduling.Close())

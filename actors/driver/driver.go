@@ -250,7 +250,7 @@ func (d *Driver) SetPools(ctx context.Context, pools []scheduler.PoolConfig) err
 
 // Local is the way to this driver from its own process. It is for package client.
 func (d *Driver) Local() api.Local {
-	return api.Local{Conn: rpc.InProcess(d.service.Mux()), Adopt: d.service.AdoptBlob}
+	return api.Local{Conn: rpc.InProcess(d.service.Mux()), Adopt: d.service.AdoptBlob, Reader: &api.LocalReader{HoldsBack: d.service.HoldsBack}}
 }
 
 // Close stops the driver and syncs its state. Tasks go on, and the next driver adopts them.

@@ -10,10 +10,12 @@ import (
 func TestALocalRunFitsASmallDisk(t *testing.T) {
 	const files = `for i in $(seq 12); do yes $i | head -c 1500000 >in$i; done; `
 	for name, run := range map[string]struct{ line, want string }{
-		"blocks":         {`head -c 30000000 <(yes 123456789) | muster run -j4 --pipe 'cat' | wc -c`, "30000000"},
-		"slow reader":    {`seq 30 | muster run -j2 'head -c 1000000 /dev/zero; : {}' | { sleep 1.5; wc -c; }`, "30000000"},
-		"all at once":    {`seq 8 | muster run -j4 'head -c 2500000 /dev/zero; sleep .1; head -c 2500000 /dev/zero; : {}' | wc -c`, "40000000"},
-		"in order":       {`seq 30 | muster run -k -j4 'test {} != 1 || sleep 1.5; head -c 1000000 /dev/zero' | wc -c`, "30000000"},
+		"blocks":      {`head -c 30000000 <(yes 123456789) | muster run -j4 --pipe 'cat' | wc -c`, "30000000"},
+		"slow reader": {`seq 30 | muster run -j2 'head -c 1000000 /dev/zero; : {}' | { sleep 1.5; wc -c; }`, "30000000"},
+		"all at once": {`seq 8 | muster run -j4 'head -c 2500000 /dev/zero; sleep .1; head -c 2500000 /dev/zero; : {}' | wc -c`, "40000000"},
+		"in order":    {`seq 30 | muster run -k -j4 'test {} != 1 || sleep 1.5; head -c 1000000 /dev/zero' | wc -c`, "30000000"},
+		// The short tasks make the executor queue many, and so it has the long ones before any output is held.
+		"queued":         {`seq 240 | muster run -k -j4 'test {} -gt 200 || exit 0; test {} != 201 || sleep 1.5; head -c 1000000 /dev/zero' | wc -c`, "40000000"},
 		"ungrouped":      {`muster run -u seq ::: 4000000 | { sleep 1.5; cmp - <(seq 4000000) && echo same; }`, "same"},
 		"lines":          {`muster run --line-buffer 'seq {} >&2' ::: 4000000 2>&1 | cmp - <(seq 4000000) && echo same`, "same"},
 		"files":          {files + `muster run -j8 --transferfile {} 'wc -c' ::: in* | grep -c 1500000`, "12"},

@@ -121,3 +121,9 @@ func (s *Service) AdoptBlob(id uint64, name string, spool *os.File) error {
 	}
 	return err
 }
+
+// HoldsBack reports whether a local job's task must wait for its reader to free temporary space.
+func (s *Service) HoldsBack(id, index uint64) bool {
+	job, err := s.Find(&messages.JobRef{ID: id})
+	return err == nil && job.HoldsBack(index)
+}

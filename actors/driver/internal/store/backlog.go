@@ -175,7 +175,7 @@ func (w *backlog) consume(index uint64, l *jobState) {
 }
 
 func (w *backlog) horizon() uint64 {
-	if w == nil || w.keepsAll || !w.output.heavy() && !crowdsTempDisk(w.output.spooled) {
+	if w == nil || w.keepsAll || !w.output.heavy() && !crowdsTempDisk(max(w.output.spooled, w.blobs.adopted.Load())) {
 		return math.MaxUint64
 	}
 	return w.lowest + 1
@@ -210,10 +210,11 @@ func (j *Job) settle() {
 	if w.written != nil {
 		w.log.release(w.written)
 	}
-	horizon, unneeded := w.horizon(), w.unneeded
+	unneeded := w.unneeded
 	w.written, w.unneeded = nil, nil
 	j.mu.Unlock()
 	w.blobs.release(unneeded)
+	horizon := j.Horizon() // only now, since it depends on the room that the blobs held
 	if horizon != w.reported && w.onHorizon != nil {
 		w.reported = horizon
 		w.onHorizon(horizon)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/muster/muster/actors/internal/shortage"
 )
@@ -51,12 +52,15 @@ type memoryBlobs struct {
 	spools *spools
 	held   map[string]*heldBlob
 	ended  bool
+	// adopted is the size of the held blobs that tasks have handed over, whether or not a result names them yet.
+	adopted atomic.Int64
 }
 
 type heldBlob struct {
 	*spool
 	// claims counts the unconsumed records that name the blob, and promises those yet to come.
 	claims, promises int
+	adopted          bool
 }
 
 func (b *memoryBlobs) put(name string, r io.Reader) error {
@@ -71,7 +75,7 @@ func (b *memoryBlobs) put(name string, r io.Reader) error {
 		_, err = io.Copy(file, r)
 	}
 	if err == nil {
-		err = b.adopt(name, file)
+		err = b.keep(name, file, false)
 	}
 	if shortage.IsNoSpace(err) {
 		shortage.NoteTempFull()
@@ -82,7 +86,9 @@ func (b *memoryBlobs) put(name string, r io.Reader) error {
 	return markFull(err)
 }
 
-func (b *memoryBlobs) adopt(name string, file *os.File) error {
+func (b *memoryBlobs) adopt(name string, file *os.File) error { return b.keep(name, file, true) }
+
+func (b *memoryBlobs) keep(name string, file *os.File, adopted bool) error {
 	info, err := file.Stat()
 	if err != nil {
 		return err
@@ -105,6 +111,10 @@ func (b *memoryBlobs) adopt(name string, file *os.File) error {
 		s.byContent[name] = sp
 	}
 	b.hold(sp)
+	if adopted {
+		b.held[name].adopted = true
+		b.adopted.Add(sp.size)
+	}
 	return nil
 }
 
@@ -153,6 +163,9 @@ func (b *memoryBlobs) update(change func(*heldBlob), names ...string) {
 
 func (b *memoryBlobs) freeIfUnneeded(held *heldBlob) {
 	if held.claims <= 0 && (held.promises <= 0 || b.ended) {
+		if held.adopted {
+			b.adopted.Add(-held.size)
+		}
 		delete(b.held, held.name)
 		b.spools.leave(held.spool)
 	}
@@ -202,6 +215,7 @@ func (b *memoryBlobs) close() {
 		b.spools.leave(held.spool)
 	}
 	b.held, b.ended = nil, true
+	b.adopted.Store(0)
 }
 
 func (b *memoryBlobs) open(name string) (Blob, error) {

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/muster/muster/actors/internal/shortage"
+	"github.com/muster/muster/messages"
 )
 
 // A Memory store keeps its blobs on the temporary disk, where its running tasks need room too. So neither
@@ -20,6 +21,22 @@ func crowdsTempDisk(bytes int64) bool {
 	}
 	free, _ := shortage.Space(os.TempDir())
 	return bytes > free/3
+}
+
+// HoldsBack reports whether a task must not start, because unread output crowds the temporary disk. Horizon keeps
+// such tasks from being launched, but an executor may have many in its queue already. If it returns true,
+// OnHorizon has been told, so a task that is handed back is not launched again too soon.
+func (j *Job) HoldsBack(index uint64) bool {
+	if j.backlog == nil || !crowdsTempDisk(j.backlog.blobs.adopted.Load()) {
+		return false
+	}
+	if spec := j.Spec(); spec.Scheduling.Gang || spec.Graph != messages.NoGraph { // the reader's next task may need this one
+		return false
+	}
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	j.settle()
+	return index >= j.backlog.reported
 }
 
 // maxSpools is how many blobs of input, and again of output, a job may hold. Each takes a descriptor.

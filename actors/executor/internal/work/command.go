@@ -95,6 +95,9 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 		return err
 	}
 	defer room.release()
+	if room.isHeldBack() {
+		return errHeldBack
+	}
 	task.OnSpoolError = func(err error, again func() error) error { return room.await(ctx, err, again) }
 	files := taskFiles{job: j, command: c, room: room, values: values, dir: c.Dir}
 	defer files.close()

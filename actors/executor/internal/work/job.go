@@ -104,7 +104,7 @@ func (j *Job) Execute(a *Attempt, owner Owner) messages.Outcome {
 	if cause := cmp.Or(a.mishap, err); cause != nil && !errors.Is(err, errGaveWay) && ctx.Err() == nil && j.env.Deployment != Local {
 		outcome.Fault = j.diagnose(a, &input, cause)
 	}
-	if errors.Is(err, errCannotStart) { // it runs elsewhere, or goes on waiting here
+	if errors.Is(err, errCannotStart) || errors.Is(err, errHeldBack) { // it runs elsewhere, or goes on waiting here
 		outcome.Cause = messages.Returned
 	} else if shortage.Is(err) { // a step that cannot be repeated ran short, so the task runs again at no cost
 		outcome.Cause, outcome.Error = messages.Killed, clip(fmt.Sprintf("on host %s: %v", j.env.Host, err))

@@ -28,8 +28,9 @@ const (
 )
 
 var (
-	roomPauses = retry.Pauses{First: 2 * time.Millisecond, Longest: 20 * time.Millisecond}
-	errGaveWay = fmt.Errorf("%w: it gave its temporary space to an earlier task", shortage.ErrBusy)
+	roomPauses  = retry.Pauses{First: 2 * time.Millisecond, Longest: 20 * time.Millisecond}
+	errGaveWay  = fmt.Errorf("%w: it gave its temporary space to an earlier task", shortage.ErrBusy)
+	errHeldBack = errors.New("unread output crowds the temporary disk")
 )
 
 // tempRoom knows which attempts use the temporary disk.
@@ -139,6 +140,13 @@ func (c *claim) mustWait() bool {
 		}
 	}
 	return false
+}
+
+// isHeldBack reports whether a local attempt should go back to the driver unstarted. If it waited here instead,
+// it could take the slot of the task whose result the reader needs next.
+func (c *claim) isHeldBack() bool {
+	reader := c.job.env.Driver.Reader
+	return reader != nil && !c.alone && reader.HoldsBack(c.job.Job, c.index)
 }
 
 // precedes orders claims as a reader may want their results.
