@@ -164,6 +164,10 @@ func assemble(cfg Config, state *store.Store) *Driver {
 		return w.node.Reach(ctx, address)
 	}
 	d := &Driver{config: cfg, world: w, store: state, service: service.New(service.Config{Store: state, Usage: ledger, Tell: w.post, Reach: reach, Log: cfg.Log})}
+	rpc.HandleUnary(d.service.Mux(), api.DialBack, func(ctx context.Context, request *messages.DialBackRequest) (*messages.DialBackReply, error) {
+		<-w.ready
+		return w.node.DialBack(ctx, request), nil
+	})
 	d.close = sync.OnceValue(func() error {
 		if d.web != nil {
 			d.web.Close()

@@ -1,9 +1,6 @@
 package driver
 
 import (
-	"errors"
-	"net"
-	"syscall"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -11,6 +8,7 @@ import (
 	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/journal"
 	"github.com/muster/muster/actors/driver/internal/roster"
+	"github.com/muster/muster/actors/internal/session"
 	"github.com/muster/muster/actors/node"
 	"github.com/muster/muster/messages"
 )
@@ -100,13 +98,13 @@ func (w *realWorld) changeMember(change control.MemberChange) {
 	}
 }
 
-// probe spares the wait for an executor of an earlier driver whose host says that nothing listens
-// at its address. Any other failure may be the network's, and shows nothing.
+// returnTime is enough for an executor that lives to register with a new driver.
+const returnTime = 3 * session.RegisterPause
+
+// probe spares the wait for an executor of an earlier driver whose port is closed. It first gives the
+// executor time to return, since a firewall between it and this driver would answer the same.
 func (w *realWorld) probe(id, address string, timeout time.Duration) {
-	conn, err := net.DialTimeout("tcp", address, timeout)
-	if err == nil {
-		_ = conn.Close()
-	} else if errors.Is(err, syscall.ECONNREFUSED) {
-		w.post(control.ExecutorGone{ID: id})
+	if node.Gone(address, timeout) {
+		time.AfterFunc(returnTime, func() { w.post(control.ExecutorGone{ID: id}) })
 	}
 }

@@ -25,9 +25,12 @@ const (
 	warnAfter = time.Second
 	// helloTimeout leaves the driver time to fail at dialling back.
 	helloTimeout = 15 * time.Second
+	// The driver tries this long to dial back. Giving up too early does no harm, since the executor joins either way.
+	dialBackPatience   = time.Second
+	advertisedPatience = 3 * time.Second
 )
 
-// join waits for a driver and returns a node that it can dial back. The address and the secret are
+// join waits for a driver and returns a node that it can reach. The address and the secret are
 // looked up at each try, because a driver on this machine may not have written them yet.
 func join(ctx context.Context, cfg *Config) (member *node.Node, conn rpc.Conn, err error) {
 	began, warned := time.Now(), false
@@ -67,15 +70,12 @@ func tryJoin(ctx context.Context, cfg Config) (*node.Node, rpc.Conn, error) {
 	if err := hello(ctx, conn, ""); err != nil {
 		return nil, nil, locate.Explain(cfg.Driver, err)
 	}
-	member, err := node.StartExecutor(node.Config{Driver: cfg.Driver, Listen: cfg.Listen, Advertise: cfg.Advertise, Secret: cfg.Secret, Log: cfg.Log})
+	member, err := startReachable(ctx, conn, cfg)
 	if err != nil {
 		return nil, nil, err
 	}
 	// Many executors never send bulk, so they cost the driver no connection for it until they do.
-	var bulk rpc.Conn
-	if err = hello(ctx, conn, member.Address()); err == nil {
-		bulk, err = api.Dial(cfg.Driver, cfg.Secret)
-	}
+	bulk, err := api.Dial(cfg.Driver, cfg.Secret)
 	if err != nil {
 		member.Close()
 		return nil, nil, err
@@ -83,14 +83,46 @@ func tryJoin(ctx context.Context, cfg Config) (*node.Node, rpc.Conn, error) {
 	return member, bulk, nil
 }
 
+// startReachable starts a node that the driver can dial, or else one that it answers through the node's own connection.
+func startReachable(ctx context.Context, conn rpc.Conn, cfg Config) (*node.Node, error) {
+	config := node.Config{Driver: cfg.Driver, Listen: cfg.Listen, Advertise: cfg.Advertise, Secret: cfg.Secret, Log: cfg.Log}
+	member, err := node.StartExecutor(config)
+	if err != nil {
+		return nil, err
+	}
+	patience, report := dialBackPatience, cfg.Log.Info
+	if cfg.Advertise != "" { // the user expects it to work
+		patience, report = advertisedPatience, cfg.Log.Warn
+	}
+	reply, err := askDriver(ctx, conn, api.DialBack, member.DialBackRequest(patience))
+	if errors.Is(err, rpc.ErrProtocol) { // a driver of the first release, which must dial
+		reply, err = new(messages.DialBackReply), hello(ctx, conn, member.Address())
+	}
+	if err == nil && reply.ReverseAddress == "" {
+		return member, nil
+	}
+	member.Close()
+	if err != nil {
+		return nil, err
+	}
+	report().Msgf("the driver cannot dial this executor at %s: %s; joining through the executor's own connection", member.Address(), reply.Reason)
+	config.Advertise = reply.ReverseAddress
+	return node.StartExecutor(config)
+}
+
 func hello(ctx context.Context, conn rpc.Conn, dialBack string) error {
+	_, err := askDriver(ctx, conn, api.Hello, &messages.HelloRequest{DialBack: dialBack})
+	return err
+}
+
+func askDriver[Req, Resp any](ctx context.Context, conn rpc.Conn, method rpc.Method[Req, Resp], request *Req) (*Resp, error) {
 	limited, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
-	_, err := rpc.Call(limited, conn, api.Hello, &messages.HelloRequest{DialBack: dialBack})
+	reply, err := rpc.Call(limited, conn, method, request)
 	if err != nil && ctx.Err() == nil && limited.Err() != nil {
-		return rpc.Errorf(rpc.ErrUnavailable, "the driver does not answer")
+		return nil, rpc.Errorf(rpc.ErrUnavailable, "the driver does not answer")
 	}
-	return err
+	return reply, err
 }
 
 // diagnose finds out why registrations get no answer, which the actors' transport never says.

@@ -60,6 +60,9 @@ func executorBinding(config Config) (b binding, err error) {
 	if _, err = parseDialable("driver", config.Driver); err != nil {
 		return b, err
 	}
+	if isReverseAddress(config.Advertise) {
+		config.Listen = "127.0.0.1:0" // nobody will dial it, but Proto.Actor must listen somewhere
+	}
 	if b.listen, err = parseAddress("listen", cmp.Or(config.Listen, ":0")); err != nil {
 		return b, err
 	}

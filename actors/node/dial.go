@@ -45,16 +45,25 @@ func Dial(address string, secret Secret) (*grpc.ClientConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return grpc.NewClient("passthrough:///"+driverRoute, dialOptions(keys, driverRole, func(string) string { return address })...)
+	return grpc.NewClient("passthrough:///"+driverRoute, dialOptions(keys, driverRole, dialFixed(address))...)
 }
 
-// dialOptions connects to route(target), with no proxy, and expects a peer with the wanted role.
-func dialOptions(keys *identity, want role, route func(target string) string) []grpc.DialOption {
+// dialer makes the connection for a gRPC target.
+type dialer func(ctx context.Context, target string) (net.Conn, error)
+
+func dialTCP(ctx context.Context, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
+func dialFixed(address string) dialer {
+	return func(ctx context.Context, _ string) (net.Conn, error) { return dialTCP(ctx, address) }
+}
+
+// dialOptions connects through dial, with no proxy, and expects a peer with the wanted role.
+func dialOptions(keys *identity, want role, dial dialer) []grpc.DialOption {
 	return []grpc.DialOption{
 		grpc.WithTransportCredentials(keys.credentials(want)),
-		grpc.WithContextDialer(func(ctx context.Context, target string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "tcp", route(target))
-		}),
+		grpc.WithContextDialer(dial),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
 			MinConnectTimeout: connectTimeout,

@@ -27,7 +27,7 @@ type Config struct {
 	// Driver is the HOST:PORT at which an executor dials the driver, in any spelling or through a tunnel.
 	Driver string
 	// Advertise is the HOST:PORT at which the driver dials this executor, if that differs from
-	// Listen. A host alone takes the bound port.
+	// Listen. A host alone takes the bound port. It may also be the address that DialBack made up.
 	Advertise string
 	// Secret is the cluster's secret.
 	Secret Secret
@@ -97,15 +97,12 @@ func start(config Config, own role, wanted binding, limits preauth.Limits) (*Nod
 
 // join makes the node a cluster member that knows only itself.
 func (n *Node) join(config Config, b binding, limits preauth.Limits) error {
-	peer, route := executorRole, func(target string) string { return target }
-	if config.Driver != "" {
-		peer, route = driverRole, func(string) string { return config.Driver }
-	}
 	n.links = newLinks(n.system.EventStream, func(target string, cause error) {
-		n.log.Debug().Str("address", route(target)).Err(cause).Msg("connection dropped")
-		n.broadcast(Dropped{Address: route(target)})
+		address := cmp.Or(config.Driver, target)
+		n.log.Debug().Str("address", address).Err(cause).Msg("connection dropped")
+		n.broadcast(Dropped{Address: address})
 	})
-	streamGuard := &guard{system: n.system, log: n.log, onExecutor: peer == driverRole}
+	streamGuard := &guard{system: n.system, log: n.log, onExecutor: config.Driver != ""}
 
 	remoting := remote.Configure(b.listen.libraryHost(), b.listen.port)
 	if b.advertise.host != "" {
@@ -114,10 +111,17 @@ func (n *Node) join(config Config, b binding, limits preauth.Limits) error {
 	remoting.EndpointWriterQueueSize = 16 // an initial size; the default takes 16 MB per peer
 	remoting.EndpointWriterBatchSize = 256
 	remoting.MaxRetryCount = 1
-	remoting.DialOptions = append(dialOptions(n.keys, peer, route), grpc.WithStreamInterceptor(n.links.open))
 	lifetime, closeInbound := context.WithCancel(context.Background())
 	n.closeInbound = closeInbound
-	remoting.ServerOptions = append(serverOptions(lifetime, n.keys, limits), grpc.UnaryInterceptor(refuseUnary), grpc.StreamInterceptor(streamGuard.intercept))
+	remoting.ServerOptions = append(serverOptions(lifetime, n.keys, limits), grpc.UnaryInterceptor(refuseUnary))
+	if streamGuard.onExecutor {
+		remoting.DialOptions = append(dialOptions(n.keys, driverRole, dialFixed(config.Driver)), grpc.WithChainStreamInterceptor(n.links.open, n.offerReverse))
+		remoting.ServerOptions = append(remoting.ServerOptions, grpc.StreamInterceptor(streamGuard.intercept))
+	} else {
+		reverse := &reverseChannels{byAddress: map[string][]*reverseChannel{}}
+		remoting.DialOptions = append(dialOptions(n.keys, executorRole, reverse.dial), grpc.WithChainStreamInterceptor(n.links.open, reverse.open))
+		remoting.ServerOptions = append(remoting.ServerOptions, grpc.ChainStreamInterceptor(reverse.intercept, streamGuard.intercept))
+	}
 	if config.Services != nil {
 		remoting.ServerOptions = append(remoting.ServerOptions, grpc.UnknownServiceHandler(config.Services))
 	}

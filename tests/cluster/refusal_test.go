@@ -32,7 +32,7 @@ func TestBadInputGetsOneLineWithTheCause(t *testing.T) {
 		"a malformed address":               {"executors --driver a:b:c", "a:b:c HOST:PORT"},
 		"a taken port":                      {"driver --state new --listen " + c.Address, port + " --listen"},
 		"a taken port on an executor":       {"executor --listen " + c.Address, port},
-		"no way back to an executor":        {"executor --listen 127.0.0.1:0 --advertise " + nobody, nobody + " --advertise"},
+		"a wildcard to advertise":           {"executor --advertise 0.0.0.0:7100", "0.0.0.0:7100 host"},
 		"a malformed trace":                 {"replay trace.jsonl", "trace.jsonl line"},
 		"a missing trace":                   {"replay absent.jsonl", "absent.jsonl"},
 		"a missing list":                    {"run echo :::: absent.txt", "absent.txt"},

@@ -59,7 +59,7 @@ type outage struct {
 type executor struct {
 	*harness.Process
 	args []string
-	// out carries the connections that it dials, and in those that the driver dials.
+	// out carries the connections that it dials, and in what the driver sends. They are one proxy if it is not dialled.
 	out, in *harness.Proxy
 }
 
@@ -75,14 +75,24 @@ func newStorm(t *testing.T, seed uint64, w weather, totals *tally) *storm {
 	s.front = harness.NewProxy(t, s.Address)
 	s.Write("task", taskScript)
 	for i := range executorCount {
-		listen := harness.FreeAddress(t)
-		e := &executor{out: harness.NewProxy(t, s.Address), in: harness.NewProxy(t, listen)}
-		e.args = []string{"executor", "--host", fmt.Sprint("host", i), "--cpus", "2", "--driver", e.out.Address, "--listen", listen, "--advertise", e.in.Address}
+		e := newExecutor(t, fmt.Sprint("host", i), s.Address, (uint64(i)+seed)%2 == 0)
 		e.Process = s.Start(e.args...)
 		s.executors = append(s.executors, e)
 	}
 	s.helm = startHelm(s)
 	return s
+}
+
+// newExecutor prepares an executor. One that is not dialled advertises a closed port, and so has only its own connection.
+func newExecutor(t *testing.T, host, driver string, dialled bool) *executor {
+	e := &executor{out: harness.NewProxy(t, driver)}
+	listen, advertise := harness.FreeAddress(t), harness.FreeAddress(t)
+	if e.in = e.out; dialled {
+		e.in = harness.NewProxy(t, listen)
+		advertise = e.in.Address
+	}
+	e.args = []string{"executor", "--host", host, "--cpus", "2", "--driver", e.out.Address, "--listen", listen, "--advertise", advertise}
+	return e
 }
 
 // rage injects so many faults while it keeps the cluster busy, and then heals them all.
@@ -161,15 +171,11 @@ func (s *storm) pass(span time.Duration) {
 	s.superviseExecutors()
 }
 
-// superviseExecutors starts again those that began during a partition, which is the one reason to give up.
+// superviseExecutors fails the test if an executor has given up.
 func (s *storm) superviseExecutors() {
 	for i, e := range s.executors {
-		if s.suffers(executorName(i)) || !e.Ended() {
-			continue
-		}
-		if !strings.Contains(e.Stderr(), "muster: the driver cannot dial the executor back") {
+		if !s.suffers(executorName(i)) && e.Ended() {
 			s.T.Fatalf("executor %d ended by itself: %s", i, e.Stderr())
 		}
-		e.Process = s.Start(e.args...)
 	}
 }

@@ -123,9 +123,9 @@ func TestExecutorsAreRestartedAndEndWithTheLauncher(t *testing.T) {
 	}
 }
 
-func TestOnlyHostsThatCannotBeDialledUseTheTunnel(t *testing.T) {
+func TestOnlyHostsThatCannotDialTheDriverUseTheTunnel(t *testing.T) {
 	l := newLab(t, 2)
-	firewall(l.hosts[1], "tcp flags == syn tcp dport != 22")
+	firewall(l.hosts[1], "tcp dport != 22")
 	driver := l.startDriver("--listen :7077")
 	l.Write("hosts", "\ufeff# the lab\r\n\r\nn[1-2]  # both\r\n")
 	launch := l.start("exec muster launch ssh --sshloginfile hosts")
@@ -161,13 +161,15 @@ func TestAHostOfAnotherPlatformNeedsItsOwnBinary(t *testing.T) {
 	}
 }
 
-func TestAnExecutorThatCannotBeDialledBackNamesAdvertise(t *testing.T) {
+func TestAnExecutorSaysWhenWhatItAdvertisesIsOfNoUse(t *testing.T) {
 	l := newLab(t, 1)
 	l.startDriver("--listen :7077")
 	n1 := l.hosts[0]
 	n1.Write("secret", l.secret())
 	join := "exec muster executor --driver 10.0.1.1:7077 --secret-file secret "
-	wantRefusal(t, n1.run(join+"--listen 127.0.0.1:7100"), "cannot dial the executor back", "--advertise")
+	awaitSaid(t, n1.start(join+"--listen 127.0.0.1:7101 --advertise 10.0.1.2:7101"), "cannot dial this executor at 10.0.1.2:7101: connection refused")
 	n1.start(join + "--advertise 10.0.1.2:7100")
-	l.awaitExecutors(1)
+	if members := l.awaitExecutors(2); (members[0].Address == "10.0.1.2:7100") == (members[1].Address == "10.0.1.2:7100") {
+		t.Errorf("want one to be dialled where it said, got %+v", members)
+	}
 }

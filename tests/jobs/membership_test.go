@@ -60,10 +60,9 @@ func TestAPausedDriverDeclaresNobodyDeadAndAPausedClientMissesNothing(t *testing
 
 func TestACutOffExecutorRejoinsAndKillsWhatIsDisowned(t *testing.T) {
 	for name, cut := range map[string]struct{ out, in harness.Trouble }{
-		"both ways":            {harness.HoldRequests | harness.HoldReplies, harness.HoldRequests | harness.HoldReplies},
-		"it cannot be heard":   {out: harness.Refuse},
-		"it cannot be dialled": {in: harness.Refuse},
-		"it cannot hear":       {in: harness.HoldRequests},
+		"both ways":          {harness.HoldRequests | harness.HoldReplies, harness.HoldRequests | harness.HoldReplies},
+		"it cannot be heard": {out: harness.Refuse},
+		"it cannot hear":     {out: harness.HoldReplies, in: harness.HoldRequests},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := idle(t, "--executor-timeout", "2s")
@@ -89,15 +88,34 @@ func TestACutOffExecutorRejoinsAndKillsWhatIsDisowned(t *testing.T) {
 
 func TestAnExecutorThatCannotHearDoesNotHoldUpARestart(t *testing.T) {
 	c := idle(t, "--executor-timeout", "2s")
-	_, in := c.behindProxies()
+	out, in := c.behindProxies()
 	job := c.Submit(onHost, ":::", "a")
 	c.awaitStarts(1)
 	c.Driver.Kill()
+	out.Set(harness.HoldReplies)
 	in.Set(harness.Refuse)
 	c.StartDriver()
 	c.open("beta")
 	c.StartExecutor("beta")
 	c.expect(0, "", "wait", job)
+}
+
+func TestAnExecutorThatCanNoLongerBeDialledKeepsItsTask(t *testing.T) {
+	for name, trouble := range map[string]harness.Trouble{"refused": harness.Refuse, "dropped": harness.HoldRequests} {
+		t.Run(name, func(t *testing.T) {
+			c := idle(t)
+			_, in := c.behindProxies()
+			job := c.Submit(onHost, ":::", "a")
+			c.awaitStarts(1)
+			c.Driver.Kill()
+			in.Set(trouble)
+			c.StartDriver()
+			c.awaitMember("alpha", true)
+			c.open("alpha")
+			c.expect(0, "", "wait", job)
+			same(t, "starts", c.Read("ran"), "alpha\n")
+		})
+	}
 }
 
 func TestTheResultOfAnExecutorThatWasGivenUpStillCounts(t *testing.T) {
@@ -144,10 +162,11 @@ func (c *cluster) awaitFiles(folder string, count int) {
 
 func TestAWinnerThatDiesWhilePublishingCostsNoAttempt(t *testing.T) {
 	c := idle(t, "--executor-timeout", "2s")
-	_, in := c.behindProxies()
+	out, in := c.behindProxies()
 	job := c.Submit("--stdout", "out/{}", onHost, ":::", "a")
 	c.awaitStarts(1)
 	in.Set(harness.HoldRequests) // the grant never arrives
+	out.Set(harness.HoldReplies)
 	c.open("alpha", "beta")
 	c.awaitDeath("alpha.pid")
 	c.executor.Kill()
