@@ -93,13 +93,29 @@ func Amounts(resources []Resource) map[string]int64 {
 // InlineBytes is how much output the outcome carries in itself.
 func (o *Outcome) InlineBytes() int {
 	n := 0
-	for _, d := range [...]*Data{o.Stdout, o.Stderr} {
+	for _, d := range [...]*Data{o.Stdout, o.Stderr, o.Value} {
 		if d != nil {
 			n += len(d.Inline)
 		}
 	}
 	return n
 }
+
+// Result is what a call has returned, and what its dependents take. It may be nil.
+func (o *Outcome) Result() *Data {
+	if o.Value != nil {
+		return o.Value
+	}
+	return o.Stdout
+}
+
+// DropOutput leaves only how the attempt ended.
+func (o *Outcome) DropOutput() {
+	o.Stdout, o.Stderr, o.Value, o.Traceback, o.Files = nil, nil, nil, 0, nil
+}
+
+// InProcesses reports whether the tasks run in processes of their own, which print and can be stopped.
+func (w *Work) InProcesses() bool { return w.Command != nil || w.Python != nil }
 
 // NoExitCode stands for the exit code of a task that failed with no process to give one.
 const NoExitCode = 255

@@ -100,6 +100,8 @@ func (d *DriverActor) Receive(ctx actor.Context) {
 		c.InputStored(m)
 	case control.SubmitterJoined:
 		c.SubmitterJoined(m)
+	case control.Freed:
+		c.Freed(m)
 	case control.SubmitterLeft:
 		c.SubmitterLeft(m)
 	case control.Upload:

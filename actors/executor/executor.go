@@ -1,4 +1,4 @@
-// Package executor runs the tasks that a driver launches: commands, and the Go functions of its program.
+// Package executor runs the tasks that a driver launches: commands, Python calls, and the Go functions of its program.
 package executor
 
 import (
@@ -170,6 +170,7 @@ func start(cfg Config, spec messages.ExecutorSpec, member *node.Node, driver api
 		Cache: work.NewCache(cmp.Or(cfg.CacheSize, DefaultCacheSize)), Deployment: deployment(driver), Clock: work.NewClock(), Log: cfg.Log,
 		GPUs: machine.NewGPUSelector(spec.GPUs, cfg.HideGPUs),
 	}
+	e.env.Workers.Cores = int(spec.CPUs)
 	if driver.Reader != nil {
 		driver.Reader.Discard = e.env.Discard
 	}
@@ -245,6 +246,7 @@ func (e *Executor) Close() {
 			e.node.Close()
 			_ = e.env.Driver.Conn.Close()
 		}
+		e.env.Workers.Close()
 		e.env.Runner.Close()
 		e.env.Cache.Close()
 	})

@@ -37,6 +37,8 @@ const (
 	Change    rpc.Method[messages.ChangeRequest, messages.ChangeReply]   = "Change"
 	Spec      rpc.Method[messages.JobRef, messages.JobSpec]              = "Spec"
 	Values    rpc.Method[messages.ValuesRequest, messages.Values]        = "Values"
+	Free      rpc.Method[messages.FreeRequest, messages.Empty]           = "Free"
+	Cancelled rpc.Method[messages.JobRef, messages.CancelledReply]       = "Cancelled"
 	Remove    rpc.Method[messages.ChangeRequest, messages.Empty]         = "Remove"
 	Drain     rpc.Method[messages.DrainRequest, messages.ExecutorsReply] = "Drain"
 	Inspect   rpc.Method[messages.InspectRequest, messages.InspectReply] = "Inspect"

@@ -14,6 +14,7 @@ var DriverFeatures = []string{
 	FeatureJobFilter,
 	FeatureInspect,
 	FeatureUsage,
+	FeaturePython,
 }
 
 // FeatureChange is the call Change and SubmitRequest.Append, with the members of a JobSpec that came
@@ -36,8 +37,12 @@ const FeatureInspect = "inspect"
 // FeatureUsage is the call Usage.
 const FeatureUsage = "usage"
 
+// FeaturePython is Work.Python with its tasks and outcomes. For a driver it is also the calls Free and
+// Cancelled, and ChangeRequest.Unstarted. An executor that has it has FeatureTerms.
+const FeaturePython = "support for Python"
+
 // ExecutorFeatures are those of this build's executor. Each is worded to follow "a task wants".
-var ExecutorFeatures = []string{FeatureGrace, FeatureTerms}
+var ExecutorFeatures = []string{FeatureGrace, FeatureTerms, FeaturePython}
 
 // FeatureTerms is TaskLaunch.Terms, declared files and the tasks of graphs. An executor that has it has FeatureGrace.
 const FeatureTerms = "support for graphs, --input, --output and needs that vary"

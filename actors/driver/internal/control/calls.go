@@ -169,7 +169,7 @@ func (g *graph) encodeValues(parents []dag.Range, limit int, e *entrant) (encode
 
 // callEnded keeps a call's result for the calls that take it.
 func (c *Control) callEnded(j *job, index task.Index, result *messages.TaskResult) {
-	k, value := j.graph.calls, result.Outcome.Stdout
+	k, value := j.graph.calls, result.Outcome.Result()
 	if value == nil {
 		value = new(messages.Data)
 	} else if value.Blob != "" {

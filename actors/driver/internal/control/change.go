@@ -138,7 +138,7 @@ func (c *Control) beginChange(j *job, r *changeRequest) (err error) {
 	if err := cmp.Or(j.refuseChange(record), CheckSpec(&record.Spec), CheckSize(&record.Spec, j.Input.Tasks)); err != nil {
 		return err
 	}
-	if c.config.Local && (r.reopens() || r.kind() == messages.ChangeCancelTasks) {
+	if c.config.Local && (r.reopens() || r.kind() == messages.ChangeCancelTasks && j.Spec.Work.Python == nil) {
 		return refused("a local run does not keep its tasks, so they cannot be retried, added to or cancelled one by one; run it again")
 	}
 	if c.config.Local && j.graph != nil && stagesDiffer(j.Spec, &record.Spec) {
@@ -167,8 +167,10 @@ func (c *Control) beginChange(j *job, r *changeRequest) (err error) {
 // refuseChange says why a change does not suit the job, or returns nil.
 func (j *job) refuseChange(record *ChangeRecord) error {
 	switch work := &j.Spec.Work; {
-	case work.Command == nil && work.Function == nil: // it is damaged
+	case kindsOf(work) == 0: // it is damaged
 		return refused("%s", j.End.Reason)
+	case record.Kind == messages.ChangeRetry && j.isAttachedPython():
+		return refused("job %d belongs to a Python program, which has had its results and freed them; submit the calls again there, or use detach=True", j.ID)
 	case record.Downstream && j.phase == blocked:
 	case record.Kind == messages.ChangeRetry:
 		return j.refuseRetry(record.Tasks)
@@ -287,7 +289,9 @@ func (c *Control) applyChange(j *job, r *changeRequest, m *Changed) {
 		if j.phase == blocked && j.Input.Sealed && j.unfinishedTasks() == 0 {
 			c.stop(j, j.finalState())
 		}
-		if c.releaseUploads(j); j.graph != nil {
+		if c.releaseUploads(j); j.Spec.Work.Python != nil {
+			c.callsCancelled(j, r.record.Tasks)
+		} else if j.graph != nil {
 			c.rewind(j)
 		}
 	case messages.ChangePause, messages.ChangeResume:
@@ -353,6 +357,8 @@ func (c *Control) selectTasks(j *job, r *changeRequest) (tasks []messages.TaskRa
 	case messages.ChangeCancelTasks:
 		if r.Request.Waiting {
 			tasks = c.waitingTasks(j)
+		} else if r.Request.Unstarted && j.graph != nil {
+			tasks = c.unstartedAmong(j, tasks)
 		}
 	case messages.ChangeRequeue:
 		tasks = c.tasksToRequeue(j, tasks, r.Request.Running)

@@ -36,9 +36,9 @@ func (c *Control) stop(j *job, end *messages.JobEnd) {
 }
 
 // wantsStoppedOutput reports whether the attempts that a cancellation or a halt kills should say what they printed.
-// A function prints nothing, and nobody can ask a local run afterwards.
+// A Go function prints nothing, and nobody can ask a local run afterwards.
 func (c *Control) wantsStoppedOutput(j *job) bool {
-	return j.Spec.Work.Command != nil && !c.config.Local
+	return j.Spec.Work.InProcesses() && !c.config.Local
 }
 
 // endIfStopped records the end of a stopping job unless some output is still to come.

@@ -300,3 +300,9 @@ type SetPools struct {
 
 // ExecutorGone says that nothing listens any more where an executor of an earlier driver did.
 type ExecutorGone struct{ ID string }
+
+// Freed says that the caller of a Python job has given up results of so many bytes.
+type Freed struct {
+	Job   JobID
+	Bytes uint64
+}

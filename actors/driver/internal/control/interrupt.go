@@ -31,9 +31,15 @@ func (c *Control) cancelTasks(j *job, tasks []messages.TaskRange, reason string,
 			c.discard(a, reason, force)
 		}
 	}
-	for p := range j.window.backward() {
-		if index, _ := j.window.task(p); task.InRanges(tasks, index.Number()) {
+	if len(tasks) == 1 && tasks[0].First == tasks[0].Last { // a program may cancel thousands, one by one
+		if p := j.window.positionOf(task.Number(tasks[0].First).Index()); p != noPosition {
 			c.dropFromWindow(j, p)
+		}
+	} else {
+		for p := range j.window.backward() {
+			if index, _ := j.window.task(p); task.InRanges(tasks, index.Number()) {
+				c.dropFromWindow(j, p)
+			}
 		}
 	}
 	c.reviveOffers()

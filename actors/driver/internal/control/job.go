@@ -82,6 +82,8 @@ type job struct {
 	storage   jobStorage
 	faults    *jobFaults
 	timing    timing
+	// freed is the part of Output that no longer counts towards the cap; see python.go.
+	freed uint64
 
 	// submitters counts the clients that are sending its input, and watchers those that follow its running tasks.
 	submitters, watchers int
@@ -118,6 +120,7 @@ func (c *Control) Opened(m Opened) {
 	}
 	j.setTemplate()
 	j.timing.history = m.Lengths
+	j.forgiveOutput()
 	j.window.total = &c.budget.held
 	if s := &j.Spec.Scheduling; usesGraph(j.Spec) {
 		j.graph = newGraph(j.Spec)
@@ -188,6 +191,8 @@ func (c *Control) taskSet(j *job) scheduler.TaskSet {
 	// The executor of a local run learns each function as it is used.
 	switch f := j.Spec.Work.Function; {
 	case c.config.Local:
+	case j.Spec.Work.Python != nil:
+		set.Request.Capability = api.FeaturePython
 	case j.graph != nil || j.declaresFiles():
 		set.Request.Capability = api.FeatureTerms
 	case f != nil:

@@ -64,7 +64,7 @@ func (c *Control) recordAttempt(a *attempt, outcome *messages.Outcome, started t
 		j.noteFailure(a.position, &result)
 	}
 	result.Superseded = true
-	dropOutput(&result.Outcome)
+	result.Outcome.DropOutput()
 	if stderr := outcome.Stderr; stderr != nil && len(stderr.Inline) > 0 {
 		result.Outcome.Stderr = &messages.Data{Inline: stderr.Inline[max(0, len(stderr.Inline)-keptStderr):]}
 	}
@@ -79,7 +79,7 @@ func (c *Control) recordStopped(a *attempt, outcome *messages.Outcome, started t
 	result := c.resultOf(a, outcome, started)
 	result.Superseded, result.Input = true, a.job.resultInput(a.position)
 	if o := &result.Outcome; o.Cause != messages.ExecutorLost {
-		o.Cause, o.Error, o.Files = messages.Killed, "", nil
+		o.Cause, o.Error, o.Value, o.Files = messages.Killed, "", nil, nil
 	}
 	if a.isCancelled() {
 		result.Input = a.interrupted.input
@@ -176,11 +176,12 @@ func (c *Control) record(j *job, result *messages.TaskResult, reported *messages
 	o := &result.Outcome
 	o.Fault = nil
 	if outputBytes(o) > c.outputRoom(j) {
-		if dropOutput(o); !result.Superseded {
+		if o.DropOutput(); !result.Superseded {
 			failForOutput(o)
 		}
 	}
 	j.Output += outputBytes(o)
+	j.freed += j.passingBytes(o)
 	w := c.commits.add(j.ID, result)
 	w.FreeInputs = j.readsBlocks() && !j.isGang()
 	drop := func(data *messages.Data, kept bool) {
@@ -190,24 +191,23 @@ func (c *Control) record(j *job, result *messages.TaskResult, reported *messages
 	}
 	drop(reported.Stdout, reported.Stdout == o.Stdout)
 	drop(reported.Stderr, reported.Stderr == o.Stderr)
+	drop(reported.Value, reported.Value == o.Value)
 	for i := range reported.Files {
 		drop(&reported.Files[i].Data, o.Files != nil)
 	}
 }
 
 func (c *Control) outputRoom(j *job) uint64 {
-	return c.config.MaxJobOutput - min(c.config.MaxJobOutput, j.Output)
+	return c.config.MaxJobOutput - min(c.config.MaxJobOutput, j.Output-j.freed)
 }
 
 func outputBytes(o *messages.Outcome) uint64 {
-	bytes := o.Stdout.Len() + o.Stderr.Len()
+	bytes := o.Stdout.Len() + o.Stderr.Len() + o.Value.Len()
 	for i := range o.Files {
 		bytes += o.Files[i].Data.Len()
 	}
 	return bytes
 }
-
-func dropOutput(o *messages.Outcome) { o.Stdout, o.Stderr, o.Files = nil, nil, nil }
 
 // failForOutput fails an attempt whose output its job has no room for: cut output is no success.
 func failForOutput(o *messages.Outcome) {

@@ -126,14 +126,12 @@ func roundUpAll[T uint64 | time.Duration](values []T) []T {
 // stageSet describes a stage to the scheduler, with no tasks yet.
 func (c *Control) stageSet(j *job, s *stage) scheduler.TaskSet {
 	set := c.taskSet(j)
-	set.ID, set.Request, set.Estimate = s.set, schedulerRequest(s.terms[0].Needs), s.estimate
+	request := schedulerRequest(s.terms[0].Needs)
+	request.Capability = set.Request.Capability
+	set.ID, set.Request, set.Estimate = s.set, request, s.estimate
 	set.MaxAttempts, set.RetryDelay = int(s.needs.MaxAttempts), s.needs.RetryDelay
-	switch f := s.needs.Function; {
-	case c.config.Local:
-	case f != nil:
+	if f := s.needs.Function; f != nil && !c.config.Local {
 		set.Request.Capability = api.InGraph(f)
-	default:
-		set.Request.Capability = api.FeatureTerms
 	}
 	return set
 }

@@ -30,8 +30,10 @@ func invalid(format string, args ...any) error { return rpc.Errorf(rpc.ErrInvali
 func CheckSpec(spec *messages.JobSpec) error {
 	s, halt := &spec.Scheduling, spec.Halt
 	switch {
-	case (spec.Work.Command == nil) == (spec.Work.Function == nil):
+	case kindsOf(&spec.Work) != 1:
 		return invalid("a job needs either a command or a function")
+	case spec.Work.Python != nil && (spec.Graph != messages.GrowingGraph || spec.OnDone != ""):
+		return invalid("a job of Python calls is a growing graph, and cannot have --on-done")
 	case spec.Work.Size() > messages.MaxItemBytes:
 		return invalid("the job's command, environment and list of base files take %d bytes, over the limit of %d; send fewer variables, or an archive",
 			spec.Work.Size(), messages.MaxItemBytes)
@@ -45,7 +47,7 @@ func CheckSpec(spec *messages.JobSpec) error {
 		return invalid("a task wants %d cpus; give a number from 1 to %d", s.CPUs, maxAmount)
 	case slices.Min([]time.Duration{s.LaunchGap, s.RetryDelay, s.Estimate, spec.Work.Timeout, spec.Work.Grace}) < 0:
 		return invalid("a job's delays, estimate, timeout and grace period cannot be negative")
-	case spec.Work.Command == nil && (s.Preemptible || spec.Work.Grace != 0 || spec.OnDone != ""):
+	case spec.Work.Function != nil && (s.Preemptible || spec.Work.Grace != 0 || spec.OnDone != ""):
 		return invalid("a Go function cannot be stopped, so its job cannot be preemptible or have a grace period; nor can it have --on-done")
 	case len(spec.OnDone) > maxOnDoneBytes:
 		return invalid("the command of --on-done can have at most %d bytes; put it in a script", maxOnDoneBytes)
@@ -53,7 +55,7 @@ func CheckSpec(spec *messages.JobSpec) error {
 		return invalid("a task cannot have %v gpus; use a whole number, or a fraction below 1", s.GPUs)
 	case s.Gang && usesGraph(spec):
 		return invalid("the tasks of a gang all start together and need the same, so they cannot form a graph, follow single tasks or have needs that vary")
-	case spec.Graph == messages.FixedGraph && spec.Work.Command == nil || spec.Graph == messages.GrowingGraph && spec.Work.Function == nil ||
+	case spec.Graph == messages.FixedGraph && spec.Work.Command == nil || spec.Graph == messages.GrowingGraph && spec.Work.Command != nil ||
 		messages.GraphKind_name[int32(spec.Graph)] == "":
 		return invalid("a fixed graph runs commands, and a growing one functions")
 	case spec.AfterEach != 0 && (spec.Work.Command == nil || spec.Graph != messages.NoGraph || spec.Work.Command.Pipe || len(spec.Work.Command.TransferFiles) > 0):
@@ -74,6 +76,15 @@ func CheckSpec(spec *messages.JobSpec) error {
 		return invalid("%v", err)
 	}
 	return nil
+}
+
+func kindsOf(work *messages.Work) (kinds int) {
+	for _, has := range [...]bool{work.Command != nil, work.Function != nil, work.Python != nil} {
+		if has {
+			kinds++
+		}
+	}
+	return kinds
 }
 
 // CheckSize refuses a job that would have this many tasks.

@@ -129,7 +129,7 @@ func (c *Control) holdersText(set scheduler.SetID) string {
 		}
 		name := strings.TrimSpace(fmt.Sprintf("job %d %s", other.ID, other.Spec.Name))
 		parts = append(parts, fmt.Sprintf("%s of %s (%s)", name, other.Spec.User, counted(holder.Cores, "core")))
-		if largest == nil && !holder.Preemptible && other.phase == running && other.Spec.Work.Command != nil && holder.GivesWay {
+		if largest == nil && !holder.Preemptible && other.phase == running && other.Spec.Work.InProcesses() && holder.GivesWay {
 			largest = other
 		}
 	}

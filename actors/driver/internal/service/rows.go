@@ -103,7 +103,8 @@ func rowOf(now *activity, stored store.Task, isFunction bool) messages.TaskRow {
 	if stored.Result != nil {
 		// A task whose redo has failed keeps the output of its earlier success.
 		outcome := cmp.Or(stored.Failure, stored.Result).Outcome
-		outcome.Stdout, outcome.Stderr, outcome.Files = stored.Result.Outcome.Stdout, nil, nil
+		outcome.DropOutput()
+		outcome.Stdout = stored.Result.Outcome.Stdout
 		row.Outcome = &outcome
 	}
 	return row

@@ -67,6 +67,8 @@ func New(cfg Config) *Service {
 	rpc.HandleUnary(&s.mux, api.Cancel, s.cancel)
 	rpc.HandleUnary(&s.mux, api.Retry, s.retry)
 	rpc.HandleUnary(&s.mux, api.Change, s.change)
+	rpc.HandleUnary(&s.mux, api.Free, s.free)
+	rpc.HandleUnary(&s.mux, api.Cancelled, s.cancelled)
 	rpc.HandleUnary(&s.mux, api.Remove, s.remove)
 	rpc.HandleUnary(&s.mux, api.Drain, s.drain)
 	rpc.HandleUnary(&s.mux, api.Inspect, s.inspect)

@@ -58,7 +58,9 @@ func jobStatus(job *store.Job, summary store.Summary, activity control.Activity)
 	if c := spec.Work.Command; c != nil {
 		s.Command = strings.Join(c.Words, " ")
 		s.Command = cutAtCharacter(s.Command, maxShownCommand)
-	} else if f := spec.Work.Function; f != nil { // a damaged job has neither
+	} else if python := spec.Work.Python; python != nil {
+		s.Command = pythonCommand(python, activity.Functions)
+	} else if f := spec.Work.Function; f != nil { // a damaged job has none of these
 		s.Command, s.Needs.Function = f.Name, f.Label()
 	}
 	left := s.Tasks - s.Succeeded - s.Failed

@@ -183,8 +183,14 @@ func (s *Service) misfit(ctx context.Context, job *store.Job) (string, error) {
 
 func (s *Service) acknowledgeInput(ctx context.Context, stream submitStream, in inputStream, progress inputProgress, attached bool) error {
 	job := in.job
+	capacity := uint64(0)
+	if job.Spec().Work.Python != nil { // only its submitter cares, and finding out may ask the disk
+		capacity = job.Room().Capacity
+	}
 	greeting, err := Ask(ctx, s, func(c *control.Control) *messages.SubmitReply {
-		return &messages.SubmitReply{Job: job.ID(), Misfit: c.Misfit(idOf(job)), Warning: c.PoolWarning(job.Spec().Scheduling.Pool)}
+		return &messages.SubmitReply{
+			Job: job.ID(), Misfit: c.Misfit(idOf(job)), Warning: c.PoolWarning(job.Spec().Scheduling.Pool), AmpleBytes: c.AmpleBytes(capacity),
+		}
 	})
 	if err != nil {
 		return err

@@ -289,7 +289,8 @@ func (j *Job) retireIfRead() {
 		return
 	}
 	j.mu.Lock()
-	due := j.state.end != nil && w.read && w.readers == 0 && !w.retired
+	// The caller of a Python job may still fetch its results, and removes it when it is done.
+	due := j.state.end != nil && j.state.spec.Work.Python == nil && w.read && w.readers == 0 && !w.retired
 	w.retired = w.retired || due
 	drained := w.output.bytes == 0
 	j.mu.Unlock()

@@ -133,7 +133,7 @@ func (j *Job) DropBlobs(names []string) {
 	}
 }
 
-// FreeInputs deletes blobs that tasks name as their data, once all that was written so far is durable.
+// FreeInputs deletes blobs that tasks take as their data or as results, once all that was written so far is durable.
 func (j *Job) FreeInputs(names []string) {
 	for _, name := range names {
 		if isBlobName(name) {
@@ -192,13 +192,19 @@ func inputBlobs(encoded []byte) []string {
 		return nil
 	}
 	if input.Node == nil {
-		return blobNames(allData(input.Data, nil, input.Files))
+		return blobNames(allData(input.Files, input.Data))
 	}
 	var stage messages.Stage
 	if stage.Unmarshal(input.Node.Stage) == nil && stage.Function != nil {
 		input.Files = append(input.Files, stage.Function.Broadcasts...)
 	}
-	return blobNames(allData(input.Data, input.Node.Declared, input.Files))
+	names := blobNames(allData(input.Files, input.Data, input.Node.Declared))
+	for i := range input.Parts {
+		if name := input.Parts[i].Blob; name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func specBlobs(spec *messages.JobSpec) []string {
@@ -207,18 +213,22 @@ func specBlobs(spec *messages.JobSpec) []string {
 		files = command.BaseFiles
 	} else if function := spec.Work.Function; function != nil {
 		files = function.Broadcasts
+	} else if python := spec.Work.Python; python != nil {
+		return blobNames(allData(nil, python.Setup))
 	}
-	return blobNames(allData(nil, nil, files))
+	return blobNames(allData(files))
 }
 
 func outcomeData(o *messages.Outcome) iter.Seq[*messages.Data] {
-	return allData(o.Stdout, o.Stderr, o.Files)
+	return allData(o.Files, o.Stdout, o.Stderr, o.Value)
 }
 
-func allData(first, second *messages.Data, files []messages.File) iter.Seq[*messages.Data] {
+func allData(files []messages.File, others ...*messages.Data) iter.Seq[*messages.Data] {
 	return func(yield func(*messages.Data) bool) {
-		if first != nil && !yield(first) || second != nil && !yield(second) {
-			return
+		for _, data := range others {
+			if data != nil && !yield(data) {
+				return
+			}
 		}
 		for i := range files {
 			if !yield(&files[i].Data) {

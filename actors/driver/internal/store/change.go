@@ -101,7 +101,7 @@ func (j *Job) refuseChange(c *Change) error {
 		return j.gone
 	case l.end != nil && !reopening:
 		return ErrEnded
-	case j.backlog != nil && (reopening || c.Kind == messages.ChangeCancelTasks):
+	case j.backlog != nil && (reopening || c.Kind == messages.ChangeCancelTasks && !j.backlog.keepsAll):
 		return errors.New("a local run does not keep its tasks, so they cannot be retried, added to or cancelled one by one; run it again")
 	case c.Request == 0 || !l.accepts(&c.JobChange):
 		return ErrNoTask

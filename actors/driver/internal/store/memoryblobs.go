@@ -179,8 +179,11 @@ func (b *memoryBlobs) discard(name string) {
 	b.update(func(held *heldBlob) { held.promises = max(0, held.promises-1) }, name)
 }
 
-// free has nothing to do: an input goes when its task's result has been read.
-func (*memoryBlobs) free(string) {}
+func (b *memoryBlobs) free(name string) {
+	if !IsShared(name) {
+		b.update(func(held *heldBlob) { held.claims, held.promises = 0, 0 }, name)
+	}
+}
 
 func (b *memoryBlobs) release(names []string) {
 	if len(names) > 0 {

@@ -158,7 +158,8 @@ func (j *Job) readEarlier(view pageView, pending *Pending, indexes []task.Index)
 		}
 		switch last := &attempts[len(attempts)-1]; {
 		case rec.from > max(view.runOffset, view.page.changes().marksOf(rec.index).retry):
-			last.Outcome.Stdout, last.Outcome.Stderr, last.Outcome.Files, last.Input = nil, nil, nil, nil
+			last.Outcome.DropOutput()
+			last.Input = nil
 			pending.Earlier[index] = attempts
 		case last.Executor != "": // otherwise the task failed without an attempt
 			pending.Before[index] = max(pending.Before[index], last.Attempt)

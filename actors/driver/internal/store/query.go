@@ -87,6 +87,24 @@ func (j *Job) view(from uint64, filter Filter) (pageView, error) {
 	return j.state.view(from, filter, 0), nil
 }
 
+// CancelledTasks lists the tasks that were cancelled one by one, by their numbers.
+func (j *Job) CancelledTasks() (tasks []messages.TaskRange, err error) {
+	for from := uint64(0); ; {
+		view, err := j.view(from, Cancelled)
+		if err != nil || len(view.indexes) == 0 {
+			return tasks, err
+		}
+		for _, index := range view.indexes {
+			if last := len(tasks) - 1; last >= 0 && tasks[last].Last == index {
+				tasks[last].Last++
+			} else {
+				tasks = append(tasks, messages.TaskRange{First: index + 1, Last: index + 1})
+			}
+			from = index + 1
+		}
+	}
+}
+
 // A foundResult is a result's record with its place in the log.
 type foundResult struct {
 	resultRecord

@@ -49,8 +49,8 @@ func (j *Job) Values(ctx context.Context, indexes []uint64, take func(messages.D
 			return fmt.Errorf("the result of task %d: %w", index+1, ErrNoTask)
 		}
 		var value messages.Data
-		if stdout := one[0].Outcome.Stdout; stdout != nil {
-			value = *stdout
+		if result := one[0].Outcome.Result(); result != nil {
+			value = *result
 		}
 		if err := take(value); err != nil {
 			return err

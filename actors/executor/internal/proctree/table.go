@@ -6,6 +6,7 @@ package proctree
 
 import (
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 )
@@ -84,4 +85,14 @@ func (t *Table) OnlyZombiesIn(group int) bool {
 		}
 	}
 	return found
+}
+
+// ZombiesOf counts the children of a process that have ended and that it has not reaped.
+func (t *Table) ZombiesOf(pid int) (count int) {
+	for _, follower := range slices.Compact(slices.Sorted(slices.Values(t.followers[pid]))) {
+		if p := t.byPID[follower]; p.Zombie && p.Parent == pid {
+			count++
+		}
+	}
+	return count
 }

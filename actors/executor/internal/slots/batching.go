@@ -24,13 +24,17 @@ func (m *movingMean) add(length time.Duration) {
 
 func (m *movingMean) times(count int) time.Duration { return time.Duration(count) * m.mean }
 
+func (s *Slots) noteLength(ended *attempt, length time.Duration) {
+	ended.job.duration.add(length)
+	s.duration.add(length)
+}
+
 // notifyWhenDue decides whether to report an attempt's end now, or later with others, since a report costs
 // more than a short task. It waits if the rest of the attempt's launch should end sooner than a report could
 // be made. It also waits while the queue holds enough work to last until the driver can send more.
 func (s *Slots) notifyWhenDue(ended *attempt, length time.Duration) {
+	s.noteLength(ended, length)
 	own := &ended.job.duration
-	own.add(length)
-	s.duration.add(length)
 	switch batchLive := *ended.batchLive; {
 	case batchLive > 0 && own.samples == meanSamples && own.times(batchLive) <= reportTime:
 		s.armSweep() // in case one of them is long

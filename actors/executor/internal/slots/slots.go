@@ -44,7 +44,7 @@ type Slots struct {
 	// blocked is set from a hand-back until the driver launches on a free core. Attempts that are
 	// queued meanwhile would overtake those that were handed back.
 	blocked bool
-	// commands counts running commands, which Close waits for; a function may never return.
+	// commands counts running commands and Python calls, which Close waits for; a Go function may never return.
 	commands sync.WaitGroup
 }
 
@@ -180,7 +180,7 @@ func (s *Slots) next() *attempt {
 	s.free -= a.cores()
 	s.running[a.Ref.ID], a.state = a, messages.TaskRunning
 	a.Slot = a.job.numbers.take()
-	if a.job.Work.Command != nil {
+	if a.job.Work.InProcesses() {
 		s.commands.Add(1)
 	}
 	if a.startUnreported {
@@ -199,6 +199,9 @@ func (s *Slots) work(a *attempt) {
 	}()
 	var outcome messages.Outcome
 	for a != nil {
+		if a.job.Work.Python != nil {
+			a = s.runBatch(a)
+		}
 		outcome = a.job.Execute(&a.Attempt, a)
 		a = s.finish(a, &outcome)
 	}
@@ -215,7 +218,7 @@ func (s *Slots) finish(a *attempt, outcome *messages.Outcome) *attempt {
 	}
 	outcome.Slot = int32(a.Slot)
 	s.end(a, outcome)
-	if a.job.Work.Command != nil {
+	if a.job.Work.InProcesses() {
 		s.commands.Done()
 	}
 	next := s.next()

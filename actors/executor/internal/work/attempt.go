@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/executor/internal/runner"
+	"github.com/muster/muster/actors/executor/internal/worker"
 	"github.com/muster/muster/messages"
 )
 
@@ -34,6 +35,8 @@ type Attempt struct {
 	ran bool
 	// mishap is what has happened to the files of a command that has failed or could not start, or nil.
 	mishap error
+	// worker is set for a Python call that RunBatch has sent already.
+	worker *worker.Worker
 
 	mu                          sync.Mutex
 	stopped, forced, keepOutput bool
@@ -125,4 +128,19 @@ func (a *Attempt) setProcess(process *runner.Process) {
 	defer a.mu.Unlock()
 	a.process = process
 	a.signal()
+}
+
+// dropProcess undoes setProcess for a process that goes on to other attempts, and reports whether a Stop may have reached it.
+func (a *Attempt) dropProcess() (stopped bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.process = nil
+	return a.stopped
+}
+
+// Stopped reports whether Stop or StopToCheckpoint has been called.
+func (a *Attempt) Stopped() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.stopped
 }

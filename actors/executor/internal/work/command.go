@@ -37,7 +37,7 @@ type command struct {
 }
 
 func prepareCommand(j *Job) (*command, error) {
-	c := &command{Command: j.Work.Command, umask: umaskOf(j.Work.Command)}
+	c := &command{Command: j.Work.Command, umask: umaskOf(j.Work.Command.Umask)}
 	syntax := template.SyntaxOf(c.Command)
 	var err error
 	c.template, err = template.Parse(c.Words, syntax)
@@ -124,7 +124,7 @@ func (j *Job) runCommand(ctx context.Context, a *Attempt, input *messages.TaskIn
 	a.start.Store(int64(j.env.Clock.at(process.Started())))
 	a.setProcess(process)
 	room.update(func() { room.process = process })
-	j.env.live.add(j, a, process)
+	j.env.live.add(j, a, process.Stdout(), process.Stderr())
 	exit := j.env.await(process)
 	j.env.live.remove(a)
 

@@ -80,7 +80,7 @@ func undelivered(err error, outcome *messages.Outcome) error {
 	if errors.Is(err, context.Canceled) {
 		return err // the attempt was stopped, and may have to keep what it has delivered
 	}
-	outcome.Stdout, outcome.Stderr, outcome.Files = nil, nil, nil
+	outcome.DropOutput()
 	if errors.Is(err, rpc.ErrRefused) {
 		outcome.Cause, outcome.ExitCode, outcome.Error = messages.OutputTooLong, messages.NoExitCode, clip(err.Error())
 		return nil

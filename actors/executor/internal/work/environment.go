@@ -1,4 +1,4 @@
-// Package work carries out one attempt: a command with its files and output, or a Go function.
+// Package work carries out one attempt: a command with its files and output, a Go function or a Python call.
 package work
 
 import (
@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/actors/executor/internal/machine"
 	"github.com/muster/muster/actors/executor/internal/runner"
+	"github.com/muster/muster/actors/executor/internal/worker"
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/actors/internal/uptodate"
@@ -31,6 +32,7 @@ type Environment struct {
 	GPUs       machine.GPUSelector
 	// Records say which tasks are up to date.
 	Records uptodate.Records
+	Workers worker.Pool
 
 	live            liveFeed
 	activity        activity

@@ -77,7 +77,9 @@ func (j *Job) Probe(probe *messages.Probe) *messages.HostFault {
 
 // check looks at a task's shell, its folder, the folders of its output files and the files that it declares.
 func (j *Job) check(index uint64, slot int, input *messages.TaskInput, ran bool) *messages.HostFault {
-	if j.Work.Command == nil {
+	if j.Work.Python != nil {
+		return j.checkPython()
+	} else if j.Work.Command == nil {
 		return nil
 	}
 	c, err := j.command()

@@ -11,11 +11,11 @@ import (
 
 // umaskOf is the submitter's umask, if this executor runs as that user. Under another user, the submitter's 077
 // would hide the results from the submitter.
-func umaskOf(c *messages.Command) umask.Mask {
-	if c.Umask == nil || c.Umask.User != account.Name() {
+func umaskOf(given *messages.Umask) umask.Mask {
+	if given == nil || given.User != account.Name() {
 		return umask.Mask{}
 	}
-	return umask.Of(c.Umask.Bits)
+	return umask.Of(given.Bits)
 }
 
 // ownCPUs has the variables of withCPUs for an attempt that has other cores than its job.

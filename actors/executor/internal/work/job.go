@@ -29,6 +29,7 @@ type Job struct {
 	handler  call.Handler
 	shared   sharedFiles
 	stages   stages
+	python   pythonState
 	// restagings counts toward maxRestagings.
 	restagings atomic.Int32
 }
@@ -71,6 +72,7 @@ func (j *Job) Watch(on bool) {
 func (j *Job) Release() {
 	j.shared.release()
 	j.stages.release()
+	j.releasePython()
 }
 
 // Execute runs an attempt to its end.
@@ -78,7 +80,12 @@ func (j *Job) Execute(a *Attempt, owner Owner) messages.Outcome {
 	a.owner = owner
 	ctx, cancel := a.begin()
 	defer cancel()
-	a.start.Store(int64(j.env.Clock.Now()))
+	if a.worker == nil {
+		a.start.Store(int64(j.env.Clock.Now()))
+	}
+	if p := a.Placement; p != nil && len(p.GPUs) > 0 {
+		j.env.Workers.Vacate(p.GPUs, j.workerKey(a))
+	}
 	var input messages.TaskInput
 	var outcome messages.Outcome
 	err := input.Unmarshal(a.Input)
@@ -87,10 +94,12 @@ func (j *Job) Execute(a *Attempt, owner Owner) messages.Outcome {
 		err = fmt.Errorf("its input is garbled: %w", err)
 	case input.Failure != "":
 		outcome = *Broken(errors.New(input.Failure))
-	case ctx.Err() != nil:
+	case ctx.Err() != nil && a.worker == nil:
 		err = ctx.Err()
 	case j.Work.Command != nil:
 		err = j.runCommand(ctx, a, &input, &outcome)
+	case j.Work.Python != nil:
+		err = j.callPython(ctx, a, &input, &outcome)
 	default:
 		err = j.callFunction(ctx, a, &input, &outcome)
 	}

@@ -42,12 +42,12 @@ type liveAttempt struct {
 	backlog [2]int64
 }
 
-func (f *liveFeed) add(j *Job, a *Attempt, process *runner.Process) {
+func (f *liveFeed) add(j *Job, a *Attempt, stdout, stderr *runner.Output) {
 	f.mu.Lock()
 	if f.running == nil {
 		f.running = map[*Attempt]*liveAttempt{}
 	}
-	f.running[a] = &liveAttempt{job: j, attempt: a, streams: [2]*runner.Output{process.Stdout(), process.Stderr()}, watches: j.watches.Load()}
+	f.running[a] = &liveAttempt{job: j, attempt: a, streams: [2]*runner.Output{stdout, stderr}, watches: j.watches.Load()}
 	f.mu.Unlock()
 	if j.watches.Load()%2 == 1 {
 		f.wake(j.env)

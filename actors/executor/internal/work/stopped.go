@@ -21,7 +21,7 @@ const (
 // StoppedOutcome is what remains of the outcome of an attempt that was stopped and does not count.
 func (j *Job) StoppedOutcome(a *Attempt, outcome *messages.Outcome) messages.Outcome {
 	stopped := messages.Outcome{Cause: messages.Killed, Duration: outcome.Duration}
-	if a.keepsOutput() && j.Work.Command != nil { // a function prints nothing; its Stdout is an encoded value
+	if a.keepsOutput() && j.Work.InProcesses() { // a Go function prints nothing; its Stdout is an encoded value
 		stopped.PeakMemory, stopped.Stdout, stopped.Stderr = outcome.PeakMemory, outcome.Stdout, outcome.Stderr
 	}
 	return stopped

@@ -17,15 +17,9 @@ import (
 
 // fillArgument puts the results that a task of a graph takes into the template of its argument.
 func (j *Job) fillArgument(ctx context.Context, a *Attempt, template []byte, values *messages.Values) (argument []byte, err error) {
-	results := values.Results
-	if len(results) == 0 {
-		request := &messages.ValuesRequest{Job: j.ref(), Tasks: values.Fetch}
-		if values.FetchParents {
-			request.ParentsOf = a.Ref.Index + 1
-		}
-		if results, err = j.askForValues(ctx, request); err != nil {
-			return nil, fmt.Errorf("cannot fetch the results that it takes: %w", err)
-		}
+	results, err := j.resultsTaken(ctx, a, values)
+	if err != nil {
+		return nil, err
 	}
 	contents := make([][]byte, 0, 4) // a constant size stays on the stack
 	for i := range results {
@@ -36,6 +30,22 @@ func (j *Job) fillArgument(ctx context.Context, a *Attempt, template []byte, val
 		contents = append(contents, content)
 	}
 	return call.Fill(template, contents)
+}
+
+// resultsTaken asks the driver for the results that a launch does not bring along.
+func (j *Job) resultsTaken(ctx context.Context, a *Attempt, values *messages.Values) ([]messages.Data, error) {
+	if len(values.Results) > 0 {
+		return values.Results, nil
+	}
+	request := &messages.ValuesRequest{Job: j.ref(), Tasks: values.Fetch}
+	if values.FetchParents {
+		request.ParentsOf = a.Ref.Index + 1
+	}
+	results, err := j.askForValues(ctx, request)
+	if err != nil {
+		return nil, fmt.Errorf("cannot fetch the results that it takes: %w", err)
+	}
+	return results, nil
 }
 
 // askForValues begins again if the driver restarts.
