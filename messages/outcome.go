@@ -92,7 +92,7 @@ func Amounts(resources []Resource) map[string]int64 {
 
 // InlineBytes is how much output the outcome carries in itself.
 func (o *Outcome) InlineBytes() int {
-	n := 0
+	n := len(o.StderrEnd)
 	for _, d := range [...]*Data{o.Stdout, o.Stderr, o.Value} {
 		if d != nil {
 			n += len(d.Inline)
@@ -111,11 +111,22 @@ func (o *Outcome) Result() *Data {
 
 // DropOutput leaves only how the attempt ended.
 func (o *Outcome) DropOutput() {
-	o.Stdout, o.Stderr, o.Value, o.Traceback, o.Files = nil, nil, nil, 0, nil
+	o.Stdout, o.Stderr, o.StderrEnd, o.Value, o.Traceback, o.Files = nil, nil, nil, nil, 0, nil
 }
 
 // InProcesses reports whether the tasks run in processes of their own, which print and can be stopped.
 func (w *Work) InProcesses() bool { return w.Command != nil || w.Python != nil }
+
+// StderrEndBytes is how much of its stderr is kept of an attempt whose task runs again.
+const StderrEndBytes = 1024
+
+// EndOfStderr is as much of the end of stderr as the outcome carries in itself.
+func (o *Outcome) EndOfStderr() []byte {
+	if o.Stderr != nil && o.Stderr.Blob == "" {
+		return o.Stderr.Inline
+	}
+	return o.StderrEnd
+}
 
 // NoExitCode stands for the exit code of a task that failed with no process to give one.
 const NoExitCode = 255

@@ -2,8 +2,10 @@ package driver
 
 import (
 	"crypto/rand"
+	"path/filepath"
 
 	"github.com/muster/muster/actors/driver/internal/web"
+	"github.com/muster/muster/actors/driver/internal/web/exact"
 	"github.com/muster/muster/actors/node"
 )
 
@@ -23,21 +25,24 @@ type HTTP struct {
 }
 
 // ServeLocal serves the page of a local run, under a random token. It is for package client.
-func (d *Driver) ServeLocal(h HTTP) error { return d.serve(h, rand.Text(), true) }
+func (d *Driver) ServeLocal(h HTTP) error {
+	return d.serve(h, web.Config{Token: rand.Text(), Local: true})
+}
 
 func (d *Driver) serveCluster() error {
 	secret, err := node.LoadSecret(d.config.SecretFile)
 	if err != nil {
 		return err
 	}
-	return d.serve(d.config.HTTP, secret.Token("web"), false)
+	secretFile, _ := filepath.Abs(d.SecretFile()) // the file was just read by this path
+	join := "muster executor --driver " + exact.Quote(d.JoinAddress()) + " --secret-file " + exact.Quote(secretFile)
+	return d.serve(d.config.HTTP, web.Config{Token: secret.Token("web"), Join: join})
 }
 
-func (d *Driver) serve(h HTTP, token string, local bool) (err error) {
+func (d *Driver) serve(h HTTP, cfg web.Config) (err error) {
 	if h.Listen != HTTPOff {
-		d.web, err = web.Start(web.Config{
-			Endpoint: web.Endpoint(h), Token: token, Service: d.service, Local: local, Log: d.config.Log,
-		})
+		cfg.Endpoint, cfg.Service, cfg.Log = web.Endpoint(h), d.service, d.config.Log
+		d.web, err = web.Start(cfg)
 	}
 	return err
 }

@@ -73,7 +73,7 @@ func TestEveryNewStoredMemberIsAccountedFor(t *testing.T) {
 		Work.python TaskInput.parts Outcome.value Outcome.traceback`)
 	// Without these a job runs as it would have under the released driver, and says less about itself.
 	harmless := strings.Fields(`Command.prefer Command.transfer_files Command.no_input Command.programs Command.umask
-		Outcome.hint Outcome.cpu_time Outcome.fault`)
+		JobSpec.idle Outcome.stderr_end Outcome.stderr_bytes Outcome.hint Outcome.cpu_time Outcome.fault`)
 	old := storedMembers(t, released)
 	var added []string
 	for message, members := range storedMembers(t, current) {

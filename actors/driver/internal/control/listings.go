@@ -63,6 +63,8 @@ type RunningTask struct {
 	Host, Executor, Locality string
 	Speculative              bool
 	Elapsed                  time.Duration
+	// Unreachable says that the connection to its executor has broken.
+	Unreachable bool
 }
 
 // RunningTasks lists those of a run.
@@ -75,7 +77,7 @@ func (c *Control) RunningTasks(run uint64) (tasks []RunningTask) {
 		if a.state != messages.TaskQueued {
 			tasks = append(tasks, RunningTask{
 				Index: task.Index(a.ref.Index), Input: j.window.input(a.position), Attempt: a.ref.Attempt, Host: a.on.Spec.Host, Executor: a.on.Spec.ID,
-				Locality: a.locality, Speculative: a.speculative, Elapsed: c.now - a.since,
+				Locality: a.locality, Speculative: a.speculative, Elapsed: c.now - a.since, Unreachable: a.on.Suspect,
 			})
 		}
 	}

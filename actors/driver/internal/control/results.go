@@ -10,11 +10,7 @@ import (
 	"github.com/muster/muster/scheduler"
 )
 
-const (
-	// keptStderr is how much of its stderr is recorded for an attempt whose task runs again.
-	keptStderr = 1024
-	gangFailed = "another member of its gang failed"
-)
+const gangFailed = "another member of its gang failed"
 
 // settle records an attempt whose end the scheduler has just been told of, and forgets it.
 func (c *Control) settle(a *attempt, outcome *messages.Outcome, started time.Duration) {
@@ -65,8 +61,11 @@ func (c *Control) recordAttempt(a *attempt, outcome *messages.Outcome, started t
 	}
 	result.Superseded = true
 	result.Outcome.DropOutput()
-	if stderr := outcome.Stderr; stderr != nil && len(stderr.Inline) > 0 {
-		result.Outcome.Stderr = &messages.Data{Inline: stderr.Inline[max(0, len(stderr.Inline)-keptStderr):]}
+	if end := outcome.EndOfStderr(); len(end) > 0 {
+		result.Outcome.Stderr = &messages.Data{Inline: end[max(0, len(end)-messages.StderrEndBytes):]}
+	}
+	if whole := outcome.Stderr.Len(); whole > result.Outcome.Stderr.Len() {
+		result.Outcome.StderrBytes = whole
 	}
 	if c.record(j, &result, outcome); runsAgain && j.graph != nil {
 		c.attemptSuperseded(j, a.position, &result)

@@ -24,11 +24,8 @@ func (j *job) noteFailure(p position, attempt *messages.TaskResult) {
 	if !o.Cause.Counts() {
 		return
 	}
-	var lastLine []byte
-	if o.Stderr != nil {
-		text := bytes.TrimSpace(o.Stderr.Inline)
-		lastLine = text[bytes.LastIndexAny(text, "\r\n")+1:]
-	}
+	text := bytes.TrimSpace(o.EndOfStderr())
+	lastLine := text[bytes.LastIndexAny(text, "\r\n")+1:]
 	if j.retrying == nil {
 		j.retrying = map[position]failedAttempts{}
 	}

@@ -53,7 +53,7 @@ func jobStatus(job *store.Job, summary store.Summary, activity control.Activity)
 		ID: job.ID(), Name: spec.Name, Tasks: summary.Tasks, Succeeded: summary.Succeeded, Failed: summary.Failed, Sealed: summary.Sealed,
 		User: spec.User, Pool: cmp.Or(spec.Scheduling.Pool, scheduler.DefaultPool), After: spec.After,
 		Submitted: summary.Submitted, Failures: summary.Failures, Needs: needs(&spec.Scheduling), Limits: limits(spec),
-		Skipped: summary.Skipped, AlsoAfter: spec.AlsoAfter, AfterAny: spec.AfterAny, AfterEach: spec.AfterEach, Graph: spec.Graph != messages.NoGraph,
+		IdleSeconds: spec.Idle.Seconds(), Skipped: summary.Skipped, AlsoAfter: spec.AlsoAfter, AfterAny: spec.AfterAny, AfterEach: spec.AfterEach, Graph: spec.Graph != messages.NoGraph,
 	}
 	if c := spec.Work.Command; c != nil {
 		s.Command = strings.Join(c.Words, " ")

@@ -19,11 +19,19 @@ var taskFilters = map[string]store.Filter{
 	messages.StateWaiting: store.NoResult, messages.StateRunning: store.NoResult, messages.StateCancelled: store.Cancelled,
 }
 
+func filterOf(state string) (store.Filter, error) {
+	filter, known := taskFilters[state]
+	if !known {
+		return 0, invalid("there is no state %q; use waiting, running, succeeded, failed or cancelled", state)
+	}
+	return filter, nil
+}
+
 // Tasks lists a page of a job's tasks. Only an empty page means that there are no more.
 func (s *Service) Tasks(ctx context.Context, request *messages.TasksRequest) (*messages.TasksReply, error) {
-	filter, known := taskFilters[request.State]
-	if !known {
-		return nil, invalid("there is no state %q; use waiting, running, succeeded, failed or cancelled", request.State)
+	filter, err := filterOf(request.State)
+	if err != nil {
+		return nil, err
 	}
 	job, err := s.Find(&request.Job)
 	if err != nil {
@@ -90,9 +98,7 @@ func (p *taskPage) add(stored store.Task) {
 	if node := input.Node; node != nil {
 		var stage messages.Stage
 		_ = stage.Unmarshal(node.Stage) // likewise
-		if info.ID, info.Stage = node.ID, stage.Name; stage.Name == "" && stage.Function != nil {
-			info.Stage = stage.Function.Name
-		}
+		info.ID, info.Stage = node.ID, stage.Label()
 	}
 	attempt, running := p.running[stored.Index]
 	switch r := stored.Outcome(); {

@@ -18,18 +18,9 @@ func (s *Service) usage(ctx context.Context, stream rpc.ServerStream[messages.Us
 	if err != nil {
 		return err
 	}
-	query := usage.Query{By: usage.Grouping(request.By)}
-	switch {
-	case s.Usage == nil:
-		return rpc.Errorf(rpc.ErrRefused, "a local run keeps no account of usage; ask a driver")
-	case !slices.Contains([]usage.Grouping{usage.ByUser, usage.ByPool, usage.ByJob}, query.By):
-		return invalid("usage cannot be listed by %q; use user, pool or job", request.By)
-	case request.Since != nil:
-		query.Since = *request.Since
-	}
-	report, err := s.Usage.Report(ctx, query, func() ([]control.Holder, error) { return Ask(ctx, s, (*control.Control).Holders) })
+	report, err := s.UsageReport(ctx, request)
 	if err != nil {
-		return coded(err)
+		return err
 	}
 	for rows := range slices.Chunk(report.Rows, usageRows) {
 		if err := stream.Send(&messages.UsageReport{Rows: rows}); err != nil {
@@ -37,4 +28,19 @@ func (s *Service) usage(ctx context.Context, stream rpc.ServerStream[messages.Us
 		}
 	}
 	return stream.Send(&messages.UsageReport{Warnings: report.Warnings})
+}
+
+// UsageReport says what attempts have held of the cluster.
+func (s *Service) UsageReport(ctx context.Context, request *messages.UsageRequest) (*messages.UsageReport, error) {
+	query := usage.Query{By: usage.Grouping(request.By)}
+	switch {
+	case s.Usage == nil:
+		return nil, rpc.Errorf(rpc.ErrRefused, "a local run keeps no account of usage; ask a driver")
+	case !slices.Contains([]usage.Grouping{usage.ByUser, usage.ByPool, usage.ByJob}, query.By):
+		return nil, invalid("usage cannot be listed by %q; use user, pool or job", request.By)
+	case request.Since != nil:
+		query.Since = *request.Since
+	}
+	report, err := s.Usage.Report(ctx, query, func() ([]control.Holder, error) { return Ask(ctx, s, (*control.Control).Holders) })
+	return report, coded(err)
 }

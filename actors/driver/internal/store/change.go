@@ -65,6 +65,9 @@ func (j *Job) Change(c Change) (Outcome, error) {
 	}
 	reopens := l.end != nil
 	c.Spec.Name, c.Spec.Key = l.spec.Name, l.spec.Key
+	if c.Spec.Idle = l.spec.Idle; reopens {
+		c.Spec.Idle += max(time.Since(l.ended), 0)
+	}
 	head := j.headAfter(&c)
 	b := j.newBatch()
 	defer b.free()

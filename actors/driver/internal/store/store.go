@@ -117,6 +117,7 @@ func (s *Store) Create(spec messages.JobSpec) (job *Job, created bool, err error
 			return nil, false, err
 		}
 	}
+	spec.Idle = 0 // it may be a copy of another job's
 	job = s.newJob(&entry{slot: newSlot(s.nextID, &spec)})
 	job.state = newJobState()
 	batch := job.newBatch()

@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/actors/driver/internal/service"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/web/digest"
+	"github.com/muster/muster/messages"
 )
 
 const (
@@ -18,6 +19,8 @@ const (
 	calmShare, busyShare = 0.8, 0.01
 	// burst is the longest span whose unused share may be spent at once.
 	burst = time.Second
+	// A graph's tasks are read in parts of this size.
+	outlineTasks, outlineBytes = 8 << 10, 2 << 20
 )
 
 // digests holds the digests of the jobs that were looked at last, and brings them up to date.
@@ -29,6 +32,7 @@ type digests struct {
 
 type reading struct {
 	run, retries, cursor uint64
+	outline              store.Cursor
 	digest               *digest.Digest
 }
 
@@ -47,21 +51,45 @@ func (c *digests) with(job *store.Job, busy bool, use func(d *digest.Digest, beh
 	r := c.find(job)
 	for c.budget.earn(time.Now(), busy); c.budget.credit > 0; {
 		began := time.Now()
-		attempts, next, err := job.Attempts(r.cursor)
-		if err != nil {
+		more, err := r.readOn(job)
+		if c.budget.credit -= time.Since(began); err != nil {
 			return err
 		}
-		for i := range attempts {
-			r.digest.Add(&attempts[i])
-		}
-		c.budget.credit -= time.Since(began)
-		if r.cursor = next; len(attempts) == 0 {
+		if !more {
 			use(r.digest, false)
 			return nil
 		}
 	}
 	use(r.digest, true)
 	return nil
+}
+
+// readOn reads the next part of a job. A graph's tasks come before their attempts, which are counted by stage.
+func (r *reading) readOn(job *store.Job) (more bool, err error) {
+	graph := isGraph(job)
+	if graph && uint64(r.outline.Index) < job.Summary().Tasks {
+		part, err := job.Outline(r.outline, store.Limit{Tasks: outlineTasks, Bytes: outlineBytes})
+		if err != nil {
+			return false, err
+		}
+		for i, index := range part.Indexes {
+			r.digest.Outline(index, part.Inputs[i])
+		}
+		r.outline = part.Next
+		return true, nil
+	}
+	attempts, next, err := job.Attempts(r.cursor)
+	if err != nil {
+		return false, err
+	}
+	if graph && slices.ContainsFunc(attempts, func(a messages.TaskResult) bool { return a.Index >= uint64(r.outline.Index) }) {
+		return true, nil // tasks have arrived and ended meanwhile
+	}
+	for i := range attempts {
+		r.digest.Add(&attempts[i])
+	}
+	r.cursor = next
+	return len(attempts) > 0, nil
 }
 
 // find starts afresh after a retry, which changes what the earlier attempts count as.
@@ -71,7 +99,7 @@ func (c *digests) find(job *store.Job) *reading {
 		r = c.recent[at]
 		c.recent = slices.Delete(c.recent, at, at+1)
 	} else {
-		r.digest = digest.New(job.Summary().Submitted)
+		r.digest = digest.New(job.Summary().Submitted, job.Spec())
 	}
 	c.recent = slices.Insert(c.recent[:min(len(c.recent), keptDigests-1)], 0, r)
 	return r

@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"slices"
 
@@ -39,17 +40,33 @@ type rack struct {
 	CPUsUsed int64 `json:"cpus_used"`
 }
 
+// allExecutors lists the members, and then the executors that were lost.
+func (s *Server) allExecutors(ctx context.Context) ([]messages.ExecutorStatus, error) {
+	return service.Ask(ctx, s.Service, func(c *control.Control) []messages.ExecutorStatus { return append(c.Executors(), c.Lost()...) })
+}
+
 func (s *Server) fleet(r *http.Request) (*fleet, error) {
-	members, err := service.Ask(r.Context(), s.Service, (*control.Control).Executors)
-	if err != nil {
-		return nil, err
-	}
-	lost, err := service.Ask(r.Context(), s.Service, (*control.Control).Lost)
+	all, err := s.allExecutors(r.Context())
 	if err != nil {
 		return nil, err
 	}
 	q := queryOf(r)
-	return pageOfFleet(append(members, lost...), q), q.err
+	page := pageOfFleet(all, q)
+	return page, q.err
+}
+
+// trouble is the executors that are out, or that some job avoids for a fault.
+type trouble struct {
+	Count int `json:"count"`
+	// Executors has the first few.
+	Executors []messages.ExecutorStatus `json:"executors"`
+}
+
+func (s *Server) trouble(ctx context.Context) (trouble, error) {
+	const listed = 4
+	all, err := s.allExecutors(ctx)
+	all = slices.DeleteFunc(all, func(e messages.ExecutorStatus) bool { return !isOut(&e) && len(e.Faults) == 0 })
+	return trouble{len(all), list(all[:min(len(all), listed)])}, err
 }
 
 func pageOfFleet(all []messages.ExecutorStatus, q *query) *fleet {
@@ -62,7 +79,8 @@ func pageOfFleet(all []messages.ExecutorStatus, q *query) *fleet {
 		f.count(&all[i])
 	}
 	matching := slices.DeleteFunc(all, func(e messages.ExecutorStatus) bool {
-		return state != "" && e.State != state || q.Has("rack") && e.Rack != q.Get("rack") || !digest.Matches(q.Get("match"), e.Host, e.ID, e.Rack)
+		return state != "" && e.State != state || q.Has("rack") && e.Rack != q.Get("rack") || q.Has("host") && e.Host != q.Get("host") ||
+			!digest.Matches(q.Get("match"), e.ID, e.Host, e.Rack)
 	})
 	switch order {
 	case digest.ByFailures:
@@ -74,6 +92,10 @@ func pageOfFleet(all []messages.ExecutorStatus, q *query) *fleet {
 	return f
 }
 
+func isOut(e *messages.ExecutorStatus) bool {
+	return e.State == "sick" || e.State == "excluded" || e.State == "unreachable" || e.State == stats.StateLost
+}
+
 // count takes the executors in the order of their racks.
 func (f *fleet) count(e *messages.ExecutorStatus) {
 	f.States[e.State]++
@@ -81,7 +103,7 @@ func (f *fleet) count(e *messages.ExecutorStatus) {
 		f.Racks = append(f.Racks, rack{Name: e.Rack})
 	}
 	r := &f.Racks[len(f.Racks)-1]
-	if e.State == "sick" || e.State == "excluded" || e.State == "unreachable" || e.State == stats.StateLost {
+	if isOut(e) {
 		r.Troubled++
 	}
 	if r.Executors++; e.State != stats.StateLost {

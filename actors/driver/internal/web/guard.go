@@ -60,6 +60,10 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusSeeOther)
 	case !authorized:
 		header.Set("WWW-Authenticate", `Bearer realm="muster"`)
+		if r.URL.Path == "/" && strings.Contains(r.Header.Get("Accept"), "text/html") {
+			askForToken(w)
+			return
+		}
 		refuse(w, r, http.StatusUnauthorized, "the token is missing or wrong; open the link that muster printed when it started, or send that link's token as a bearer token")
 	default:
 		g.next.ServeHTTP(w, r)

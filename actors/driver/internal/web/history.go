@@ -133,6 +133,7 @@ type overview struct {
 	Points []point `json:"points"`
 	// SecondsLeft has the estimates of the jobs that have one, by id.
 	SecondsLeft map[uint64]float64 `json:"seconds_left"`
+	Trouble     trouble            `json:"trouble"`
 }
 
 func (s *Server) overview(r *http.Request) (o overview, err error) {
@@ -148,6 +149,9 @@ func (s *Server) overview(r *http.Request) (o overview, err error) {
 	}
 	o.Now, o.Local, o.Executors, o.Cores, o.CoresUsed = time.Now(), s.Local, pulse.Executors, pulse.Cores, pulse.CoresUsed
 	o.Busy = s.history.busy(o.Now, pulse)
+	if o.Trouble, err = s.trouble(r.Context()); err != nil {
+		return o, err
+	}
 	o.SecondsLeft, err = service.Ask(r.Context(), s.Service, (*control.Control).SecondsLeft)
 	return o, err
 }

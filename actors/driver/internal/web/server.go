@@ -22,6 +22,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/muster/muster/actors/driver/internal/service"
+	"github.com/muster/muster/actors/driver/internal/web/joblist"
 	"github.com/muster/muster/actors/internal/preauth"
 )
 
@@ -54,18 +55,22 @@ type Config struct {
 	Service *service.Service
 	// Local says that the store forgets attempts, so that they must be read as they come.
 	Local bool
-	Log   zerolog.Logger
+	// Join is the command that adds an executor.
+	Join string
+	Log  zerolog.Logger
 }
 
 // Server is a running web server.
 type Server struct {
 	Config
-	link    string
-	http    *http.Server
-	history history
-	digests digests
-	stop    context.CancelFunc
-	workers sync.WaitGroup
+	link     string
+	http     *http.Server
+	history  history
+	digests  digests
+	jobIndex joblist.Index
+	farewell farewell
+	stop     context.CancelFunc
+	workers  sync.WaitGroup
 }
 
 // Start listens and serves.
@@ -74,7 +79,10 @@ func Start(cfg Config) (*Server, error) {
 	if cfg.Local {
 		most = 16 // this process also runs the tasks, which take all but a few dozen descriptors
 	}
-	s := &Server{Config: cfg}
+	s := &Server{Config: cfg, jobIndex: joblist.Index{Store: cfg.Service.Store}}
+	if cfg.Local {
+		s.farewell = newFarewell()
+	}
 	if err := s.serve(preauth.Limits{Conns: preauth.DescriptorShare(16, most), Timeout: tokenTimeout}, s.routes()); err != nil {
 		return nil, err
 	}
@@ -121,6 +129,9 @@ func (s *Server) Link() string { return s.link }
 
 // Close stops serving.
 func (s *Server) Close() {
+	if s.Local {
+		s.farewell.say()
+	}
 	s.stop()
 	_ = s.http.Close() // nothing is lost with a listener
 	s.workers.Wait()

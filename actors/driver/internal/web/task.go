@@ -1,26 +1,25 @@
 package web
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
-	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/web/digest"
+	"github.com/muster/muster/actors/driver/internal/web/exact"
+	"github.com/muster/muster/actors/internal/rerun"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/actors/internal/task"
+	"github.com/muster/muster/actors/internal/template"
 	"github.com/muster/muster/messages"
 )
 
-const (
-	// tailBytes is how much of the end of each stream comes with an attempt.
-	tailBytes = 32 << 10
-	// shownAttempts bounds the attempts of one task; the latest are shown.
-	shownAttempts = 100
-)
+// shownAttempts bounds the attempts of one task; the latest are shown.
+const shownAttempts = 100
 
 type taskDetail struct {
 	Task     task.Number     `json:"task"`
@@ -28,30 +27,38 @@ type taskDetail struct {
 	Args     []string        `json:"args"`
 	Prefer   []string        `json:"prefer"`
 	Attempts []attemptDetail `json:"attempts"`
+	// QuotedArgs has each argument as a word of bash, which JSON does not alter.
+	QuotedArgs []string `json:"quoted_args"`
+	ID         string   `json:"id,omitempty"`
+	Stage      string   `json:"stage,omitempty"`
+	// Command has the task's values filled in, and Escaped says that it has bytes that are not UTF-8.
+	// If no executor could run it, Problem says why.
+	Command string `json:"command,omitempty"`
+	Escaped bool   `json:"escaped,omitempty"`
+	Problem string `json:"problem,omitempty"`
+	Folder  string `json:"folder,omitempty"`
+	Waits   *waits `json:"waits,omitempty"`
 }
 
 type attemptDetail struct {
-	Attempt    int32     `json:"attempt"`
-	Outcome    string    `json:"outcome"`
-	Cause      string    `json:"cause,omitempty"`
-	Error      string    `json:"error,omitempty"`
-	Final      bool      `json:"final"`
-	Copy       bool      `json:"copy"`
-	Host       string    `json:"host"`
-	Executor   string    `json:"executor"`
-	Locality   string    `json:"locality,omitempty"`
-	Started    time.Time `json:"started"`
-	Seconds    float64   `json:"seconds"`
-	PeakMemory uint64    `json:"peak_memory,omitempty"`
-	Stdout     *tail     `json:"stdout,omitempty"`
-	Stderr     *tail     `json:"stderr,omitempty"`
-}
-
-// tail is the end of a stream. Its text is empty for a function's result, and once a local run has let go of it.
-type tail struct {
-	Bytes uint64 `json:"bytes"`
-	Text  string `json:"text"`
-	Cut   bool   `json:"cut"`
+	Attempt     int32     `json:"attempt"`
+	Outcome     string    `json:"outcome"`
+	Cause       string    `json:"cause,omitempty"`
+	Error       string    `json:"error,omitempty"`
+	Final       bool      `json:"final"`
+	Copy        bool      `json:"copy"`
+	Skipped     bool      `json:"skipped,omitempty"`
+	Preempted   bool      `json:"preempted,omitempty"`
+	Unreachable bool      `json:"unreachable,omitempty"`
+	Hint        string    `json:"hint,omitempty"`
+	Host        string    `json:"host"`
+	Executor    string    `json:"executor"`
+	Locality    string    `json:"locality,omitempty"`
+	Started     time.Time `json:"started"`
+	Seconds     float64   `json:"seconds"`
+	PeakMemory  uint64    `json:"peak_memory,omitempty"`
+	Stdout      *tail     `json:"stdout,omitempty"`
+	Stderr      *tail     `json:"stderr,omitempty"`
 }
 
 func (s *Server) findTask(job *store.Job, r *http.Request) (store.Task, error) {
@@ -91,7 +98,38 @@ func (s *Server) task(r *http.Request) (*taskDetail, error) {
 	default:
 		detail.addRunning(running)
 	}
-	return detail, nil
+	detail.describeInput(job, &input, stored.Attempts)
+	if stored.State == store.NoResult && detail.State != messages.StateRunning {
+		detail.Waits, err = s.waitsOf(r.Context(), job, stored.Index)
+	}
+	return detail, err
+}
+
+// describeInput fills the command in as for the attempt that gave the task its result, or else as it would be now.
+func (t *taskDetail) describeInput(job *store.Job, input *messages.TaskInput, attempts []messages.TaskResult) {
+	t.QuotedArgs = make([]string, len(input.Args))
+	for i, arg := range input.Args {
+		t.QuotedArgs[i] = exact.Quote(arg)
+	}
+	if node := input.Node; node != nil {
+		var stage messages.Stage
+		_ = stage.Unmarshal(node.Stage) // a garbled stage has no name
+		t.ID, t.Stage = exact.Text(node.ID), exact.Text(exact.Shorten(stage.Label()))
+	}
+	command := job.Spec().Work.Command
+	if command == nil {
+		return
+	}
+	values := template.Values{Args: input.Args, Number: uint64(task.NumberOf(t.Task.Index(), input)), Slot: 1}
+	if at := slices.IndexFunc(attempts, func(a messages.TaskResult) bool { return !a.Superseded }); at >= 0 {
+		values.Slot = int(cmp.Or(attempts[at].Outcome.Slot, 1))
+	}
+	expanded, err := rerun.Expand(command, input, values)
+	if err != nil {
+		t.Problem = err.Error()
+	}
+	t.Command, t.Folder = exact.Text(expanded.Line), exact.Text(expanded.Dir)
+	t.Escaped = t.Command != expanded.Line
 }
 
 func (t *taskDetail) addRunning(running []digest.Live) {
@@ -100,7 +138,7 @@ func (t *taskDetail) addRunning(running []digest.Live) {
 			t.State = messages.StateRunning
 			t.Attempts = append(t.Attempts, attemptDetail{
 				Attempt: a.Attempt, Outcome: digest.Running.String(), Copy: a.Speculative, Host: a.Host, Executor: a.Executor,
-				Locality: a.Locality, Started: time.Now().Add(-a.Elapsed), Seconds: a.Elapsed.Seconds(),
+				Locality: a.Locality, Started: time.Now().Add(-a.Elapsed), Seconds: a.Elapsed.Seconds(), Unreachable: a.Unreachable,
 			})
 		}
 	}
@@ -111,78 +149,16 @@ func describeAttempt(job *store.Job, r *messages.TaskResult) attemptDetail {
 	a := attemptDetail{
 		Attempt: r.Attempt, Outcome: digest.OutcomeOf(o.Cause).String(), Error: o.Error, Final: !r.Superseded, Copy: r.Speculative,
 		Host: r.Host, Executor: r.Executor, Locality: r.Locality, Started: time.Unix(0, r.Started), Seconds: o.Duration.Seconds(),
-		PeakMemory: o.PeakMemory, Stderr: tailOf(job, o.Stderr),
+		PeakMemory: o.PeakMemory, Stderr: tailOf(job, o.Stderr, o.StderrBytes), Hint: o.Hint,
+		Skipped: o.Skipped, Preempted: digest.Classify(o) == digest.Preempted,
 	}
 	if o.Cause != messages.Succeeded {
 		a.Cause = o.Describe()
 	}
-	if job.Spec().Work.Command != nil {
-		a.Stdout = tailOf(job, o.Stdout)
+	if job.Spec().Work.InProcesses() {
+		a.Stdout = tailOf(job, o.Stdout, 0)
 	} else if o.Cause == messages.Succeeded {
 		a.Stdout = &tail{Bytes: o.Stdout.Len()}
 	}
 	return a
-}
-
-func tailOf(job *store.Job, data *messages.Data) *tail {
-	if data.Len() == 0 {
-		return nil
-	}
-	t := &tail{Bytes: data.Len(), Cut: data.Len() > tailBytes}
-	_ = readData(job, data, func(content *io.SectionReader) { // the empty text says that it is gone
-		end := make([]byte, min(content.Size(), tailBytes))
-		n, _ := content.ReadAt(end, content.Size()-int64(len(end)))
-		t.Text = string(end[:n])
-	})
-	return t
-}
-
-func readData(job *store.Job, data *messages.Data, read func(*io.SectionReader)) error {
-	if data == nil {
-		data = new(messages.Data)
-	}
-	if data.Blob == "" {
-		read(io.NewSectionReader(bytes.NewReader(data.Inline), 0, int64(len(data.Inline))))
-		return nil
-	}
-	blob, err := job.OpenBlob(data.Blob)
-	if err != nil {
-		return err
-	}
-	read(io.NewSectionReader(blob, 0, blob.Size()))
-	return blob.Close()
-}
-
-// output sends a whole stream of a task's result.
-func (s *Server) output(w http.ResponseWriter, r *http.Request) {
-	job, data, err := s.findOutput(r)
-	if err == nil {
-		err = readData(job, data, func(content *io.SectionReader) {
-			w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-			http.ServeContent(w, r, "", time.Time{}, content)
-		})
-	}
-	if err != nil {
-		fail(w, r, err)
-	}
-}
-
-func (s *Server) findOutput(r *http.Request) (*store.Job, *messages.Data, error) {
-	job, err := s.Service.Find(jobOf(r))
-	if err != nil {
-		return nil, nil, err
-	}
-	stored, err := s.findTask(job, r)
-	switch stream := r.PathValue("stream"); {
-	case err != nil:
-		return nil, nil, err
-	case stored.Result == nil:
-		return nil, nil, rpc.Errorf(rpc.ErrNotFound, "task %d has no result yet", stored.Index.Number())
-	case stream == "stdout":
-		return job, stored.Result.Outcome.Stdout, nil
-	case stream == "stderr":
-		return job, stored.Result.Outcome.Stderr, nil
-	default:
-		return nil, nil, rpc.Errorf(rpc.ErrNotFound, "there is no stream %q; use stdout or stderr", stream)
-	}
 }

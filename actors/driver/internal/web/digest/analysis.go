@@ -1,10 +1,11 @@
 package digest
 
 import (
+	"cmp"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/muster/muster/actors/driver/internal/web/exact"
 	"github.com/muster/muster/messages"
 )
 
@@ -21,6 +22,7 @@ type Analysis struct {
 	Attempts  uint64            `json:"attempts"`
 	Retries   uint64            `json:"retries"`
 	Copies    uint64            `json:"copies"`
+	Preempted uint64            `json:"preempted"`
 	Locality  map[string]uint64 `json:"locality"`
 	// The durations, in seconds, are those of the attempts that succeeded.
 	Median    float64 `json:"median"`
@@ -39,6 +41,8 @@ type Slow struct {
 	Host      string `json:"host"`
 	Args      string `json:"args"`
 	Straggler bool   `json:"straggler"`
+	// Median is that of the job, or of the attempt's stage.
+	Median float64 `json:"median"`
 }
 
 type slow struct {
@@ -48,54 +52,63 @@ type slow struct {
 	named bool
 }
 
-// withSlow keeps the longest few, longest first.
-func withSlow(slowest []slow, s *span, input []byte) []slow {
+// withSlow keeps the longest few, longest first. The length of a lost attempt says nothing about its task.
+func (d *Digest) withSlow(slowest []slow, s *span, input []byte) []slow {
 	at := len(slowest)
 	for at > 0 && slowest[at-1].length() < s.length() {
 		at--
 	}
-	if at == listed {
+	if at == listed || s.outcome == Lost || s.outcome == Skipped {
 		return slowest
 	}
-	return slices.Insert(slowest[:min(len(slowest), listed-1)], at, slow{*s, argsOf(input), input != nil})
+	return slices.Insert(slowest[:min(len(slowest), listed-1)], at, slow{*s, d.labelOf(input), input != nil})
 }
 
-func (d *Digest) stragglerSeconds() float64 {
-	return max(stragglerFactor*d.durations.quantile(0.5), shortestStraggler.Seconds())
+// medianFor is the length of the attempts that one is compared with: those of its stage, if it has one.
+func (d *Digest) medianFor(s *span) float64 {
+	if stage := d.stageAt(s.index); stage != nil {
+		return stage.durations.median()
+	}
+	return d.durations.median()
+}
+
+func stragglerSeconds(median float64) float64 {
+	return max(stragglerFactor*median, shortestStraggler.Seconds())
 }
 
 func (d *Digest) straggles(s *span) bool {
-	return d.durations.total > 0 && s.length().Seconds() >= d.stragglerSeconds()
+	median := d.medianFor(s)
+	return median > 0 && s.outcome != Lost && s.length().Seconds() >= stragglerSeconds(median)
 }
 
-func argsOf(encoded []byte) string {
+func (d *Digest) labelOf(encoded []byte) string {
 	var input messages.TaskInput
 	_ = input.Unmarshal(encoded) // a garbled task is named by its number alone
-	return Clip(strings.Join(input.Args, " "))
+	return exact.Label(cmp.Or(input.Node, new(messages.Node)).ID, input.Args, d.graph != nil)
 }
 
 // Analysis sums the job up. inputOf finds the input of an attempt that was recorded without it.
 func (d *Digest) Analysis(running []Live, now time.Time, inputOf func(index uint64) []byte) Analysis {
 	a := Analysis{
-		TasksRead: d.tasks, Attempts: d.attempts, Retries: d.retries, Copies: d.copies, Locality: map[string]uint64{},
+		TasksRead: d.tasks, Attempts: d.attempts, Retries: d.retries, Copies: d.copies, Preempted: d.preempted, Locality: map[string]uint64{},
 		Median: d.durations.quantile(0.5), P95: d.durations.quantile(0.95), Histogram: d.durations.bins(),
 		Slowest: []Slow{}, Causes: d.failures.largest(), Hosts: d.failingHosts(),
 	}
-	a.StragglerSeconds = d.stragglerSeconds()
+	a.StragglerSeconds = stragglerSeconds(a.Median)
 	for n, count := range d.near {
 		a.Locality[nearness(n).String()] = count
 	}
 	for i := range d.slowest {
 		if s := &d.slowest[i]; !s.named {
-			s.args, s.named = argsOf(inputOf(s.index)), true
+			s.args, s.named = d.labelOf(inputOf(s.index)), true
 		}
 	}
 	slowest := slices.Clone(d.slowest)
 	for i, s := range d.liveSpans(running, now) {
-		slowest = withSlow(slowest, &s, running[i].Input)
+		slowest = d.withSlow(slowest, &s, running[i].Input)
 	}
 	for _, s := range slowest {
-		a.Slowest = append(a.Slowest, Slow{s.bar(), d.lanes[s.lane].host, s.args, d.straggles(&s.span)})
+		a.Slowest = append(a.Slowest, Slow{d.bar(&s.span), d.lanes[s.lane].host, s.args, d.straggles(&s.span), d.medianFor(&s.span)})
 	}
 	return a
 }

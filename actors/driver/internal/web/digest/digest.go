@@ -2,6 +2,7 @@
 package digest
 
 import (
+	"strings"
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/web/tracks"
@@ -27,14 +28,29 @@ const (
 	Lost
 	Stopped
 	Running
+	Skipped
+	Preempted
 	outcomes
 )
 
 func (o Outcome) String() string {
-	return [...]string{"succeeded", "failed", "lost", "stopped", "running"}[o]
+	return [...]string{"succeeded", "failed", "lost", "stopped", "running", "skipped", "preempted"}[o]
 }
 
-// OutcomeOf classifies a cause.
+// Classify tells more outcomes apart than OutcomeOf.
+func Classify(o *messages.Outcome) Outcome {
+	switch {
+	case o.Skipped:
+		return Skipped
+	case o.Cause == messages.Continued:
+		return Succeeded
+	case o.Cause == messages.Killed && strings.HasPrefix(o.Error, "preempted"):
+		return Preempted
+	}
+	return OutcomeOf(o.Cause)
+}
+
+// OutcomeOf classifies a cause, as the exports and the routes do.
 func OutcomeOf(cause messages.Cause) Outcome {
 	switch {
 	case cause == messages.Succeeded:
@@ -87,7 +103,7 @@ func (s *span) length() time.Duration { return time.Duration(s.end - s.start) }
 
 // notable attempts are marked even where the others are shown only as load.
 func (s *span) notable() bool {
-	return s.outcome != Succeeded && s.outcome != Running || s.copy || s.attempt > 1
+	return s.outcome != Succeeded && s.outcome != Running && s.outcome != Skipped || s.copy || s.attempt > 1
 }
 
 // lane is what one executor has done for the job.
@@ -107,6 +123,7 @@ type Live struct {
 	Host, Executor, Locality string
 	Speculative              bool
 	Elapsed                  time.Duration
+	Unreachable              bool
 }
 
 // Digest is the attempts of one job so far. It is not safe for concurrent use.
@@ -120,16 +137,23 @@ type Digest struct {
 	kept []span
 	grid *grid
 
-	tasks, attempts, retries, copies uint64
-	near                             [nearnesses]uint64
-	durations                        durations
-	slowest                          []slow
-	failures                         failures
+	// graph is nil for a job that has no stages.
+	graph *graph
+
+	tasks, attempts, retries, copies, preempted uint64
+	near                                        [nearnesses]uint64
+	durations                                   durations
+	slowest                                     []slow
+	failures                                    failures
 }
 
 // New returns the empty digest of a job.
-func New(submitted time.Time) *Digest {
-	return &Digest{origin: submitted.UnixNano(), byExecutor: map[string]uint16{}, failures: failures{}}
+func New(submitted time.Time, spec *messages.JobSpec) *Digest {
+	d := &Digest{origin: submitted.UnixNano(), byExecutor: map[string]uint16{}, failures: failures{}}
+	if spec.Graph != messages.NoGraph {
+		d.graph = newGraph(spec)
+	}
+	return d
 }
 
 func (d *Digest) laneOf(executor, host string) uint16 {
@@ -150,10 +174,16 @@ func (d *Digest) laneOf(executor, host string) uint16 {
 
 // Add takes the next attempt, in the order of recording.
 func (d *Digest) Add(r *messages.TaskResult) {
+	stage := d.stageAt(r.Index)
 	if !r.Superseded {
-		d.tasks++
+		if d.tasks++; stage != nil {
+			stage.count(&r.Outcome)
+		}
 	}
-	outcome := OutcomeOf(r.Outcome.Cause)
+	outcome := Classify(&r.Outcome)
+	if d.graph != nil && d.graph.growing && r.ID == (messages.AttemptID{}) && r.Executor != "" {
+		return // it repeats the result of a task that it has added
+	}
 	if r.Executor == "" {
 		d.failures.add(r, "")
 		return // it was failed without running
@@ -170,7 +200,10 @@ func (d *Digest) Add(r *messages.TaskResult) {
 	if outcome == Failed || outcome == Lost {
 		d.failures.add(r, l.host)
 	}
-	d.slowest = withSlow(d.slowest, &s, r.Input)
+	if stage != nil {
+		d.graph.noteSpan(&s)
+	}
+	d.slowest = d.withSlow(d.slowest, &s, r.Input)
 	d.keep(&s)
 }
 
@@ -185,10 +218,16 @@ func (d *Digest) count(s *span) {
 	} else if s.attempt > 1 {
 		d.retries++
 	}
+	if s.outcome == Preempted {
+		d.preempted++
+	}
 	l := d.lanes[s.lane]
 	if l.counts[s.outcome]++; s.outcome == Succeeded {
 		l.busy += s.length()
 		d.durations.add(s.length())
+		if stage := d.stageAt(s.index); stage != nil {
+			stage.durations.add(s.length())
+		}
 	}
 }
 
@@ -218,6 +257,9 @@ func (d *Digest) liveSpans(running []Live, now time.Time) []span {
 	for i := range running {
 		a := &running[i]
 		s := span{index: uint64(a.Index), attempt: a.Attempt, lane: d.laneOf(a.Executor, a.Host), outcome: Running, nearness: nearnessOf(a.Locality), copy: a.Speculative}
+		if a.Unreachable { // it most likely will be, and must not pass for a straggler meanwhile
+			s.outcome = Lost
+		}
 		if drafts[s.lane] == nil {
 			drafts[s.lane] = d.lanes[s.lane].tracks.Draft()
 		}

@@ -24,7 +24,7 @@ func noInput(uint64) []byte { return nil }
 // steady is one host that runs tasks of 10 ms back to back; one in a thousand fails.
 func steady(tasks int) *Digest {
 	const length = 10 * time.Millisecond
-	d := New(submitted)
+	d := New(submitted, new(messages.JobSpec))
 	for i := range tasks {
 		r := attempt(i, "h", time.Duration(i)*length, length, messages.Succeeded)
 		if i%1000 == 999 {
@@ -75,7 +75,7 @@ func TestADenseTimelineStillShowsItsStraggler(t *testing.T) {
 }
 
 func TestMemoryIsBoundedWhenEveryAttemptFailsDifferentlyElsewhere(t *testing.T) {
-	d := New(submitted)
+	d := New(submitted, new(messages.JobSpec))
 	for i := range 2*maxKept + 1 {
 		r := attempt(i, fmt.Sprint("h", i), 0, time.Second, messages.FunctionFailed)
 		r.Outcome.Error = fmt.Sprint("error ", i)
@@ -94,7 +94,7 @@ func TestMemoryIsBoundedWhenEveryAttemptFailsDifferentlyElsewhere(t *testing.T) 
 }
 
 func TestLanesArePagedAndOrdered(t *testing.T) {
-	d := New(submitted)
+	d := New(submitted, new(messages.JobSpec))
 	for i := range 1000 {
 		d.Add(attempt(i, fmt.Sprintf("h%03d", i), 0, time.Second, messages.Succeeded))
 	}
@@ -111,7 +111,7 @@ func TestLanesArePagedAndOrdered(t *testing.T) {
 }
 
 func TestAnalysisNamesStragglersThatRunOrWereStopped(t *testing.T) {
-	d := New(submitted)
+	d := New(submitted, new(messages.JobSpec))
 	for i := range 100 {
 		d.Add(attempt(i, "h", 0, time.Duration(i+1)*time.Second, messages.Succeeded))
 	}

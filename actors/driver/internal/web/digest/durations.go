@@ -18,6 +18,9 @@ type durations struct {
 	counts  [buckets]uint64
 	seconds [buckets]float64
 	total   uint64
+	// knownMedian was right when total was knownAt.
+	knownMedian float64
+	knownAt     uint64
 }
 
 // Bin counts the attempts that took from From up to To seconds.
@@ -46,6 +49,14 @@ func (d *durations) quantile(q float64) float64 {
 		}
 	}
 	return 0
+}
+
+// median is quantile(0.5), but cheap to ask for again.
+func (d *durations) median() float64 {
+	if d.knownAt != d.total {
+		d.knownMedian, d.knownAt = d.quantile(0.5), d.total
+	}
+	return d.knownMedian
 }
 
 // bins merges the buckets from the first to the last in use.

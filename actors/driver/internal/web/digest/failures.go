@@ -13,7 +13,7 @@ import (
 const (
 	maxCauses   = 64
 	otherCauses = "other causes"
-	// listed bounds each list of causes, hosts or tasks.
+	// listed bounds each list of hosts or tasks.
 	listed    = 6
 	lineBytes = 300
 )
@@ -28,6 +28,9 @@ type Cause struct {
 	Example string   `json:"example"`
 	// Host is where they all ran, if that is one place.
 	Host string `json:"host"`
+	// Limit is the option whose limit they ran into, if any, and Peak the most bytes or seconds that one of them took.
+	Limit string  `json:"limit,omitempty"`
+	Peak  float64 `json:"peak,omitempty"`
 }
 
 // Host counts the attempts that ended on a host, and those of them that failed or were lost.
@@ -52,33 +55,34 @@ func (f failures) add(r *messages.TaskResult, host string) {
 	if cause.Attempts++; !r.Superseded {
 		cause.Final++
 	}
+	switch o := &r.Outcome; {
+	case name == otherCauses:
+	case o.Cause == messages.OutOfMemory:
+		cause.Limit, cause.Peak = "mem", max(cause.Peak, float64(o.PeakMemory), float64(o.MemoryLimit))
+	case o.Cause == messages.TimedOut:
+		cause.Limit, cause.Peak = "timeout", max(cause.Peak, o.Duration.Seconds())
+	}
 	if cause.Host != host {
 		cause.Host = ""
 	}
 	if len(cause.Tasks) < listed && !slices.Contains(cause.Tasks, r.Index+1) {
 		cause.Tasks = append(cause.Tasks, r.Index+1)
 	}
-	if stderr := r.Outcome.Stderr; cause.Example == "" && stderr != nil {
-		text := bytes.TrimSpace(stderr.Inline)
+	if cause.Example == "" {
+		text := bytes.TrimSpace(r.Outcome.EndOfStderr())
 		cause.Example = Clip(string(text[bytes.LastIndexAny(text, "\r\n")+1:]))
 	}
 }
 
-// largest lists the most frequent causes, and then one for all the rest.
+// largest lists the causes, the most frequent first.
 func (f failures) largest() []Cause {
-	causes, rest := []Cause{}, Cause{Cause: otherCauses, Tasks: []uint64{}}
-	for _, cause := range slices.SortedFunc(maps.Values(f), func(a, b *Cause) int {
+	causes := []Cause{}
+	for _, cause := range f {
+		causes = append(causes, *cause)
+	}
+	slices.SortFunc(causes, func(a, b Cause) int {
 		return cmp.Or(cmp.Compare(b.Attempts, a.Attempts), cmp.Compare(a.Cause, b.Cause))
-	}) {
-		if len(causes) < listed && cause.Cause != otherCauses {
-			causes = append(causes, *cause)
-		} else {
-			rest.Attempts, rest.Final = rest.Attempts+cause.Attempts, rest.Final+cause.Final
-		}
-	}
-	if rest.Attempts > 0 {
-		causes = append(causes, rest)
-	}
+	})
 	return causes
 }
 
@@ -87,7 +91,7 @@ func (d *Digest) failingHosts() []Host {
 	byName := map[string]Host{}
 	for _, l := range d.lanes {
 		h := byName[l.host]
-		byName[l.host] = Host{l.host, h.Attempts + l.counts[Succeeded] + l.counts[Stopped] + l.failures(), h.Failed + l.failures()}
+		byName[l.host] = Host{l.host, h.Attempts + l.counts[Succeeded] + l.counts[Stopped] + l.counts[Preempted] + l.failures(), h.Failed + l.failures()}
 	}
 	maps.DeleteFunc(byName, func(_ string, h Host) bool { return h.Failed == 0 })
 	hosts := slices.AppendSeq([]Host{}, maps.Values(byName))

@@ -26,9 +26,9 @@ const (
 type View struct {
 	// From and To count from the job's submission. Unless To is the later, all is shown.
 	From, To time.Duration
-	// Match is a part of a host's name or an executor's id.
-	Match, Order string
-	Offset       int
+	// Match is as for Matches, and Host is a host's whole name.
+	Match, Host, Order string
+	Offset             int
 }
 
 // Timeline is attempts by executor. Its times are seconds since the job's submission.
@@ -37,7 +37,7 @@ type Timeline struct {
 	Last  float64 `json:"last"`
 	From  float64 `json:"from"`
 	To    float64 `json:"to"`
-	// Dense says that lanes have their load, and as bars only failures, retries, copies and stragglers.
+	// Dense says that lanes have their load, and as bars only failures, retries, copies, stragglers and the critical path.
 	Dense bool `json:"dense"`
 	// Total counts the lanes that match, on all pages.
 	Total   int    `json:"total"`
@@ -60,18 +60,29 @@ type Lane struct {
 
 // Bar is one attempt in a timeline.
 type Bar struct {
-	Task     uint64  `json:"task"`
-	Attempt  int32   `json:"attempt"`
-	Track    int32   `json:"track"`
-	Start    float64 `json:"start"`
-	Seconds  float64 `json:"seconds"`
-	Outcome  string  `json:"outcome"`
-	Locality string  `json:"locality"`
-	Copy     bool    `json:"copy,omitempty"`
+	Task      uint64  `json:"task"`
+	Attempt   int32   `json:"attempt"`
+	Track     int32   `json:"track"`
+	Start     float64 `json:"start"`
+	Seconds   float64 `json:"seconds"`
+	Outcome   string  `json:"outcome"`
+	Locality  string  `json:"locality"`
+	Copy      bool    `json:"copy,omitempty"`
+	Stage     string  `json:"stage,omitempty"`
+	Straggler bool    `json:"straggler,omitempty"`
+	// Critical says that its task is on the critical path.
+	Critical bool `json:"critical,omitempty"`
 }
 
-func (s *span) bar() Bar {
-	return Bar{s.index + 1, s.attempt, s.track, seconds(s.start), s.length().Seconds(), s.outcome.String(), s.nearness.String(), s.copy}
+func (d *Digest) bar(s *span) Bar {
+	b := Bar{
+		Task: s.index + 1, Attempt: s.attempt, Track: s.track, Start: seconds(s.start), Seconds: s.length().Seconds(),
+		Outcome: s.outcome.String(), Locality: s.nearness.String(), Copy: s.copy, Straggler: d.straggles(s),
+	}
+	if stage := d.stageAt(s.index); stage != nil {
+		b.Stage = stage.name
+	}
+	return b
 }
 
 func (l *lane) mean() time.Duration { return l.busy / time.Duration(max(l.counts[Succeeded], 1)) }
@@ -117,6 +128,7 @@ func (d *Digest) Timeline(view View, running []Live, now time.Time) Timeline {
 			}
 		}
 	}
+	critical := d.criticalPath(live)
 	if t.Dense = d.grid != nil || len(visible) > maxBars; t.Dense {
 		g := d.loadGrid(from, to, page, visible)
 		for _, at := range page {
@@ -124,9 +136,16 @@ func (d *Digest) Timeline(view View, running []Live, now time.Time) Timeline {
 		}
 		visible = thin(slices.DeleteFunc(visible, func(s *span) bool { return !s.notable() }))
 		visible = d.withStragglers(visible, live, inView)
+		for i := range min(len(critical.tasks), maxMarks) {
+			if s := critical.span(d, i*len(critical.tasks)/min(len(critical.tasks), maxMarks)); inView(&s) {
+				visible = append(visible, &s)
+			}
+		}
 	}
 	for _, s := range visible {
-		shown[s.lane].Bars = append(shown[s.lane].Bars, s.bar())
+		bar := d.bar(s)
+		bar.Critical = critical.has(s.index)
+		shown[s.lane].Bars = append(shown[s.lane].Bars, bar)
 	}
 	return t
 }
@@ -150,7 +169,7 @@ func (d *Digest) loadGrid(from, to int64, lanes []uint16, visible []*span) *grid
 func (d *Digest) withStragglers(marks []*span, live []span, inView func(*span) bool) []*span {
 	slowest := slices.Clone(d.slowest)
 	for i := range live {
-		slowest = withSlow(slowest, &live[i], nil)
+		slowest = d.withSlow(slowest, &live[i], nil)
 	}
 	for i := range slowest {
 		if s := &slowest[i].span; d.straggles(s) && inView(s) && !s.notable() {
@@ -174,7 +193,7 @@ func thin(marks []*span) []*span {
 
 func (d *Digest) lanesFor(view View) (matching []uint16) {
 	for at, l := range d.lanes {
-		if Matches(view.Match, l.host, l.executor) {
+		if Matches(view.Match, l.executor, l.host) && (view.Host == "" || view.Host == l.host) {
 			matching = append(matching, uint16(at))
 		}
 	}
@@ -191,8 +210,10 @@ func (d *Digest) lanesFor(view View) (matching []uint16) {
 	return matching
 }
 
-// Matches reports whether any of the names contains a text, in whatever letter case.
-func Matches(text string, names ...string) bool {
-	text = strings.ToLower(strings.TrimSpace(text))
-	return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(strings.ToLower(name), text) })
+// Matches reports whether any of an executor's names contains a text, in whatever letter case. Its id
+// ends in random digits, which any short text might match, so the text must be that ending or the whole id.
+func Matches(text, id string, names ...string) bool {
+	text, id = strings.ToLower(strings.TrimSpace(text)), strings.ToLower(id)
+	return text == id || text == id[strings.LastIndex(id, "-")+1:] ||
+		slices.ContainsFunc(names, func(name string) bool { return strings.Contains(strings.ToLower(name), text) })
 }
