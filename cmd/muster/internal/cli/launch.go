@@ -23,16 +23,16 @@ import (
 func newLaunchCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "launch",
-		Short: "Start executors over ssh or through Slurm",
+		Short: "Start executors over ssh, through Slurm or on Kubernetes",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return fmt.Errorf("there is no launcher %q; use `muster launch ssh HOST...` or `muster launch slurm`", args[0])
+				return fmt.Errorf("there is no launcher %q; use `muster launch ssh HOST...`, `muster launch slurm` or `muster launch kubernetes`", args[0])
 			}
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(newLaunchSSHCommand(env), newLaunchSlurmCommand(env), &cobra.Command{
+	cmd.AddCommand(newLaunchSSHCommand(env), newLaunchSlurmCommand(env), newLaunchKubernetesCommand(env), &cobra.Command{
 		Use:    ssh.AgentCommand,
 		Hidden: true,
 		RunE:   func(cmd *cobra.Command, _ []string) error { return ssh.RunAgent(cmd.Context(), env.Log()) },
@@ -40,12 +40,16 @@ func newLaunchCommand(env *shell.Env) *cobra.Command {
 	return cmd
 }
 
+// driverPatience allows for a driver that the same script has only just started.
+const driverPatience = 5 * time.Second
+
 // launching is connected for a launcher: its context ends at a signal, and a second signal ends the process.
-func launching(env *shell.Env, cmd *cobra.Command, run func(context.Context, *client.Client, launch.Cluster) error) *cobra.Command {
+// The patience is read once the flags are.
+func launching(env *shell.Env, cmd *cobra.Command, patience *time.Duration, run func(context.Context, *client.Client, launch.Cluster) error) *cobra.Command {
 	cmd.Flags().SortFlags = false
 	env.AddDriverFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, err := awaitDriver(cmd.Context(), env)
+		c, err := awaitDriver(cmd.Context(), env, *patience)
 		if err != nil {
 			return err
 		}
@@ -66,13 +70,16 @@ func launching(env *shell.Env, cmd *cobra.Command, run func(context.Context, *cl
 	return cmd
 }
 
-// awaitDriver allows for a driver that the same script has only just started.
-func awaitDriver(ctx context.Context, env *shell.Env) (*client.Client, error) {
-	const patience, pause = 5 * time.Second, 100 * time.Millisecond
-	for end := time.Now().Add(patience); ; time.Sleep(pause) {
+func awaitDriver(ctx context.Context, env *shell.Env, patience time.Duration) (*client.Client, error) {
+	const pause = 100 * time.Millisecond
+	for began, warned := time.Now(), false; ; time.Sleep(pause) {
 		c, err := env.Connect(ctx)
-		if err == nil || errors.Is(err, client.ErrWrongSecret) || env.DriverOff() || time.Now().After(end) {
+		if err == nil || errors.Is(err, client.ErrWrongSecret) || env.DriverOff() || time.Since(began) > patience {
 			return c, err
+		}
+		if time.Since(began) > driverPatience && !warned {
+			warned = true
+			env.Say("%v; trying again for up to %v", err, patience)
 		}
 	}
 }
@@ -119,7 +126,7 @@ a range such as node[01-16], or : for this machine.`,
 	flags.Lookup("slf").Hidden = true
 	flags.StringVar(&cfg.Command, "ssh", "", "the `COMMAND` to use for ssh, such as 'ssh -J gateway'")
 	flags.BoolVar(&tunnel, "tunnel", false, "go through ssh even where the driver can be reached directly")
-	return launching(env, cmd, func(ctx context.Context, _ *client.Client, cluster launch.Cluster) error {
+	return launching(env, cmd, new(driverPatience), func(ctx context.Context, _ *client.Client, cluster launch.Cluster) error {
 		if cfg.Cluster = cluster; !tunnel {
 			cfg.Direct = cluster.OutwardAddresses(ctx)
 		}
@@ -179,7 +186,7 @@ With --srun, fill the nodes of the allocation that this command runs in.`,
 		}
 		return err
 	})
-	return launching(env, cmd, func(ctx context.Context, c *client.Client, cluster launch.Cluster) error {
+	return launching(env, cmd, new(driverPatience), func(ctx context.Context, c *client.Client, cluster launch.Cluster) error {
 		if cfg.Cluster = cluster; srun {
 			return slurm.Fill(ctx, cfg)
 		}

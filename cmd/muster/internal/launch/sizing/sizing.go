@@ -30,6 +30,8 @@ const (
 
 // Config is what a launcher may ask for.
 type Config struct {
+	// LabelPrefix and an allocation's ID make the label of its executors.
+	LabelPrefix string
 	// Max bounds the allocations that are queued or running.
 	Max int
 	// Shape is what is known of an executor beforehand. Its Lifetime is the allocation's time limit.
@@ -38,7 +40,7 @@ type Config struct {
 	Nodes int
 }
 
-// Allocation is a launcher's own job in the batch system.
+// Allocation is a launcher's own job in the batch system, or its own pod.
 type Allocation struct {
 	ID     string
 	Queued bool
@@ -47,9 +49,6 @@ type Allocation struct {
 	// Limit and Left are 0 if there is no time limit.
 	Limit, Left time.Duration
 }
-
-// Label is what the executors of an allocation show in listings.
-func Label(allocation string) string { return "slurm:" + allocation }
 
 // View is the state of things. Allocations are in the order of their submission.
 type View struct {
@@ -142,7 +141,7 @@ func (s *Sizer) Observe(now time.Duration, view View) (ended []Ending) {
 		if h.endsAt = math.MaxInt64; a.Limit > 0 {
 			h.endsAt = now + a.Left
 		}
-		for _, e := range members[Label(a.ID)] {
+		for _, e := range members[s.config.LabelPrefix+a.ID] {
 			if !h.joined {
 				h.joined, s.pause, s.notBefore = true, 0, 0
 				s.learn(e, a)
@@ -259,7 +258,7 @@ func (s *Sizer) idleSlots(view View, job *client.JobStatus) (total int64) {
 		}
 		shape := ShapeOf(e)
 		if job.Needs.EstimateSeconds > 0 {
-			own := slices.IndexFunc(view.Allocations, func(a Allocation) bool { return Label(a.ID) == e.Label })
+			own := slices.IndexFunc(view.Allocations, func(a Allocation) bool { return s.config.LabelPrefix+a.ID == e.Label })
 			if own < 0 {
 				continue // nothing says how long it stays
 			}

@@ -71,7 +71,7 @@ func (s *site) view() (v sizing.View) {
 		limit := s.config.Shape.Lifetime
 		v.Allocations = append(v.Allocations, sizing.Allocation{ID: a.id, Queued: s.now < a.startsAt, Limit: limit, Left: max(0, min(limit, a.startsAt+limit-s.now))})
 		if running := uint64(len(a.taskEnds)); s.now >= a.startsAt && !s.silent {
-			v.Executors = append(v.Executors, client.ExecutorStatus{Label: sizing.Label(a.id), CPUs: int32(s.cores), State: "active", Running: running, Succeeded: a.finished})
+			v.Executors = append(v.Executors, client.ExecutorStatus{Label: a.id, CPUs: int32(s.cores), State: "active", Running: running, Succeeded: a.finished})
 			job.Running += running
 		}
 	}
@@ -198,7 +198,7 @@ func TestAnAllocationTooShortForItsTasksIsReported(t *testing.T) {
 
 func TestDemandFollowsWhatTasksNeed(t *testing.T) {
 	type needs = client.TaskNeeds
-	idle := []client.ExecutorStatus{{Label: sizing.Label("1"), CPUs: 8, State: "active"}}
+	idle := []client.ExecutorStatus{{Label: "1", CPUs: 8, State: "active"}}
 	for name, c := range map[string]struct {
 		job       client.JobStatus
 		executors []client.ExecutorStatus

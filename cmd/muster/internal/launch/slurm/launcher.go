@@ -21,11 +21,8 @@ import (
 	"github.com/muster/muster/cmd/muster/internal/launch/sizing"
 )
 
-const (
-	// driverPoll is how often the driver is asked what waits.
-	driverPoll    = 500 * time.Millisecond
-	driverTimeout = 10 * time.Second
-)
+// labelPrefix and a job's id make the label that its executors show in listings.
+const labelPrefix = "slurm:"
 
 // Config describes a launcher.
 type Config struct {
@@ -79,7 +76,7 @@ func (c *Config) script(driver string) (string, error) {
 	return fmt.Sprintf(`#!/bin/sh
 if [ "${SLURM_JOB_NUM_NODES:-1}" -gt 1 ]; then exec %[1]s launch slurm --srun %[2]s; fi
 exec %[1]s executor --label "%[3]s" %[2]s
-`, words[0], strings.Join(words[1:], " "), sizing.Label("$SLURM_JOB_ID")), nil
+`, words[0], strings.Join(words[1:], " "), labelPrefix+"$SLURM_JOB_ID"), nil
 }
 
 func (c *Config) openQueue(ctx context.Context) (*queue, error) {
@@ -116,22 +113,21 @@ func Run(ctx context.Context, c *client.Client, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	limits.Max, limits.Shape.Resources = cfg.MaxWorkers, cfg.Resources
+	limits.LabelPrefix, limits.Max, limits.Shape.Resources = labelPrefix, cfg.MaxWorkers, cfg.Resources
 	q, err := cfg.openQueue(ctx)
 	if err != nil {
 		return err
 	}
 	defer q.lock.Close()
-	l := &launcher{Config: cfg, driver: c, queue: q, sizer: sizing.New(limits), began: time.Now()}
+	l := &launcher{Config: cfg, driver: c, queue: q, sizer: sizing.New(limits), began: time.Now(), news: launch.NewNews(cfg.Say)}
 	cfg.Say("while tasks wait, submitting allocations named %s, at most %d at once; their logs are in %s", q.name, cfg.MaxWorkers, q.logDir)
 	for ctx.Err() == nil {
-		pause := driverPoll
+		pause := launch.DriverPoll
 		if err := l.step(ctx); err != nil && ctx.Err() == nil {
 			pause = max(pause, cfg.Poll)
-			l.news("trouble", "%v; trying again", err)
-			maps.Copy(l.saying, l.said)
+			l.news.Interrupted("%v; trying again", err)
 		}
-		l.said = l.saying
+		l.news.EndStep()
 		select {
 		case <-ctx.Done():
 		case <-time.After(pause):
@@ -153,24 +149,13 @@ type launcher struct {
 	// entries is what Slurm said at listedAt, which is zero if that is out of date.
 	entries  []entry
 	listedAt time.Time
-	// said and saying hold what the last step and this one have to say, by subject.
-	said, saying map[string]string
+	news     *launch.News
 }
 
 func (l *launcher) now() time.Duration { return time.Since(l.began) }
 
-// news says something unless the last step did.
-func (l *launcher) news(subject, format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
-	if l.said[subject] != text && l.saying[subject] != text {
-		l.Say("%s", text)
-	}
-	l.saying[subject] = text
-}
-
 // step asks Slurm only when its last answer is old or is about to be acted on.
 func (l *launcher) step(ctx context.Context) error {
-	l.saying = map[string]string{}
 	fresh := l.listedAt.IsZero() || len(l.entries) > 0 && time.Since(l.listedAt) >= l.Poll
 	d, err := l.decide(ctx, fresh)
 	if err == nil && !fresh && d.Submit+len(d.Surplus)+len(d.Stuck) > 0 {
@@ -180,7 +165,7 @@ func (l *launcher) step(ctx context.Context) error {
 		return err
 	}
 	for _, job := range slices.Sorted(maps.Keys(d.Unfit)) {
-		l.news(fmt.Sprint("job ", job), "job %d gets no allocation: %s", job, d.Unfit[job])
+		l.news.Tell(fmt.Sprint("job ", job), "job %d gets no allocation: %s", job, d.Unfit[job])
 	}
 	return l.act(ctx, d)
 }
@@ -193,14 +178,8 @@ func (l *launcher) decide(ctx context.Context, askSlurm bool) (d sizing.Decision
 		}
 		l.entries, l.listedAt = entries, time.Now()
 	}
-	limited, cancel := context.WithTimeout(ctx, driverTimeout)
-	defer cancel()
-	var view sizing.View
-	// In this order, an executor that joins in between makes too little demand for a moment, not too much.
-	if view.Executors, err = l.driver.Executors(limited); err != nil {
-		return d, err
-	}
-	if view.Jobs, err = l.driver.Unfinished(limited); err != nil {
+	view, err := launch.Demand(ctx, l.driver)
+	if err != nil {
 		return d, err
 	}
 	present := map[string]string{}
@@ -209,13 +188,13 @@ func (l *launcher) decide(ctx context.Context, askSlurm bool) (d sizing.Decision
 	}
 	for i, e := range l.entries {
 		e.Left = max(0, e.Left-time.Since(l.listedAt))
-		if host, joined := present[sizing.Label(e.ID)]; joined {
+		if host, joined := present[labelPrefix+e.ID]; joined {
 			e.Queued, l.entries[i].Queued = false, false // the driver knows before Slurm is asked again
-			l.news(e.ID, "allocation %s has joined from %s", e.ID, host)
+			l.news.Tell(e.ID, "allocation %s has joined from %s", e.ID, host)
 		} else if e.Queued && e.reason != "None" {
-			l.news(e.ID, "allocation %s is queued (%s)", e.ID, e.reason)
+			l.news.Tell(e.ID, "allocation %s is queued (%s)", e.ID, e.reason)
 		} else if e.Held {
-			l.news(e.ID, "allocation %s waits for its nodes to boot, or is suspended", e.ID)
+			l.news.Tell(e.ID, "allocation %s waits for its nodes to boot, or is suspended", e.ID)
 		}
 		view.Allocations = append(view.Allocations, e.Allocation)
 	}

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/muster/muster/cmd/muster/internal/launch/sizing"
 )
 
 // stopPatience leaves executors time to stop their tasks and tell the driver.
@@ -48,7 +46,7 @@ func Fill(ctx context.Context, cfg Config) error {
 	gpus := gpusPerNode()
 	srun := exec.CommandContext(ctx, "srun", slices.Concat(
 		[]string{"--nodes", nodes, "--ntasks", nodes, "--ntasks-per-node=1", "--overlap", "--cpu-bind=none", "--kill-on-bad-exit=0", "--wait=0", "--no-kill", "--input=all"},
-		gpus, cfg.Options, []string{self, "executor", "--supervised", "--label", sizing.Label(id)}, cfg.executorOptions(driver),
+		gpus, cfg.Options, []string{self, "executor", "--supervised", "--label", labelPrefix + id}, cfg.executorOptions(driver),
 	)...)
 	srun.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
