@@ -34,7 +34,7 @@ nfpms:
     description: |-
       Run many commands in parallel, on one machine or a thousand
       A task scheduler in one binary, with the command line of GNU parallel and
-      launchers for ssh and Slurm.
+      launchers for ssh, Slurm and Kubernetes.
     dependencies: [passwd]
     suggests: [openssh-client, slurm-client]
     contents:
