@@ -48,59 +48,6 @@ func render(script []segment, v Values, spell func(shellContext, []string) strin
 	return b.String()
 }
 
-// Words returns the task's arguments if nothing in them needs a shell, and otherwise nil.
-// The first word may yet be a builtin or a function. The values must have passed Check.
-func (c *Command) Words(v Values) []string {
-	if c.argv == nil {
-		return nil
-	}
-	words := make([]string, 0, len(c.argv)+len(v.Args))
-	for _, s := range c.argv {
-		for round := range s.rounds(v) {
-			var ok bool
-			if words, ok = s.appendWords(words, v, round); !ok {
-				return nil
-			}
-		}
-	}
-	if len(words) == 0 {
-		return nil
-	}
-	return words
-}
-
-func (s segment) appendWords(words []string, v Values, round int) (_ []string, ok bool) {
-	// parts make up the last word. Joining them one by one would copy a long word again and again.
-	parts := make([]string, 0, 8)
-	extend := func(text string) { parts = append(parts, text) }
-	for _, p := range s.pieces {
-		if p.hole == nil {
-			extend(p.text)
-			continue
-		}
-		at, values := p.hole.contexts[0], s.fill(p.hole, v, round)
-		if at.demand == code {
-			line := strings.Join(values, " ")
-			if values = strings.Fields(line); !consistsOf(line, " -_.+/=,:@%") || len(values) > 0 && !isPlain(values[0]) {
-				return nil, false
-			}
-		}
-		if at.quoting != bare {
-			extend(strings.Join(values, " "))
-		} else if len(values) > 0 {
-			extend(values[0])
-			for _, value := range values[1:] {
-				words = append(words, strings.Join(parts, ""))
-				parts = append(parts[:0], value)
-			}
-		}
-	}
-	if len(parts) > 0 {
-		words = append(words, strings.Join(parts, ""))
-	}
-	return words, true
-}
-
 // ShellWords returns the arguments, from the zeroth, with which the shell at this path runs the task.
 // The values must have passed Check.
 func (c *Command) ShellWords(shell string, v Values) []string {
@@ -112,14 +59,25 @@ func (c *Command) ShellWords(shell string, v Values) []string {
 		// line stays the first, for the sake of the shell's messages.
 		script = p.setup.String() + "set --; " + script
 	}
-	words := append(make([]string, 0, 8+len(p.values)), name)
+	return shellWords(name, c.syntax.Pipefail, script, p.values)
+}
+
+func shellWords(name string, pipefail bool, script string, parameters []string) []string {
+	words := append(make([]string, 0, 8+len(parameters)), name)
 	if name == "bash" {
 		words = append(words, "--norc") // else bash reads ~/.bashrc when it thinks that sshd started it
 	}
-	if c.syntax.Pipefail {
+	if pipefail {
 		words = append(words, "-o", "pipefail")
 	}
-	return append(append(words, "-c", "--", script, name), p.values...)
+	return append(append(words, "-c", "--", script, name), parameters...)
+}
+
+// HasParameters reports whether the script of ShellWords begins by taking values from its parameters.
+func (c *Command) HasParameters(v Values) bool {
+	var p parameters
+	render(c.script, v, p.refer)
+	return len(p.values) > 0
 }
 
 // parameters collects the values that a script refers to.

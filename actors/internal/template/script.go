@@ -22,6 +22,9 @@ type markers struct {
 	dialect syntax.LangVariant
 }
 
+// noMarkers parses text that has no placeholders.
+var noMarkers = &markers{dialect: syntax.LangBash}
+
 func newMarkers(text, shell string) *markers {
 	// Quotes and backslashes are gone from the script of a nested shell, so they must not hide a clash.
 	text = strings.NewReplacer(`\`+"\n", "", `\`, "", `'`, "", `"`, "", "$", "").Replace(text)
@@ -48,6 +51,9 @@ type span struct{ start, end int }
 // in yields the holes whose markers are in text.
 func (m *markers) in(text string) iter.Seq2[*hole, span] {
 	return func(yield func(*hole, span) bool) {
+		if len(m.holes) == 0 {
+			return
+		}
 		for _, match := range m.pattern.FindAllStringSubmatchIndex(text, -1) {
 			i, _ := strconv.Atoi(text[match[2]:match[3]]) // add wrote the number
 			if !yield(m.holes[i], span{match[0], match[1]}) {
@@ -192,52 +198,6 @@ func (sc *script) repeats(word *syntax.Word) bool {
 		}
 	}
 	return false
-}
-
-// plainWords returns the words of a script that is one command with nothing for a shell to do; else nil.
-func (sc *script) plainWords(repeat bool) []segment {
-	if len(sc.tree.Stmts) != 1 || sc.masked {
-		return nil
-	}
-	stmt := sc.tree.Stmts[0]
-	call, ok := stmt.Cmd.(*syntax.CallExpr)
-	if !ok || stmt.Negated || stmt.Background || len(stmt.Redirs) > 0 || len(call.Assigns) > 0 {
-		return nil
-	}
-	words := make([]segment, len(call.Args))
-	for i, word := range call.Args {
-		if !appendPlainParts(&words[i], word.Parts, "*?[{~\\", sc.markers) {
-			return nil
-		}
-		words[i].repeat = repeat && sc.repeats(word)
-	}
-	return words
-}
-
-// appendPlainParts reports false if a part needs expanding or holds one of the special characters.
-func appendPlainParts(word *segment, parts []syntax.WordPart, special string, m *markers) bool {
-	for _, part := range parts {
-		switch part := part.(type) {
-		case *syntax.Lit:
-			if strings.ContainsAny(part.Value, special) {
-				return false
-			}
-			word.pieces = append(word.pieces, m.split(part.Value)...)
-		case *syntax.SglQuoted:
-			if part.Dollar {
-				return false
-			}
-			word.pieces = append(word.pieces, m.split(part.Value)...)
-		case *syntax.DblQuoted:
-			word.pieces = append(word.pieces, piece{}) // "" is still an argument
-			if part.Dollar || !appendPlainParts(word, part.Parts, `\`, m) {
-				return false
-			}
-		default:
-			return false
-		}
-	}
-	return true
 }
 
 var (

@@ -42,7 +42,7 @@ type Command struct {
 	syntax    Syntax
 	holes     []*hole
 	script    []segment // the template as shell text
-	argv      []segment // its words, if it is one command that needs no expansion
+	shape     shape
 	variables []string
 }
 
@@ -79,9 +79,7 @@ func Parse(words []string, s Syntax) (*Command, error) {
 	}
 	c.variables = found.variables
 	c.script = sc.segments(s.Repeat)
-	if s.Shell == "" {
-		c.argv = sc.plainWords(s.Repeat)
-	}
+	c.shape = sc.shape(s.Repeat)
 	return c, nil
 }
 

@@ -145,7 +145,7 @@ func TestOnlyPlainWordsGoWithoutAShell(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
 	}
-	for _, line := range []string{"A=1 ls", "ls 'a'", "ls;ls", ""} {
+	for _, line := range []string{"A=1 ls", "ls $a", "ls;ls", ""} {
 		if got := mustParse(t, Syntax{}).Words(values(line)); got != nil {
 			t.Errorf("the line %q became %q", line, got)
 		}

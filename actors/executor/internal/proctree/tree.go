@@ -8,8 +8,8 @@ import (
 
 // Tree identifies the processes of one task. It is not safe for concurrent use.
 type Tree struct {
-	// Group is the task's process group. Set it to 0 once the group is empty, since its id may then be reused.
-	Group int
+	// Groups are the task's process groups. Set one to 0 once it is empty, since its id may then be reused.
+	Groups []int
 	// Tag is the task's Variable, as NAME=VALUE.
 	Tag string
 	// Cgroup is the folder of the task's cgroup, if it has one.
@@ -21,7 +21,7 @@ type Tree struct {
 
 // Members returns the task's living processes. The caller must not change the slice.
 //
-// A cgroup lists them, and then scan is not called. Otherwise they are the members of the task's group, the
+// A cgroup lists them, and then scan is not called. Otherwise they are the members of the task's groups, the
 // orphans that have its tag, those found earlier, and all that descend from or are led by any of these.
 func (t *Tree) Members(scan func() *Table) []Process {
 	if t.Cgroup != "" {
@@ -29,8 +29,10 @@ func (t *Tree) Members(scan func() *Table) []Process {
 	}
 	table := scan()
 	var queue []int
-	if t.Group > 1 {
-		queue = append(append(queue, t.Group), table.followers[t.Group]...)
+	for _, group := range t.Groups {
+		if group > 1 {
+			queue = append(append(queue, group), table.followers[group]...)
+		}
 	}
 	if t.Tag != "" {
 		queue = append(queue, table.tagged()[t.Tag]...)
@@ -52,9 +54,9 @@ func (t *Tree) Members(scan func() *Table) []Process {
 	return t.known
 }
 
-// Strays returns the Members that a signal to the task's process group does not reach.
+// Strays returns the Members that signals to the task's process groups do not reach.
 func (t *Tree) Strays(scan func() *Table) []Process {
-	return slices.DeleteFunc(slices.Clone(t.Members(scan)), func(p Process) bool { return p.Group == t.Group })
+	return slices.DeleteFunc(slices.Clone(t.Members(scan)), func(p Process) bool { return slices.Contains(t.Groups, p.Group) })
 }
 
 // inCgroup includes the cgroups that the task has made inside its own.

@@ -19,7 +19,7 @@ func TestMembers(t *testing.T) {
 		{PID: 25, Parent: 20, Group: 20, Session: 5, Zombie: true},           // dead
 		{PID: 30, Parent: self, Group: 30, Session: 5}, {PID: 31, Parent: 1}, // another task and its daemon
 	}
-	tree := Tree{Group: 20, Tag: "mine"}
+	tree := Tree{Groups: []int{20}, Tag: "mine"}
 	check := func(what string, want ...int) {
 		t.Helper()
 		table := newTable(processes, self, 0, func(pid int) string { return map[int]string{23: "mine", 31: "theirs"}[pid] })
@@ -32,7 +32,7 @@ func TestMembers(t *testing.T) {
 		}
 	}
 	check("at first", 20, 21, 22, 23, 24)
-	processes, tree.Group = []Process{{PID: 1}, {PID: 24, Parent: 1, Started: 7}}, 0
+	processes, tree.Groups[0] = []Process{{PID: 1}, {PID: 24, Parent: 1, Started: 7}}, 0
 	check("after its parent has exited", 24)
 	processes[1].Started++
 	check("after its id was reused")

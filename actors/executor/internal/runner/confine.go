@@ -50,9 +50,11 @@ func (p *Process) acquireCgroup() (int64, error) {
 // measure fills in what the task has used, after it has been released.
 func (p *Process) measure(exit *Exit) {
 	// The kernel's own account has the largest single process, and only those that a parent waited for.
-	usage := &p.ended.usage
-	largest := peakMemory(usage)
-	exit.CPUTime = time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	var largest uint64
+	for _, c := range p.children {
+		largest = max(largest, peakMemory(&c.usage))
+		exit.CPUTime += time.Duration(c.usage.Utime.Nano() + c.usage.Stime.Nano())
+	}
 	exit.PeakMemory = max(p.sampled.peak, largest-min(largest, p.sampled.mapped))
 	if p.cgroup == nil {
 		return

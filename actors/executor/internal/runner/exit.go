@@ -20,6 +20,7 @@ const (
 	OutputOverLimit
 	SpoolFailed
 	InputFailed
+	StartFailed
 	Stopped
 )
 
@@ -27,7 +28,7 @@ func (c Cause) String() string {
 	return [...]string{
 		Exited: "exited", Signalled: "killed by a signal", TimedOut: "timed out", OutOfMemory: "out of memory",
 		OutputOverLimit: "output over its limit", SpoolFailed: "output could not be stored",
-		InputFailed: "input could not be read", Stopped: "stopped",
+		InputFailed: "input could not be read", StartFailed: "a later command could not start", Stopped: "stopped",
 	}[c]
 }
 
@@ -37,7 +38,7 @@ type Exit struct {
 	Code         int    // as a shell reports it (128+n after signal n); never 0 unless Cause is Exited
 	Signal       string // such as "SIGKILL"; empty if the process exited
 	SignalNumber int
-	Err          error // behind SpoolFailed and InputFailed
+	Err          error // behind SpoolFailed, InputFailed and StartFailed
 	Duration     time.Duration
 	// CPUTime is user and system time. Without a cgroup, it leaves out processes that no parent waited for.
 	CPUTime time.Duration
@@ -46,13 +47,16 @@ type Exit struct {
 	PeakMemory uint64
 }
 
-// ending is what the kernel says of the main process.
+// ending is how and when a task's programs ended.
 type ending struct {
 	status syscall.WaitStatus
-	usage  syscall.Rusage
 	at     time.Time
-	lost   bool // something else reaped it
 }
+
+// exitedWith and killedBy make the statuses that wait(2) would give.
+func exitedWith(code int) syscall.WaitStatus { return syscall.WaitStatus(code << 8) }
+
+func killedBy(sig syscall.Signal) syscall.WaitStatus { return syscall.WaitStatus(sig) }
 
 // describe fills in the code and signal. Cause is already set if the runner ended the task.
 func (e *Exit) describe(end *ending) {
@@ -67,7 +71,7 @@ func (e *Exit) describe(end *ending) {
 			e.Cause = Signalled
 		}
 	}
-	if e.Code == 0 && (e.Cause != Exited || end.lost) {
+	if e.Code == 0 && e.Cause != Exited {
 		e.Code = 1
 	}
 }

@@ -229,7 +229,7 @@ func TestFirstProcessReapsOrphansAndStealsNoStatus(t *testing.T) {
 	foreign := exec.Command("sh", "-c", "exit 9")
 	must(t, foreign.Start())
 	late := start(t, program, with("8"))
-	eventually(t, "both have ended", func() bool { return !alive(foreign.Process.Pid) && !alive(late.pid) })
+	eventually(t, "both have ended", func() bool { return !alive(foreign.Process.Pid) && !alive(late.children[0].pid) })
 	time.Sleep(5 * reapInterval) // a chance to steal
 	if _ = foreign.Wait(); foreign.ProcessState.ExitCode() != 9 || late.Wait().Code != 8 {
 		t.Errorf("got %v and %+v", foreign.ProcessState, late.ended)

@@ -16,5 +16,5 @@ func (p *Process) Descendants() int {
 	table := p.runner.scanner.recent(p.started)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return max(len(p.tree.Members(func() *proctree.Table { return table }))-1, 0) + table.ZombiesOf(p.pid)
+	return max(len(p.tree.Members(func() *proctree.Table { return table }))-1, 0) + table.ZombiesOf(p.children[0].pid)
 }

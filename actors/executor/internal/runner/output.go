@@ -21,7 +21,7 @@ const (
 	discardUnit = 64 << 10
 )
 
-var spoolPauses = retry.Pauses{First: 5 * time.Millisecond, Longest: 50 * time.Millisecond}
+var shortagePauses = retry.Pauses{First: 5 * time.Millisecond, Longest: 50 * time.Millisecond}
 
 // Output is one captured stream: in memory up to 32 KiB, and beyond that in a file with no name.
 // Its methods may be called from any goroutine, while the task runs too.
@@ -166,7 +166,7 @@ func (o *Output) moveToFile(memory []byte, spoolDir string) (*os.File, error) {
 func createSpool(dir string) (file *os.File, err error) {
 	began := time.Now()
 	passing := func(err error) bool { return shortage.Is(err) && time.Since(began) < spoolTimeout }
-	err = spoolPauses.While(context.Background(), passing, func() (err error) {
+	err = shortagePauses.While(context.Background(), passing, func() (err error) {
 		file, err = os.CreateTemp(dir, "muster-output-")
 		return err
 	})

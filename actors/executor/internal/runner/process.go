@@ -2,8 +2,8 @@ package runner
 
 import (
 	"cmp"
-	"errors"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -14,55 +14,43 @@ import (
 
 // Process is a started task.
 type Process struct {
-	runner  *Runner
-	task    Task
-	slot    int
-	started time.Time
-	streams [2]stream
-	input   *os.File // the pipe to stdin, if the runner feeds it
-	handle  *os.File // owns pidfd once Go's poller watches it
-	polled  bool     // it counts in runner.polling
-	ended   ending
-	sampled memorySamples
-	cgroup  *cgroup.Group // nil if it has none
+	runner   *Runner
+	task     Task
+	slot     int
+	started  time.Time
+	streams  [2]stream
+	input    *os.File  // the pipe to stdin, if the runner feeds it
+	sequence *sequence // nil if the task is one program
+	polled   bool      // it counts in runner.polling
+	ended    ending
+	sampled  memorySamples
+	cgroup   *cgroup.Group // nil if it has none
 
 	capturing sync.Mutex // orders what the two streams add, and the calls of OnOutput
 	captured  int64
 
-	// mu is held to signal the task and to give up its group's id, so that no signal follows that.
-	mu     sync.Mutex
-	pid    int // 0 before the start
-	pidfd  int
-	exit   Exit
-	reaped bool
-	// tree.Group is 0 before the start, and once the group is empty.
+	// mu is held to signal the task and to give up a group's id, so that no signal follows that.
+	mu sync.Mutex
+	// children are the programs started so far. The nth leads tree.Groups[n], which is 0 once that group is empty.
+	children []*child
 	tree     proctree.Tree
-	strays   []proctree.Process
-	released bool // the task is over, and gets no more signals
-	killed   bool
-	grace    *time.Timer // set once TERM has been sent
-	killAt   time.Time   // when grace fires
+	exit     Exit
+	over     bool // its programs have all ended, and no more will start
+	// interrupted is the first signal that the runner sent, or 0. It would have killed a shell.
+	interrupted syscall.Signal
+	strays      []proctree.Process
+	released    bool // it gets no more signals
+	killed      bool
+	grace       *time.Timer // set once TERM has been sent
+	killAt      time.Time   // when grace fires
 }
 
 func newProcess(r *Runner, t Task) *Process {
-	p := &Process{runner: r, task: t, pidfd: -1}
+	p := &Process{runner: r, task: t}
 	for i := range p.streams {
 		p.streams[i].read, p.streams[i].write = -1, -1
 	}
 	return p
-}
-
-// setStarted records the process that has just started.
-func (p *Process) setStarted(pid, pidfd int) {
-	p.mu.Lock()
-	p.pid, p.pidfd, p.tree.Group = pid, pidfd, pid
-	if p.killed { // the runner was closed meanwhile
-		p.signalAll(syscall.SIGKILL)
-	}
-	p.mu.Unlock()
-	if p.polled = pidfd >= 0 && p.input == nil && p.runner.startPolling(); !p.polled {
-		p.stopPolling()
-	}
 }
 
 // Started is when the process was started.
@@ -96,6 +84,7 @@ func (p *Process) Notify() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.grace == nil {
+		p.interrupted = cmp.Or(p.interrupted, syscall.SIGTERM)
 		p.signal(syscall.SIGTERM)
 	}
 }
@@ -110,6 +99,7 @@ func (p *Process) terminate(cause Cause, grace time.Duration) {
 		return
 	}
 	p.setCause(cause, nil)
+	p.interrupted = cmp.Or(p.interrupted, syscall.SIGTERM)
 	p.signalAll(syscall.SIGTERM, syscall.SIGCONT) // a stopped process cannot act on TERM
 	p.killAt, p.grace = time.Now().Add(grace), time.AfterFunc(grace, p.Kill)
 }
@@ -119,47 +109,44 @@ func (p *Process) kill(cause Cause, err error) {
 	defer p.mu.Unlock()
 	p.setCause(cause, err)
 	if !p.killed {
-		p.killed = true
+		p.killed, p.interrupted = true, cmp.Or(p.interrupted, syscall.SIGKILL)
 		p.signalAll(syscall.SIGKILL)
 	}
 }
 
-// setCause keeps the first cause. Once the main process has ended, only lost data can spoil its result.
+// setCause keeps the first cause. Once the task is over, only lost data can spoil its result.
 func (p *Process) setCause(cause Cause, err error) {
 	losesData := cause == OutputOverLimit || cause == SpoolFailed || cause == InputFailed
-	if p.exit.Cause == Exited && (!p.reaped || losesData) {
+	if p.exit.Cause == Exited && (!p.over || losesData) {
 		p.exit.Cause, p.exit.Err = cause, err
 	}
 }
 
-// signal signals the task's process group, and reports whether that exists. The caller holds mu.
-//
-// A group's id cannot be reused while it has a member, be it the unreaped main process. After the
-// reaping the group is probed every few milliseconds and given up when first found empty; where the
-// kernel can signal a group through a descriptor, not even that gap is open.
-func (p *Process) signal(sig syscall.Signal) bool {
-	if p.tree.Group == 0 || p.released {
-		return false
+// signal signals the task's process groups, and reports whether any exists. The caller holds mu.
+// A pipeline's readers come first, or they could take the end of their input for its true end.
+func (p *Process) signal(sig syscall.Signal) (reached bool) {
+	for _, c := range slices.Backward(p.children) {
+		reached = p.signalChild(c, sig) || reached
 	}
-	err := signalGroup(p.pid, p.pidfd, sig)
-	if !p.reaped && p.pidfd >= 0 && errors.Is(err, syscall.ESRCH) {
-		_ = syscall.Kill(p.pid, sig) // it has moved itself to another group, or is dead already
-	}
-	if p.reaped && errors.Is(err, syscall.ESRCH) {
-		p.dropGroup()
-		return false
-	}
-	return true
+	return reached
 }
 
-// dropGroup gives up the group's id. That ends the task, unless there may be strays to end. The caller holds mu.
-func (p *Process) dropGroup() {
-	p.tree.Group = 0
-	if p.wasEnded() {
-		p.runner.guardian.Watch(p.slot, 0)
-	} else {
-		p.release()
+// finish records how the task's programs have ended.
+func (p *Process) finish(status syscall.WaitStatus) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.over, p.ended.status, p.ended.at = true, status, time.Now()
+}
+
+// releaseIfGone releases a task that is over and has left nothing to wait for, and reports whether it did.
+func (p *Process) releaseIfGone() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.over || p.wasEnded() || slices.ContainsFunc(p.tree.Groups, func(group int) bool { return group != 0 }) {
+		return false
 	}
+	p.release()
+	return true
 }
 
 // release leaves alone whatever remains of the task. The caller holds mu.
@@ -171,28 +158,6 @@ func (p *Process) release() {
 	}
 }
 
-// reap waits for the main process, and reports whether other processes may remain to be waited for.
-func (p *Process) reap() (othersRemain bool) {
-	if p.pidfd >= 0 { // it has ended, so the lock is not held for long
-		p.mu.Lock()
-		p.wait4()
-	} else {
-		p.wait4()
-		p.mu.Lock()
-	}
-	defer p.mu.Unlock()
-	p.reaped = true
-	return p.signal(0) || !p.released
-}
-
-func (p *Process) wait4() {
-	err := error(syscall.EINTR)
-	for errors.Is(err, syscall.EINTR) {
-		_, err = syscall.Wait4(p.pid, &p.ended.status, 0, &p.ended.usage)
-	}
-	p.ended.at, p.ended.lost = time.Now(), err != nil
-}
-
 func (p *Process) closeDescriptors() {
 	for i := range p.streams {
 		closeDescriptor(&p.streams[i].read)
@@ -201,12 +166,11 @@ func (p *Process) closeDescriptors() {
 	if p.input != nil {
 		_ = p.input.Close() // the task is over
 	}
+	p.closeSequence()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.released = true
-	if p.handle != nil {
-		_ = p.handle.Close() // nothing to flush
-	} else {
-		closeDescriptor(&p.pidfd)
+	for _, c := range p.children {
+		c.close()
 	}
 }

@@ -24,6 +24,9 @@ var shellWords = strings.Fields(`. : [ alias bg bind break builtin caller cd com
 	suspend test times trap true type typeset ulimit umask unalias unset wait
 	case coproc do done elif else esac fi for function if in select then time until while`)
 
+// shellSettings are the variables with which bash runs even plain words differently.
+var shellSettings = strings.Fields(`BASH_ENV SHELLOPTS BASHOPTS BASH_COMPAT POSIXLY_CORRECT POSIX_PEDANTIC EXECIGNORE`)
+
 // systemPath is searched for the shell when the job's PATH lacks one.
 const systemPath = "/usr/local/bin:/usr/bin:/bin"
 
@@ -34,7 +37,9 @@ type Program struct {
 	env    environment
 	dir    string
 	shell  func() (string, error) // looked up when first needed
-	paths  sync.Map               // a program's name to its path; empty if it needs the shell
+	// shellIsSet is true if the environment has one of shellSettings.
+	shellIsSet bool
+	paths      sync.Map // a program's name to its path; empty if it needs the shell
 }
 
 // Prepare readies a job's command. env is the whole environment; an empty dir is the current folder.
@@ -47,6 +52,7 @@ func (r *Runner) Prepare(cmd *template.Command, env []string, dir string) (*Prog
 	if dir != "" {
 		p.env = p.env.with([]string{workingFolder(dir)})
 	}
+	p.shellIsSet = slices.ContainsFunc(p.env.entries, concernsShell)
 	p.shell = shortage.Once(p.findShell)
 	if cmd.Shell() != "" {
 		if _, err := p.shell(); err != nil {
@@ -87,15 +93,22 @@ func (p *Program) findShell() (string, error) {
 	return "", fmt.Errorf("no shell named %s is in PATH: install one, or choose another with --shell", strings.Join(names, " or "))
 }
 
+// concernsShell also accepts an entry with a NUL byte, for which starting the shell gives the error.
+func concernsShell(entry string) bool {
+	return slices.Contains(shellSettings, nameOf(entry)) && entry != "BASH_ENV=" || strings.IndexByte(entry, 0) >= 0
+}
+
+// needsShell reports whether the environment sends every command to the shell, however simple.
+func (p *Program) needsShell(taskEnv []string) bool {
+	return p.shellIsSet || slices.ContainsFunc(taskEnv, func(entry string) bool {
+		return concernsShell(entry) || strings.HasPrefix(entry, "PATH=") || strings.HasPrefix(entry, "BASH_")
+	})
+}
+
 // directPath returns the file to execute for a command word, or nothing if only the shell can tell.
-func (p *Program) directPath(name string, taskEnv []string) string {
+func (p *Program) directPath(name string) string {
 	if strings.Contains(name, "/") {
 		return name
-	}
-	for _, entry := range taskEnv {
-		if variable := nameOf(entry); variable == "PATH" || strings.HasPrefix(variable, "BASH_") {
-			return ""
-		}
 	}
 	if known, ok := p.paths.Load(name); ok {
 		path, _ := known.(string)
@@ -105,18 +118,30 @@ func (p *Program) directPath(name string, taskEnv []string) string {
 		p.paths.Store(name, "")
 		return ""
 	}
-	path, _ := lookUp(name, filepath.SplitList(p.env.get("PATH"))) // after a shortage, the shell looks for it
-	if path != "" {                                                // a missing program may yet appear
+	path := p.freshPath(name)
+	if path != "" { // a missing program may yet appear
 		p.paths.Store(name, path)
 	}
 	return path
 }
 
-// shellMayDefine reports whether a command word may be a builtin or a function. An exported function is
-// BASH_FUNC_name%%, or BASH_FUNC_name() on Red Hat; BASH_ENV may define others.
+// freshPath is directPath with no cache, for a word that the shell does not define.
+func (p *Program) freshPath(name string) string {
+	if strings.Contains(name, "/") {
+		return name
+	}
+	path, _ := lookUp(name, filepath.SplitList(p.env.get("PATH"))) // after a shortage, the shell looks for it
+	return path
+}
+
+// shellMayDefine reports whether a command word may be a builtin or a function, which BASH_ENV may define.
 func (p *Program) shellMayDefine(name string) bool {
-	return slices.Contains(shellWords, name) || p.env.get("BASH_ENV") != "" ||
-		p.env.get("BASH_FUNC_"+name+"%%") != "" || p.env.get("BASH_FUNC_"+name+"()") != ""
+	return slices.Contains(shellWords, name) || p.env.get("BASH_ENV") != "" || p.exportsFunction(name)
+}
+
+// exportsFunction looks for BASH_FUNC_name%%, or BASH_FUNC_name() as on Red Hat.
+func (p *Program) exportsFunction(name string) bool {
+	return p.env.get("BASH_FUNC_"+name+"%%") != "" || p.env.get("BASH_FUNC_"+name+"()") != ""
 }
 
 // Find returns the file that the tasks' PATH gives for a command word, or nothing if it has none.

@@ -1,8 +1,9 @@
 // Package runner starts commands as child processes, captures their output and ends them.
 //
-// Each task is a process group with no terminal. It ends with its main process: whatever is left of
-// the group then has half a second to finish, and is killed. A process that has left the group survives that,
-// but not a timeout, a limit or Stop.
+// A task is one program, or a sequence of pipelines that the runner starts as a shell would. Each program that the
+// runner starts leads a process group with no terminal. The task ends with the last of these programs: whatever is
+// left of their groups then has half a second to finish, and is killed. A process that has left its group survives
+// that, but not a timeout, a limit or Stop.
 package runner
 
 import (
@@ -34,6 +35,8 @@ const (
 	descriptorsPerTask = 5
 	// reservedDescriptors are left for sockets, files and the tasks that are just starting.
 	reservedDescriptors = 64
+	// One descriptor in spareShare is set aside for what sequences need beyond that.
+	spareShare = 16
 	// A task is often a shell and a child or two; the rest of the limit is left for threads.
 	processesPerTask = 4
 	maxTasks         = 1 << 15
@@ -57,6 +60,8 @@ type Runner struct {
 	hasTerminal bool
 	keepSession bool // see terminal.go
 	capacity    int
+	spare       atomic.Int64 // descriptors that sequences may yet take
+	forks       forks
 	polling     atomic.Int32 // tasks that are waited for on a thread
 	starts      atomic.Uint64
 	scanner     scanner
@@ -82,7 +87,7 @@ func New(cfg Config) (*Runner, error) {
 	r := &Runner{cfg: cfg, null: null, pidfds: hasPidfds(), hasTerminal: hasTerminal()}
 	r.keepSession = r.hasTerminal && sessionWouldUndoNice()
 	cgroupPrefix := r.claimCgroup()
-	r.capacity = r.allowedTasks()
+	r.setLimits()
 	r.guardian = guardian.Start(r.capacity, cfg.Grace, cgroupPrefix, newSharedFile, func(err error) {
 		cfg.Log.Warn().Err(err).Msg("no guardian: tasks will outlive this process if it is killed")
 	})
@@ -92,25 +97,27 @@ func New(cfg Config) (*Runner, error) {
 	return r, nil
 }
 
-// allowedTasks reads the limits. Go has already raised the soft limit on open files as far as it
+// setLimits reads the limits. Go has already raised the soft limit on open files as far as it
 // goes, and restores it in each child.
-func (r *Runner) allowedTasks() int {
+func (r *Runner) setLimits() {
 	tasks := uint64(maxTasks)
 	if !r.pidfds {
 		tasks = maxTasksOnThreads
 	}
-	descriptors := uint64(descriptorsPerTask)
+	descriptors, spare := uint64(descriptorsPerTask), tasks
 	if r.cgroups != nil {
 		descriptors++
 	}
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil {
-		tasks = min(tasks, (limit.Cur-min(reservedDescriptors, limit.Cur/2))/descriptors)
+		spare = min(spare, limit.Cur/spareShare)
+		tasks = min(tasks, (limit.Cur-min(reservedDescriptors, limit.Cur/2)-spare)/descriptors)
 	}
 	if os.Geteuid() != 0 && unix.Getrlimit(unix.RLIMIT_NPROC, &limit) == nil {
 		tasks = min(tasks, limit.Cur/processesPerTask)
 	}
-	return int(max(tasks, 1))
+	r.capacity = int(max(tasks, 1))
+	r.spare.Store(int64(spare))
 }
 
 // MaxProcesses is how many tasks the limits on open files and processes let run at once.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -26,7 +25,7 @@ type Task struct {
 
 	// Stdout and Stderr, when set, are handed to the process and that stream is not captured.
 	Stdout, Stderr *os.File
-	// OnOutput, when set, is called during Wait, one call at a time, whenever captured output has
+	// OnOutput, when set, is called during Start and Wait, one call at a time, whenever captured output has
 	// grown. While it blocks, no output is read, which in time holds the task back.
 	OnOutput func()
 	// OnSpoolError, when set, gets the error of a write to a spool, and a function that repeats the write.
@@ -55,7 +54,18 @@ func (p *Program) Start(t Task) (*Process, error) {
 		r.releaseSlot(proc)
 		return nil, shortage.Mark(err)
 	}
+	if proc.polled = r.pidfds && proc.input == nil && r.startPolling(); !proc.polled {
+		proc.stopPolling()
+	}
 	return proc, nil
+}
+
+// setting is what a task's programs start with.
+type setting struct {
+	program *Program
+	env     []string
+	dir     string
+	files   [3]int
 }
 
 func (p *Process) launch(program *Program) error {
@@ -65,69 +75,62 @@ func (p *Process) launch(program *Program) error {
 		return err
 	}
 	p.tree.Tag = r.guardian.Expect(p.slot, cgroupNumber)
-	files := [3]uintptr{r.null.Fd()}
+	s := setting{program: program, env: program.env.forTask(t, p.tree.Tag), dir: program.folder(t), files: [3]int{int(r.null.Fd())}}
 	if file, ok := t.Stdin.(*os.File); ok {
-		files[0] = file.Fd()
+		s.files[0] = int(file.Fd())
 	} else if t.Stdin != nil {
-		read, write, err := os.Pipe()
-		if err != nil {
+		var fed *os.File
+		if fed, p.input, err = os.Pipe(); err != nil {
 			return err
 		}
-		defer read.Close()
-		files[0], p.input = read.Fd(), write
+		s.files[0] = int(fed.Fd())
+		defer func() {
+			if p.sequence != nil {
+				p.sequence.fed = fed
+			} else {
+				_ = fed.Close() // only read
+			}
+		}()
 	}
 	for i, file := range [...]*os.File{t.Stdout, t.Stderr} {
 		if file != nil {
-			files[1+i] = file.Fd()
+			s.files[1+i] = int(file.Fd())
 			continue
 		}
-		s := &p.streams[i]
-		if err := s.open(); err != nil {
+		if err := p.streams[i].open(); err != nil {
 			return err
 		}
-		files[1+i] = uintptr(s.write)
+		s.files[1+i] = p.streams[i].write
 	}
-	var sys syscall.SysProcAttr
-	if p.cgroup != nil {
-		p.cgroup.StartInside(&sys)
-	}
-	handle := -1
-	if r.pidfds {
-		askForPidfd(&sys, &handle)
-	}
-	attr := &syscall.ProcAttr{Dir: program.folder(t), Env: program.env.forTask(t, p.tree.Tag), Files: files[:], Sys: &sys}
 	p.started = time.Now()
-	var pid int
-	t.Umask.Do(func() { pid, err = program.execute(t, attr) })
-	runtime.KeepAlive(t)
-	if err != nil {
-		return err
-	}
-	r.guardian.Watch(p.slot, pid)
-	p.setStarted(pid, handle)
-	return nil
+	return p.execute(s)
 }
 
-// execute starts the task's program itself if it can, and otherwise the shell.
-func (p *Program) execute(t *Task, attr *syscall.ProcAttr) (int, error) {
-	if words := p.cmd.Words(t.Values); words != nil {
-		if path := p.directPath(words[0], t.Env); path != "" {
-			pid, err := p.forkExec(path, words, attr)
-			if err == nil || shortage.Is(err) {
-				return pid, os.NewSyscallError("fork", err)
+// execute starts the task's programs itself if it can, and otherwise the shell.
+func (p *Process) execute(s setting) error {
+	program, t := s.program, &p.task
+	var pipelines []template.Pipeline
+	if !program.needsShell(t.Env) {
+		pipelines = program.cmd.Pipelines(t.Values)
+	}
+	if words := template.PlainWords(pipelines); words != nil && !program.isEcho(words[0]) {
+		if path := program.directPath(words[0]); path != "" {
+			if _, err := p.spawn(s, path, words); err == nil || shortage.Is(err) {
+				return os.NewSyscallError("fork", err)
 			}
 			// The shell runs a script that has no #! line, and explains the rest in its usual words.
 		}
+	} else if pipelines != nil && p.startSequence(s, pipelines) {
+		return nil
 	}
-	shell, err := p.shell()
+	shell, err := program.shell()
 	if err != nil {
-		return 0, err
+		return err
 	}
-	pid, err := p.forkExec(shell, p.cmd.ShellWords(shell, t.Values), attr)
-	if err != nil {
-		return 0, explainFailure(err, shell, attr.Dir)
+	if _, err := p.spawn(s, shell, program.cmd.ShellWords(shell, t.Values)); err != nil {
+		return explainFailure(err, shell, s.dir)
 	}
-	return pid, nil
+	return nil
 }
 
 // explainFailure tells apart the causes that a failed fork and exec reports with one number.

@@ -82,7 +82,7 @@ func TestPlainWordsStartNoShell(t *testing.T) {
 	dir := t.TempDir()
 	writeScript(t, dir+"/bash", "#!/bin/sh\necho shell", 0o755)
 	r := newRunner(t, Config{})
-	for command, want := range map[string]string{"basename": "a\n", "basename {} | cat": "shell\n"} {
+	for command, want := range map[string]string{"basename": "a\n", "basename {} | cat": "a\n", "basename {} || cat": "shell\n"} {
 		if got := run(t, prepare(t, r, command, "PATH="+dir+":"+systemPath), with("a")); got.stdout != want {
 			t.Errorf("%s: got %+v", command, got)
 		}

@@ -8,16 +8,18 @@ import (
 	"github.com/muster/muster/actors/executor/internal/proctree"
 )
 
-// A stray is a process of a task that has left the task's process group. The runner looks for strays only
+// A stray is a process of a task that has left the task's process groups. The runner looks for strays only
 // when it ends a task itself. If the task ends by itself they are left alone, so it can start a daemon.
 
 // killRounds bounds the search for processes that were forked while their parents were being killed.
 const killRounds = 10
 
 // wasEnded reports whether the runner is ending the task. The caller holds mu.
-func (p *Process) wasEnded() bool { return p.exit.Cause != Exited && p.pid != 0 && !p.released }
+func (p *Process) wasEnded() bool {
+	return p.exit.Cause != Exited && len(p.children) > 0 && !p.released
+}
 
-// signalAll signals the task's group and its strays. The caller holds mu.
+// signalAll signals the task's groups and its strays. The caller holds mu.
 func (p *Process) signalAll(signals ...syscall.Signal) {
 	if p.wasEnded() { // the search comes first, while the strays still have their parents
 		p.strays = p.tree.Strays(func() *proctree.Table { return p.runner.scanner.recent(p.started) })
@@ -37,8 +39,8 @@ func (p *Process) signalStrays(sig syscall.Signal) bool {
 	return len(p.strays) > 0
 }
 
-// endStrays waits, after the task's group has ended, for the strays of a task that the runner is ending.
-// They have the rest of the grace period, like the group.
+// endStrays waits, after the task's groups have ended, for the strays of a task that the runner is ending.
+// They have the rest of the grace period, like the groups.
 func (p *Process) endStrays() {
 	for pause, kills := probeInterval, 0; kills < killRounds; pause = min(2*pause, 10*probeInterval) {
 		remain, killed := p.checkStrays()

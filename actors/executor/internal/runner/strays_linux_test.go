@@ -123,7 +123,7 @@ func TestPagesOfAMappedFileDoNotCount(t *testing.T) {
 		eventually(t, "it is sampled", func() bool {
 			r.scanner.mu.Lock()
 			defer r.scanner.mu.Unlock()
-			return r.scanner.began.After(since) || !alive(p.pid)
+			return r.scanner.began.After(since) || !alive(p.children[0].pid)
 		})
 	}
 	p.Kill()

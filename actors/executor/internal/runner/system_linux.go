@@ -42,18 +42,18 @@ func signalGroup(group, pidfd int, sig syscall.Signal) error {
 	return syscall.Kill(-group, sig)
 }
 
-// awaitExit returns once the main process can be reaped without blocking, or at once if there is no pidfd.
-func (p *Process) awaitExit() {
-	if p.pidfd < 0 {
+// awaitExit returns once the child can be reaped without blocking, or at once if there is no pidfd.
+func (c *child) awaitExit() {
+	if c.pidfd < 0 {
 		return
 	}
-	fds := []unix.PollFd{{Fd: int32(p.pidfd), Events: unix.POLLIN}}
+	fds := []unix.PollFd{{Fd: int32(c.pidfd), Events: unix.POLLIN}}
 	exited := func(timeout int) bool {
 		n, _ := unix.Poll(fds, timeout) // an interruption counts as not yet
 		return n > 0
 	}
-	p.handle = pollable(p.pidfd)
-	if whenReadable(p.handle, func() bool { return exited(0) }) != nil {
+	c.handle = pollable(c.pidfd)
+	if whenReadable(c.handle, func() bool { return exited(0) }) != nil {
 		for !exited(-1) { //nolint:revive // Go's poller refused the descriptor, so a thread has to wait
 		}
 	}

@@ -15,7 +15,7 @@ func hasPidfds() bool { return false }
 
 func askForPidfd(*syscall.SysProcAttr, *int) {}
 
-func (p *Process) awaitExit() {}
+func (c *child) awaitExit() {}
 
 func signalGroup(group, _ int, sig syscall.Signal) error { return syscall.Kill(-group, sig) }
 

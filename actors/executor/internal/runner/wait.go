@@ -4,12 +4,14 @@ import (
 	"errors"
 	"io"
 	"runtime"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster/muster/actors/executor/internal/proctree"
 	"github.com/muster/muster/actors/internal/tuning"
 )
 
@@ -20,7 +22,7 @@ const (
 	maxPolling = 16
 	// busyAfter is the number of tasks from which a run is long enough to be worth tuning for.
 	busyAfter = 16
-	// linger is how long the rest of a group may outlive the main process, as in `tee >(gzip >f)`.
+	// linger is how long the rest of its groups may outlive a task's programs, as in `tee >(gzip >f)`.
 	linger        = 500 * time.Millisecond
 	probeInterval = 2 * time.Millisecond
 )
@@ -34,7 +36,10 @@ func (p *Process) Wait() Exit {
 		timeout := time.AfterFunc(p.task.Timeout-time.Since(p.started), func() { p.terminate(TimedOut, p.runner.cfg.Grace) })
 		defer timeout.Stop()
 	}
-	if !p.polled || !p.poll() {
+	if p.polled {
+		p.poll()
+	}
+	if !p.releaseIfGone() {
 		p.waitOnGoroutines()
 	}
 	p.drain()
@@ -62,11 +67,13 @@ func (r *Runner) startPolling() bool {
 	return true
 }
 
-// stopPolling closes this side's copies of the pipes' write ends. They are kept while polling so
-// that a task's exit is one wake-up, not three.
+// stopPolling closes this side's copies of the pipes' write ends, unless a sequence needs them. They are
+// kept while polling so that a task's exit is one wake-up, not three.
 func (p *Process) stopPolling() {
-	for i := range p.streams {
-		closeDescriptor(&p.streams[i].write)
+	if p.sequence == nil {
+		for i := range p.streams {
+			closeDescriptor(&p.streams[i].write)
+		}
 	}
 	if p.polled {
 		p.polled = false
@@ -74,12 +81,24 @@ func (p *Process) stopPolling() {
 	}
 }
 
-// poll reports whether the whole group ended within the polling time.
-func (p *Process) poll() bool {
+// poll sees the task as far as it gets within the polling time.
+func (p *Process) poll() {
+	for p.advance() == nil && !p.over {
+		running := p.running()
+		last := running[len(running)-1] // the others of a pipeline have mostly ended by then, and cost no wake-up
+		if !p.pollUntilExit(last) {
+			return
+		}
+		p.reap(last)
+	}
+}
+
+// pollUntilExit captures output, and reports whether the child ended within the polling time.
+func (p *Process) pollUntilExit(c *child) bool {
 	fds := [...]unix.PollFd{
 		{Fd: int32(p.streams[0].read), Events: unix.POLLIN},
 		{Fd: int32(p.streams[1].read), Events: unix.POLLIN},
-		{Fd: int32(p.pidfd), Events: unix.POLLIN},
+		{Fd: int32(c.pidfd), Events: unix.POLLIN},
 	}
 	for {
 		left := pollingTime - time.Since(p.started)
@@ -92,7 +111,7 @@ func (p *Process) poll() bool {
 			return false
 		}
 		if fds[2].Revents != 0 {
-			return !p.reap()
+			return true
 		}
 		for i := range p.streams {
 			if fds[i].Revents != 0 {
@@ -117,11 +136,10 @@ func (p *Process) waitOnGoroutines() {
 		interrupts = append(interrupts, func() { _ = p.input.SetWriteDeadline(time.Now()) }) // fails once all is fed
 	}
 	stopSampling := p.sampleMemory()
-	if !p.reaped {
-		p.awaitExit()
-		p.reap()
+	for p.advancePatiently(); !p.over; p.advancePatiently() {
+		p.reapRunning()
 	}
-	p.endGroup()
+	p.endGroups()
 	p.endStrays()
 	stopSampling()
 	for _, interrupt := range interrupts {
@@ -130,16 +148,22 @@ func (p *Process) waitOnGoroutines() {
 	copying.Wait()
 }
 
-// endGroup waits for what is left of the group after its main process, and kills what stays too long.
-func (p *Process) endGroup() {
+// endGroups waits for what is left of the groups after the task's programs, and kills what stays too long.
+func (p *Process) endGroups() {
 	onlyZombies := false
 	for pause := probeInterval; p.keepLingering(onlyZombies); pause = min(2*pause, 10*probeInterval) {
 		time.Sleep(pause)
 		if pause > probeInterval { // the dead stay in the group where process 1 is slow to reap, or never does
 			table := p.runner.scanner.sample(p.ended.at, pause)
-			onlyZombies = table != nil && table.OnlyZombiesIn(p.pid)
+			onlyZombies = table != nil && p.hasOnlyZombies(table)
 		}
 	}
+}
+
+func (p *Process) hasOnlyZombies(table *proctree.Table) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return !slices.ContainsFunc(p.tree.Groups, func(group int) bool { return group != 0 && !table.OnlyZombiesIn(group) })
 }
 
 func (p *Process) keepLingering(onlyZombies bool) bool {
@@ -153,10 +177,12 @@ func (p *Process) keepLingering(onlyZombies bool) bool {
 		return true
 	}
 	if !p.killed && !onlyZombies {
-		p.runner.cfg.Log.Debug().Int("group", p.pid).Msg("killing the processes that a task left behind")
+		p.runner.cfg.Log.Debug().Ints("groups", p.tree.Groups).Msg("killing the processes that a task left behind")
 	}
 	p.signal(syscall.SIGKILL)
-	p.dropGroup()
+	for _, c := range p.children {
+		p.dropGroup(c)
+	}
 	return false
 }
 

@@ -226,6 +226,8 @@ func (j *Job) describeExit(c *command, exit runner.Exit, outcome *messages.Outco
 		return fmt.Errorf("cannot keep its output: %w", exit.Err)
 	case runner.InputFailed:
 		return fmt.Errorf("cannot give it its input: %w", exit.Err)
+	case runner.StartFailed:
+		return exit.Err
 	}
 	if (outcome.Cause == messages.Exited || outcome.Cause == messages.Signalled) && j.env.endedWithExecutor(exit) {
 		outcome.Cause = messages.Killed

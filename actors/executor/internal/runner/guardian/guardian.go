@@ -22,6 +22,13 @@ import (
 )
 
 const (
+	// MaxGroups is how many process groups a task may have.
+	MaxGroups = 8
+	// Starting stands for a group whose first process is being forked.
+	Starting = -1
+)
+
+const (
 	// processName lacks the word muster, so that `pkill -f muster` leaves the guardian to clean up.
 	processName = "task-guardian"
 	entrySize   = int(unsafe.Sizeof(entry{}))
@@ -32,8 +39,8 @@ const (
 // entry is a slot of the table.
 type entry struct {
 	serial atomic.Int64 // of the task, or 0 if the slot is free
-	group  atomic.Int64 // 0 while the task starts, and once its group is empty
 	cgroup atomic.Int64 // the number that ends the name of its cgroup, or 0
+	groups [MaxGroups]atomic.Int32
 }
 
 // serial numbers the tasks of all Guardians in this process.
@@ -171,7 +178,10 @@ func (g *Guardian) hangUp(forGood bool) bool {
 func (g *Guardian) Expect(slot int, cgroup int64) string {
 	<-g.ready
 	n, e := serial.Add(1), &g.table[slot]
-	e.group.Store(0)
+	for i := range e.groups {
+		e.groups[i].Store(0)
+	}
+	e.groups[0].Store(Starting)
 	e.cgroup.Store(cgroup)
 	e.serial.Store(n)
 	return tag(g.id, n)
@@ -181,8 +191,8 @@ func tag(parent string, n int64) string {
 	return proctree.Variable + "=" + parent + "." + strconv.FormatInt(n, 10)
 }
 
-// Watch records the group of the task that was expected, or 0 once that group is empty.
-func (g *Guardian) Watch(slot, group int) { g.table[slot].group.Store(int64(group)) }
+// Watch records the nth group of the task that was expected: first Starting, then its id, and 0 once it is empty.
+func (g *Guardian) Watch(slot, n, group int) { g.table[slot].groups[n].Store(int32(group)) }
 
 // Forget empties the slot.
 func (g *Guardian) Forget(slot int) {

@@ -1,7 +1,6 @@
 package guardian
 
 import (
-	"io"
 	"os"
 	"slices"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 
 const (
 	tableDescriptor = 3
+	entriesPerRead  = 1024
 	probeInterval   = 10 * time.Millisecond
 	// execDelay lets a task that was forked as the parent died finish its exec, which shows its environment.
 	execDelay = 50 * time.Millisecond
@@ -41,27 +41,34 @@ type task struct {
 }
 
 func readTasks(parent, cgroupPrefix string) (tasks []*task) {
-	memory, err := io.ReadAll(io.NewSectionReader(os.NewFile(tableDescriptor, "table"), 0, 1<<30))
-	if err != nil {
-		return nil
-	}
-	for table, i := entries(memory), 0; i < len(table); i++ {
-		e := &table[i]
-		if e.serial.Load() == 0 {
-			continue
+	file, memory := os.NewFile(tableDescriptor, "table"), make([]byte, entriesPerRead*entrySize)
+	for offset := int64(0); ; offset += int64(len(memory)) {
+		n, err := file.ReadAt(memory, offset)
+		for table, i := entries(memory[:n]), 0; i < len(table); i++ {
+			if table[i].serial.Load() != 0 {
+				tasks = append(tasks, table[i].task(parent, cgroupPrefix))
+			}
 		}
-		t := &task{Tree: proctree.Tree{Group: int(e.group.Load()), Tag: tag(parent, e.serial.Load())}}
-		if number := e.cgroup.Load(); number != 0 {
-			t.Cgroup = cgroupPrefix + strconv.FormatInt(number, 10)
+		if err != nil {
+			return tasks
 		}
-		tasks = append(tasks, t)
 	}
-	return tasks
+}
+
+func (e *entry) task(parent, cgroupPrefix string) *task {
+	t := &task{Tree: proctree.Tree{Tag: tag(parent, e.serial.Load())}}
+	for i := range e.groups {
+		t.Groups = append(t.Groups, int(e.groups[i].Load()))
+	}
+	if number := e.cgroup.Load(); number != 0 {
+		t.Cgroup = cgroupPrefix + strconv.FormatInt(number, 10)
+	}
+	return t
 }
 
 // end sends TERM to the tasks, and KILL to what is left after the grace period.
 func end(tasks []*task, grace time.Duration) {
-	if slices.ContainsFunc(tasks, func(t *task) bool { return t.Group == 0 }) {
+	if slices.ContainsFunc(tasks, func(t *task) bool { return slices.Contains(t.Groups, Starting) }) {
 		time.Sleep(execDelay)
 	}
 	findStrays(tasks)
@@ -95,11 +102,15 @@ func findStrays(tasks []*task) (found bool) {
 // signal reports whether any process got the signal. An empty group is dropped before its id can be reused.
 func signal(tasks []*task, sig syscall.Signal) (reached bool) {
 	for _, t := range tasks {
-		if t.Group <= 1 || syscall.Kill(-t.Group, sig) != nil {
-			t.Group = 0
+		for i, group := range slices.Backward(t.Groups) { // a pipeline's readers first, as in the runner
+			if group > 1 && syscall.Kill(-group, sig) == nil {
+				reached = true
+			} else {
+				t.Groups[i] = 0
+			}
 		}
 		t.strays = slices.DeleteFunc(t.strays, func(p proctree.Process) bool { return !p.Signal(sig) })
-		reached = reached || t.Group != 0 || len(t.strays) > 0
+		reached = reached || len(t.strays) > 0
 	}
 	return reached
 }
