@@ -72,7 +72,9 @@ func divideInPool(cores float64, jobs []jobClaim) {
 		return order
 	}
 	byUser := func(a, b jobClaim) int { return cmp.Compare(a.set.spec.User, b.set.spec.User) }
-	slices.SortFunc(jobs, func(a, b jobClaim) int { return cmp.Or(turn(a, b), byUser(a, b), cmp.Compare(a.set.jobID(), b.set.jobID())) })
+	slices.SortFunc(jobs, func(a, b jobClaim) int {
+		return cmp.Or(turn(a, b), byUser(a, b), cmp.Compare(a.set.jobID(), b.set.jobID()))
+	})
 	for _, peers := range runsOf(jobs, turn) {
 		users := runsOf(peers, byUser)
 		claims := make([]entitlement, len(users))

@@ -105,8 +105,7 @@ func (at *attemptTable) add() int32 {
 	return slot
 }
 
-func (at *attemptTable) remove(slot int32) {
-	a := at.at(slot)
+func (at *attemptTable) remove(slot int32, a *attempt) {
 	if entry := at.ringEntry(a.id); *entry == slot {
 		*entry = 0
 	} else {
@@ -203,10 +202,9 @@ func (m *TaskSetManager) launch(now time.Duration, p *placement, out *Decisions)
 	}
 }
 
-// end removes an attempt and gives back its room. It leaves a copy of it in a.
+// end takes an attempt off its task, set and executor, and gives back its room. The caller removes it from the table.
 func (m *TaskSetManager) end(slot int32, a *attempt) *task {
 	s, table := m.s, &m.s.attempts
-	*a = *table.at(slot)
 	t := m.tasks.at(a.index)
 	link := &t.first
 	for *link != slot {
@@ -242,7 +240,6 @@ func (m *TaskSetManager) end(slot int32, a *attempt) *task {
 		m.jobLosses().noteEnd(s.wake.latest)
 		m.claiming.load -= s.weightOf(a.need) // a launch in its place uses up a promise
 	}
-	table.remove(slot)
 	return t
 }
 
@@ -255,7 +252,11 @@ func (m *TaskSetManager) giveBackRoom(slot int32, a *attempt) {
 		devices = s.attempts.devices[slot]
 		delete(s.attempts.devices, slot)
 	}
-	a.on.offer.add(a.need, devices, 1)
+	if a.need.coresOnly { // saves a call in each decision
+		a.on.offer.addCores(a.need.cpus)
+	} else {
+		a.on.offer.add(a.need, devices, 1)
+	}
 	s.cluster.markChanged(a.on)
 	if a.queued {
 		m.queued--

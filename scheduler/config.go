@@ -37,6 +37,7 @@ type switches struct {
 	recentMedian   bool // speculate on a bounded sample of durations
 	spreadDevices  bool // fractions of a device go to idle ones first
 	fairByDefault  bool // a pool that is not configured is FAIR inside
+	shortcut       bool // make the usual launch with less work; it changes no decision
 }
 
 func (p Policy) switches() switches {
@@ -46,7 +47,7 @@ func (p Policy) switches() switches {
 	return switches{
 		rerank: true, shareByCores: true, lowestFirst: true, weighLocality: true, avoidSlowHosts: true,
 		softExclusion: true, reserve: true, headroom: true, pipeline: true, recentMedian: true, fairByDefault: true,
-		shareByUser: true, preempt: true, backOff: true, spreadDevices: true,
+		shareByUser: true, preempt: true, backOff: true, spreadDevices: true, shortcut: true,
 	}
 }
 

@@ -28,7 +28,8 @@ type model struct {
 	keptRoom bool       // when the latest round began
 	pool     PoolConfig // the one named "a"
 	// seen counts the kinds of launch and of reason, to show that runs reach them.
-	seen map[string]int
+	seen     map[string]int
+	launches []TaskDescription
 }
 
 type modelExecutor struct {
@@ -297,6 +298,7 @@ func (m *model) absorb() {
 		m.require(end.Cause != CauseFailed || set.over || set.Gang || set.failures[end.Index] >= set.MaxAttempts, "%+v came early", end)
 		set.ended[end.Index] = true
 	}
+	m.launches = append(m.launches, m.out.Launches...)
 	members := map[SetID]int{}
 	for _, l := range m.out.Launches {
 		m.checkLaunch(l)

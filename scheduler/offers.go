@@ -204,6 +204,10 @@ func (s *TaskScheduler) placeByRank(now time.Duration, out *Decisions) {
 			s.refused(now, m)
 		case m.spec.Gang && m.placeGang(now, out):
 			m.refresh()
+		case !m.spec.Gang && m.launchByShortcut(now, out):
+			if !m.staysAlone() {
+				m.refresh()
+			}
 		case !m.spec.Gang && m.placeOne(now, &p):
 			m.launch(now, &p, out)
 			m.refresh()

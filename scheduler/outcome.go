@@ -58,17 +58,17 @@ func (s *TaskScheduler) succeed(now time.Duration, id AttemptID, runTime time.Du
 	if slot == 0 {
 		return
 	}
-	m := s.attempts.at(slot).set
+	a := s.attempts.at(slot)
+	m := a.set
 	if len(s.contenders.sets) != 1 { // a set that runs alone stays in the cache
 		m.prefetch()
 	}
-	var a attempt
-	t := m.end(slot, &a)
+	t := m.end(slot, a)
 	if a.on.stalled = false; ran {
 		a.on.lastSuccess = now
 	}
 	if ran && t.is(taskHasHistory) {
-		m.noteHost(&a, t)
+		m.noteHost(a, t)
 		if !t.is(taskEnded) {
 			m.history[a.index].failures = 0
 			s.blameOtherHosts(now, m.history[a.index], a.on)
@@ -77,10 +77,15 @@ func (s *TaskScheduler) succeed(now time.Duration, id AttemptID, runTime time.Du
 	if t.is(taskEnded) {
 		m.freeEnded(a.index, t)
 	} else {
-		m.measure(&a, runTime, ran)
-		m.endTask(a.index, t, id, CauseSucceeded, out)
+		m.measure(a, runTime, ran)
+		if !m.succeedByShortcut(a, t, out) {
+			m.endTask(a.index, t, id, CauseSucceeded, out)
+		}
 	}
-	m.afterEvent(now, out)
+	s.attempts.remove(slot, a)
+	if !m.staysAlone() || m.spec.Speculate {
+		m.afterEvent(now, out)
+	}
 }
 
 // Fail ends an attempt that did not succeed. The task waits again unless a TaskEnd is appended.
@@ -92,8 +97,9 @@ func (s *TaskScheduler) Fail(now time.Duration, id AttemptID, failure Failure, o
 
 func (m *TaskSetManager) fail(now time.Duration, slot int32, failure Failure, out *Decisions) {
 	hadWork := m.waiting > 0 && !m.allHeld
-	var a attempt
+	a := *m.s.attempts.at(slot)
 	t := m.end(slot, &a)
+	m.s.attempts.remove(slot, m.s.attempts.at(slot))
 	a.on.stalled = failure == FailReturned
 	if !hadWork {
 		m.idleSince, m.s.wake.roundDue = now, true
@@ -203,7 +209,9 @@ func (m *TaskSetManager) freeEnded(index int32, t *task) {
 		delete(m.history, index)
 	}
 	if t.running == 0 && !m.spec.Gang {
-		m.pending.release(m.tasks.release(index))
+		if m.tasks.release(index) {
+			m.pending.release(m.tasks.dropPage(index))
+		}
 		if m.tasks.withdrawn > 0 {
 			m.shrinkIfEmpty()
 		}

@@ -56,6 +56,13 @@ func (m *TaskSetManager) unsuitable(now time.Duration, e *executor) Rule {
 	return ""
 }
 
+// mayRefuse is a quick test that is false if no rule can keep the set off the executor. A new rule must show here too.
+func (m *TaskSetManager) mayRefuse(now time.Duration, e *executor) bool {
+	return e.draining || e.sick || e.excluded || e.speed.slow || e.hold.set != nil || m.exclusions.executors != nil ||
+		len(e.promises)+len(m.barred)+len(m.claiming.conceded)+m.s.headroom.cores > 0 ||
+		e.endsWithin(now, m.spec.Estimate) || !e.has(m.need.capability)
+}
+
 // refusal returns the rule that keeps the set off an executor that has room, or "".
 func (m *TaskSetManager) refusal(now time.Duration, e *executor) Rule {
 	switch rule := m.unsuitable(now, e); {

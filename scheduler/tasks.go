@@ -55,11 +55,11 @@ type taskTable struct {
 func (tt *taskTable) count() int { return int(tt.end - tt.first - tt.withdrawn) }
 
 func (tt *taskTable) locate(index int32) (*page, int) {
-	offset := int(index - tt.base)
-	if offset < 0 {
-		return nil, 0
+	offset := uint(index - tt.base) // huge for a task before the base
+	if n := offset >> pageBits; n < uint(len(tt.pages)) {
+		return tt.pages[n], int(offset & (pageSize - 1))
 	}
-	return tt.pages[offset>>pageBits], offset & (pageSize - 1)
+	return nil, 0
 }
 
 // at returns nil for a task whose page was dropped.
@@ -143,13 +143,16 @@ func (tt *taskTable) preferred(index int32) []placeID {
 	return p.places[p.placeEnd[i-1]:p.placeEnd[i]]
 }
 
-// release notes that a task has ended and has no attempt left. If that drops its page, it returns the
-// places that the page referred to.
-func (tt *taskTable) release(index int32) []placeID {
+// release notes that a task has ended and has no attempt left, and says whether its page is to be dropped.
+func (tt *taskTable) release(index int32) bool {
 	p, _ := tt.locate(index)
-	if p.released++; p.released < pageSize {
-		return nil
-	}
+	p.released++
+	return p.released >= pageSize
+}
+
+// dropPage forgets a task's page, and returns the places that it referred to.
+func (tt *taskTable) dropPage(index int32) []placeID {
+	p, _ := tt.locate(index)
 	tt.pages[(index-tt.base)>>pageBits] = nil
 	kept := slices.IndexFunc(tt.pages, func(p *page) bool { return p != nil })
 	if kept < 0 {

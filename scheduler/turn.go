@@ -28,6 +28,14 @@ func (m *TaskSetManager) beginTurn() {
 	}
 }
 
+// pass moves on to the next of so many open executors.
+func (t *turn) pass(open int) {
+	if t.at++; t.at == open {
+		t.at = 0
+	}
+	t.visited++
+}
+
 // placeOne finds the next task and offer, and deducts the one from the other.
 func (m *TaskSetManager) placeOne(now time.Duration, p *placement) bool {
 	r, t := &m.s.round, &m.turn
@@ -41,10 +49,7 @@ func (m *TaskSetManager) placeOne(now time.Duration, p *placement) bool {
 		}
 		at := t.at
 		e := r.open[at]
-		if t.at++; t.at == len(r.open) {
-			t.at = 0
-		}
-		t.visited++
+		t.pass(len(r.open))
 		r.budget--
 		if !e.offer.fits(m.need) || m.refusal(now, e) != "" || !m.try(now, e, m.locality.levels.at[t.level], p) {
 			continue
