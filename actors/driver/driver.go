@@ -10,8 +10,6 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
-	"net"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,10 +23,12 @@ import (
 	"github.com/muster/muster/actors/driver/internal/journal"
 	"github.com/muster/muster/actors/driver/internal/roster"
 	"github.com/muster/muster/actors/driver/internal/service"
+	"github.com/muster/muster/actors/driver/internal/standby"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/usage"
 	"github.com/muster/muster/actors/driver/internal/web"
 	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/leader"
 	"github.com/muster/muster/actors/internal/locate"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/actors/internal/session"
@@ -57,6 +57,9 @@ type Config struct {
 	// Listen is HOST:PORT. By default it is where this state folder's last driver listened on
 	// loopback, else 127.0.0.1:7077, else a free port.
 	Listen string
+	// Advertise is the HOST or HOST:PORT at which members find this driver, if Listen and the host's
+	// name do not tell. A leader passes that of each standby on to its members.
+	Advertise string
 	// StateDir defaults to muster in the user's state folder, and SecretFile to secret within it.
 	StateDir, SecretFile string
 	Pools                []scheduler.PoolConfig
@@ -78,44 +81,61 @@ type Driver struct {
 	world   *realWorld
 	store   *store.Store
 	service *service.Service
+	// drivers is set before world.ready is closed.
+	drivers *standby.Registry
 	// web is nil if there is no page.
 	web   *web.Server
 	close func() error
-	loss  stateLoss
+	// closed is closed when close is first called.
+	closed chan struct{}
+	loss   stateLoss
 }
 
 // Start opens the state folder, takes up its unfinished jobs, and listens.
 func Start(cfg Config) (*Driver, error) {
+	config, err := cfg.complete()
+	if err != nil {
+		return nil, err
+	}
+	state, err := store.Open(cfg.StateDir, cfg.forStore())
+	if err != nil {
+		return nil, err
+	}
+	return start(cfg, config, state, false)
+}
+
+func start(cfg Config, config control.Config, state *store.Store, stoodBy bool) (*Driver, error) {
 	tuning.HeapFloor()
-	cfg.StateDir = cmp.Or(cfg.StateDir, locate.DefaultStateDir())
-	cfg.SecretFile = cmp.Or(cfg.SecretFile, filepath.Join(cfg.StateDir, locate.SecretFile))
-	config, err := cfg.forControl()
-	if err != nil {
-		return nil, err
-	}
-	state, err := store.Open(cfg.StateDir, store.Options{SizeLimit: cfg.MaxStateSize, Retention: cfg.Retention, Log: cfg.Log})
-	if err != nil {
-		return nil, err
-	}
 	d := assemble(cfg, state)
 	recovered := d.unfinishedJobs() // before clients can add any
-	members, known, err := roster.Open(cfg.StateDir, cfg.Log)
+	members, known, err := roster.Open(cfg.StateDir, state.AwaitLease, cfg.Log)
 	if err == nil {
 		d.world.roster, config.Roster = members, slices.Sorted(maps.Keys(known))
-		d.world.node, err = d.listen()
+		if stoodBy {
+			err = d.listenAfterLeader()
+		} else {
+			err = d.listen()
+		}
+	}
+	if err == nil {
+		d.drivers = standby.NewRegistry(standby.Describe(leader.RoleLeader, cfg.memberAddresses(d.Address())), sync.OnceFunc(d.stopIfStateIsOutOfReach))
 	}
 	if err := d.run(config, recovered, err); err != nil {
 		return nil, err
 	}
 	for id, address := range known {
-		go d.world.probe(id, address, config.Heartbeat*session.SilentBeats)
+		if locate.MeansTheSameHere(cfg.StateDir, address) {
+			go d.world.probe(id, address, config.Heartbeat*session.SilentBeats)
+		}
 	}
-	if err := d.serveCluster(); err != nil {
+	if err := d.serveCluster(); err != nil && stoodBy {
+		cfg.Log.Error().Msgf("%v; leading without a web page", err) // jobs matter more, and nobody is here to try again
+	} else if err != nil {
 		_ = d.close()
 		return nil, err
 	}
-	d.recordAddress()
 	d.stopIfStateIsLost()
+	d.recordAddress()
 	return d, nil
 }
 
@@ -126,8 +146,22 @@ func StartLocal(shared *node.Node, log zerolog.Logger) (*Driver, error) {
 	// Its store passes output on, and holds input back, so the control need bound neither.
 	config.Local, config.MaxTaskOutput, config.MaxJobOutput, config.WindowBytes = true, 0, math.MaxUint64, math.MaxInt
 	d := assemble(cfg, store.Memory(store.Options{Log: log}))
-	d.world.node = shared
+	d.world.node, d.drivers = shared, standby.NewRegistry(standby.Describe(leader.RoleLeader, nil), func() {})
 	return d, d.run(config, nil, err)
+}
+
+// complete fills in the defaults of a cluster's driver, and checks the rest.
+func (c *Config) complete() (control.Config, error) {
+	c.StateDir = cmp.Or(c.StateDir, locate.DefaultStateDir())
+	c.SecretFile = cmp.Or(c.SecretFile, filepath.Join(c.StateDir, locate.SecretFile))
+	if err := c.checkAdvertise(); err != nil {
+		return control.Config{}, err
+	}
+	return c.forControl()
+}
+
+func (c *Config) forStore() store.Options {
+	return store.Options{SizeLimit: c.MaxStateSize, Retention: c.Retention, Log: c.Log}
 }
 
 func (c *Config) forControl() (control.Config, error) {
@@ -164,11 +198,10 @@ func assemble(cfg Config, state *store.Store) *Driver {
 		return w.node.Reach(ctx, address)
 	}
 	d := &Driver{config: cfg, world: w, store: state, service: service.New(service.Config{Store: state, Usage: ledger, Tell: w.post, Reach: reach, Log: cfg.Log})}
-	rpc.HandleUnary(d.service.Mux(), api.DialBack, func(ctx context.Context, request *messages.DialBackRequest) (*messages.DialBackReply, error) {
-		<-w.ready
-		return w.node.DialBack(ctx, request), nil
-	})
+	d.loss.done, d.closed = make(chan struct{}), make(chan struct{})
+	d.handleMemberCalls()
 	d.close = sync.OnceValue(func() error {
+		close(d.closed)
 		if d.web != nil {
 			d.web.Close()
 		}
@@ -183,6 +216,19 @@ func assemble(cfg Config, state *store.Store) *Driver {
 		return state.Close()
 	})
 	return d
+}
+
+// handleMemberCalls serves the calls that concern the network and no job. They can arrive before the driver has started.
+func (d *Driver) handleMemberCalls() {
+	w, mux := d.world, d.service.Mux()
+	rpc.HandleUnary(mux, api.DialBack, func(ctx context.Context, request *messages.DialBackRequest) (*messages.DialBackReply, error) {
+		<-w.ready
+		return w.node.DialBack(ctx, request), nil
+	})
+	rpc.HandleStream(mux, leader.Drivers, func(ctx context.Context, stream rpc.ServerStream[messages.DriversRequest, messages.DriversReply]) error {
+		<-w.ready
+		return d.drivers.Serve(ctx, stream)
+	})
 }
 
 func (d *Driver) unfinishedJobs() (jobs []control.Opened) {
@@ -206,10 +252,10 @@ func (d *Driver) run(config control.Config, recovered []control.Opened, err erro
 	return nil
 }
 
-func (d *Driver) listen() (*node.Node, error) {
+func (d *Driver) listen() error {
 	secret, err := node.EnsureSecret(d.config.SecretFile)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	choices := []string{d.config.Listen}
 	if d.config.Listen == "" {
@@ -219,26 +265,13 @@ func (d *Driver) listen() (*node.Node, error) {
 			choices = append([]string{last}, choices...)
 		}
 	}
-	var member *node.Node
 	for _, address := range choices {
-		member, err = node.StartDriver(node.Config{Listen: address, Secret: secret, Log: d.config.Log, Services: d.service.Mux().ServeGRPC})
+		d.world.node, err = node.StartDriver(node.Config{Listen: address, Secret: secret, Log: d.config.Log, Services: d.service.Mux().ServeGRPC})
 		if !errors.Is(err, syscall.EADDRINUSE) {
 			break
 		}
 	}
-	return member, err
-}
-
-// Address is where the driver listens.
-func (d *Driver) Address() string { return d.world.node.Address() }
-
-// JoinAddress is the address to give executors and clients: Address, with this host's name for a wildcard.
-func (d *Driver) JoinAddress() string {
-	host, port, _ := net.SplitHostPort(d.Address())
-	if name, err := os.Hostname(); err == nil && locate.IsWildcard(host) {
-		return net.JoinHostPort(name, port)
-	}
-	return d.Address()
+	return err
 }
 
 // SecretFile is the file that holds the cluster's secret.

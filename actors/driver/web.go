@@ -41,7 +41,7 @@ func (d *Driver) serveCluster() error {
 
 func (d *Driver) serve(h HTTP, cfg web.Config) (err error) {
 	if h.Listen != HTTPOff {
-		cfg.Endpoint, cfg.Service, cfg.Log = web.Endpoint(h), d.service, d.config.Log
+		cfg.Endpoint, cfg.Service, cfg.Drivers, cfg.Log = web.Endpoint(h), d.service, d.drivers.List, d.config.Log
 		d.web, err = web.Start(cfg)
 	}
 	return err

@@ -94,6 +94,7 @@ func (a *ExecutorActor) beat() {
 		if a.unanswered++; a.unanswered%diagnoseBeats == 0 {
 			go e.diagnose()
 		}
+		go e.node.FollowLeader()
 	}
 	if a.stranded.overdue(e, a.sessionID != 0, a.session.Draining()) {
 		e.config.Log.Warn().Msg("leaving without the driver, which is still away; tasks whose results it lacks will run again")

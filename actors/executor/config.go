@@ -102,7 +102,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 			return nil
 		}
 	}
-	flags.StringVar(&c.Driver, "driver", "", "the driver's `HOST:PORT` (default $MUSTER_DRIVER)")
+	flags.StringVar(&c.Driver, "driver", "", "the driver's `HOST:PORT`, or several with commas (default $MUSTER_DRIVER)")
 	flags.StringVar(&c.SecretFile, "secret-file", "", "`FILE` with the cluster's secret (default $MUSTER_SECRET_FILE)")
 	flags.Func("cpus", "offer `N` cores (default: those that this process may use)", func(text string) (err error) {
 		if c.CPUs, err = strconv.Atoi(text); err != nil || c.CPUs < 1 {

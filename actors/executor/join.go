@@ -62,7 +62,11 @@ func tryJoin(ctx context.Context, cfg Config) (*node.Node, rpc.Conn, error) {
 	if err := cfg.Locate(); err != nil {
 		return nil, nil, err
 	}
-	conn, err := api.Dial(cfg.Driver, cfg.Secret)
+	drivers, err := node.NewDrivers(cfg.Driver, cfg.Secret)
+	if err != nil {
+		return nil, nil, err
+	}
+	conn, err := connect(drivers, cfg.Driver)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -70,12 +74,12 @@ func tryJoin(ctx context.Context, cfg Config) (*node.Node, rpc.Conn, error) {
 	if err := hello(ctx, conn, ""); err != nil {
 		return nil, nil, locate.Explain(cfg.Driver, err)
 	}
-	member, err := startReachable(ctx, conn, cfg)
+	member, err := startReachable(ctx, conn, drivers, cfg)
 	if err != nil {
 		return nil, nil, err
 	}
 	// Many executors never send bulk, so they cost the driver no connection for it until they do.
-	bulk, err := api.Dial(cfg.Driver, cfg.Secret)
+	bulk, err := connect(drivers, cfg.Driver)
 	if err != nil {
 		member.Close()
 		return nil, nil, err
@@ -83,9 +87,18 @@ func tryJoin(ctx context.Context, cfg Config) (*node.Node, rpc.Conn, error) {
 	return member, bulk, nil
 }
 
+// connect is api.Dial for connections that share what they learn of the drivers.
+func connect(drivers *node.Drivers, name string) (rpc.Conn, error) {
+	transport, err := drivers.Connect()
+	if err != nil {
+		return nil, err
+	}
+	return rpc.Remote(transport, name), nil
+}
+
 // startReachable starts a node that the driver can dial, or else one that it answers through the node's own connection.
-func startReachable(ctx context.Context, conn rpc.Conn, cfg Config) (*node.Node, error) {
-	config := node.Config{Driver: cfg.Driver, Listen: cfg.Listen, Advertise: cfg.Advertise, Secret: cfg.Secret, Log: cfg.Log}
+func startReachable(ctx context.Context, conn rpc.Conn, drivers *node.Drivers, cfg Config) (*node.Node, error) {
+	config := node.Config{Driver: cfg.Driver, Drivers: drivers, Listen: cfg.Listen, Advertise: cfg.Advertise, Secret: cfg.Secret, Log: cfg.Log}
 	member, err := node.StartExecutor(config)
 	if err != nil {
 		return nil, err

@@ -56,10 +56,7 @@ func (a hostPort) loopback() bool {
 type binding struct{ listen, advertise hostPort }
 
 // executorBinding fills in what an executor's configuration leaves open.
-func executorBinding(config Config) (b binding, err error) {
-	if _, err = parseDialable("driver", config.Driver); err != nil {
-		return b, err
-	}
+func executorBinding(config Config, driver string) (b binding, err error) {
 	if isReverseAddress(config.Advertise) {
 		config.Listen = "127.0.0.1:0" // nobody will dial it, but Proto.Actor must listen somewhere
 	}
@@ -81,9 +78,9 @@ func executorBinding(config Config) (b binding, err error) {
 	}
 	switch {
 	case config.Listen == "":
-		b.listen.host, err = routeTo(config.Driver)
+		b.listen.host, err = routeTo(driver)
 	case b.listen.wildcard():
-		b.advertise.host, err = routeTo(config.Driver)
+		b.advertise.host, err = routeTo(driver)
 	}
 	return b, err
 }

@@ -24,7 +24,7 @@ func TestExecutorBindingFillsTheGaps(t *testing.T) {
 		{"", "[fd00::7]", binding{hostPort{"", 0}, hostPort{"fd00::7", 0}}},
 		{"10.0.0.2:1", "gateway:2", binding{hostPort{"10.0.0.2", 1}, hostPort{"gateway", 2}}},
 	} {
-		got, err := executorBinding(Config{Driver: "127.0.0.1:7077", Listen: c.listen, Advertise: c.advertise})
+		got, err := executorBinding(Config{Listen: c.listen, Advertise: c.advertise}, "127.0.0.1:7077")
 		if err != nil || got != c.want {
 			t.Errorf("listen %q, advertise %q: got %+v, %v, want %+v", c.listen, c.advertise, got, err, c.want)
 		}
@@ -40,8 +40,8 @@ func TestBadConfigurationNamesItsCause(t *testing.T) {
 		`driver address "http://head:7077" is not`:     {Driver: "http://head:7077"},
 		`driver address "head:70777" is not HOST:PORT`: {Driver: "head:70777"},
 		`driver address "head:0" has port 0`:           {Driver: "head:0"},
-		`listen address "9000" is not HOST:PORT`:       {Driver: driver, Listen: "9000"},
-		`"0.0.0.0:9000" names no host`:                 {Driver: driver, Advertise: "0.0.0.0:9000"},
+		`listen address "9000" is not HOST:PORT`:       {Driver: driver, Listen: "9000", Secret: testSecret},
+		`"0.0.0.0:9000" names no host`:                 {Driver: driver, Advertise: "0.0.0.0:9000", Secret: testSecret},
 		`no secret`:                                    {Driver: driver},
 	} {
 		if _, err := StartExecutor(config); err == nil || !strings.Contains(err.Error(), want) {

@@ -35,17 +35,13 @@ func init() {
 	experimental.SetDefaultBufferPool(mem.NewTieredBufferPool(256, 4<<10, 16<<10, 32<<10, 64<<10, 128<<10, 256<<10, 512<<10, 1<<20))
 }
 
-// Dial returns a connection to the driver at address, for rpc.Remote. It connects on first use and
-// again after a loss. While the driver is away, calls fail at once.
+// Dial is NewDrivers and then Connect. While the one driver that it knows is away, calls fail at once.
 func Dial(address string, secret Secret) (*grpc.ClientConn, error) {
-	if _, err := parseDialable("driver", address); err != nil {
-		return nil, err
-	}
-	keys, err := newIdentity(secret, clientRole)
+	drivers, err := NewDrivers(address, secret)
 	if err != nil {
 		return nil, err
 	}
-	return grpc.NewClient("passthrough:///"+driverRoute, dialOptions(keys, driverRole, dialFixed(address))...)
+	return drivers.Connect()
 }
 
 // dialer makes the connection for a gRPC target.
@@ -53,10 +49,6 @@ type dialer func(ctx context.Context, target string) (net.Conn, error)
 
 func dialTCP(ctx context.Context, address string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", address)
-}
-
-func dialFixed(address string) dialer {
-	return func(ctx context.Context, _ string) (net.Conn, error) { return dialTCP(ctx, address) }
 }
 
 // dialOptions connects through dial, with no proxy, and expects a peer with the wanted role.

@@ -36,6 +36,8 @@ type Node struct {
 	links        *links
 	keys         *identity
 	closeInbound func() // closes the connections that peers made
+	// Nil except on an executor.
+	toDriver *driverLink
 
 	closing     sync.Once
 	closed      chan struct{}

@@ -25,7 +25,10 @@ type Config struct {
 	// the driver or, given Advertise, to that port on every interface (on loopback, if it names that).
 	Listen string
 	// Driver is the HOST:PORT at which an executor dials the driver, in any spelling or through a tunnel.
+	// It may be several, with commas between them.
 	Driver string
+	// Drivers, if it is set, is where the executor looks for them, and keeps what it learns.
+	Drivers *Drivers
 	// Advertise is the HOST:PORT at which the driver dials this executor, if that differs from
 	// Listen. A host alone takes the bound port. It may also be the address that DialBack made up.
 	Advertise string
@@ -39,8 +42,8 @@ type Config struct {
 
 const (
 	driverKind = "muster.driver"
-	// driverRoute is the address of the driver's PID on every executor, whose dialer knows the real
-	// one. It cannot clash with the executor's own address, as a tunnel's could. Nor is it a member's
+	// driverRoute is the address of the driver's PID on every executor, whose dialer finds the
+	// leader's. It cannot clash with the executor's own address, as a tunnel's could. Nor is it a member's
 	// address, so its connection survives the removal of an old driver from the member list.
 	driverRoute = "driver"
 	// bindAttempts covers a port that changes hands between two tries.
@@ -54,14 +57,20 @@ func StartDriver(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Driver = ""
+	config.Driver, config.Drivers = "", nil
 	return start(config, driverRole, binding{listen: listen}, driverLimits())
 }
 
 // StartExecutor starts a member that will dial the driver on the first message to it, so the driver
 // need not be up. If its name does not resolve or has no route, the error matches rpc.ErrUnreachable.
 func StartExecutor(config Config) (*Node, error) {
-	b, err := executorBinding(config)
+	if config.Drivers == nil {
+		var err error
+		if config.Drivers, err = NewDrivers(config.Driver, config.Secret); err != nil {
+			return nil, err
+		}
+	}
+	b, err := executorBinding(config, config.Drivers.Addresses()[0])
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +111,7 @@ func (n *Node) join(config Config, b binding, limits preauth.Limits) error {
 		n.log.Debug().Str("address", address).Err(cause).Msg("connection dropped")
 		n.broadcast(Dropped{Address: address})
 	})
-	streamGuard := &guard{system: n.system, log: n.log, onExecutor: config.Driver != ""}
+	streamGuard := &guard{system: n.system, log: n.log, onExecutor: config.Drivers != nil}
 
 	remoting := remote.Configure(b.listen.libraryHost(), b.listen.port)
 	if b.advertise.host != "" {
@@ -115,7 +124,8 @@ func (n *Node) join(config Config, b binding, limits preauth.Limits) error {
 	n.closeInbound = closeInbound
 	remoting.ServerOptions = append(serverOptions(lifetime, n.keys, limits), grpc.UnaryInterceptor(refuseUnary))
 	if streamGuard.onExecutor {
-		remoting.DialOptions = append(dialOptions(n.keys, driverRole, dialFixed(config.Driver)), grpc.WithChainStreamInterceptor(n.links.open, n.offerReverse))
+		n.toDriver = &driverLink{drivers: config.Drivers}
+		remoting.DialOptions = append(dialOptions(n.keys, driverRole, n.toDriver.dial), actorStreamOnly(n.links.open, n.toDriver.open, n.offerReverse))
 		remoting.ServerOptions = append(remoting.ServerOptions, grpc.StreamInterceptor(streamGuard.intercept))
 	} else {
 		reverse := &reverseChannels{byAddress: map[string][]*reverseChannel{}}
@@ -137,7 +147,7 @@ func (n *Node) join(config Config, b binding, limits preauth.Limits) error {
 	} else if b.listen.port != 0 {
 		awaitServing(b.listen.String())
 	}
-	n.startMembership(newClusterTopology(n, config.Driver))
+	n.startMembership(newClusterTopology(n, config.Drivers))
 	return nil
 }
 
@@ -182,8 +192,8 @@ func (seedProvider) StartMember(*cluster.Cluster) error {
 func (seedProvider) StartClient(*cluster.Cluster) error { return nil }
 func (seedProvider) Shutdown(bool) error                { return nil }
 
-// driverLookup is the identity lookup. The one identity is the driver, which is a named actor at
-// the seed and not a grain, because a grain can be activated twice.
+// driverLookup is the identity lookup. The one identity is the driver that leads, which is a named
+// actor and not a grain, because a grain can be activated twice. See driverRoute for its address.
 type driverLookup struct {
 	onExecutor bool
 	driver     *actor.PID

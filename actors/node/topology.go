@@ -30,11 +30,12 @@ func (n *Node) announce(change TopologyChanged, members int) {
 type clusterTopology struct {
 	node *Node
 	self *cluster.Member
-	seed string // the driver's address, on an executor
+	// drivers is nil except on an executor.
+	drivers *Drivers
 }
 
-func newClusterTopology(n *Node, seed string) *clusterTopology {
-	t := &clusterTopology{node: n, self: clusterMember(n.system.ID, n.Address()), seed: seed}
+func newClusterTopology(n *Node, drivers *Drivers) *clusterTopology {
+	t := &clusterTopology{node: n, self: clusterMember(n.system.ID, n.Address()), drivers: drivers}
 	n.system.EventStream.Subscribe(func(event any) {
 		if changed, ok := event.(*cluster.ClusterTopology); ok {
 			n.announce(TopologyChanged{Joined: ids(changed.Joined), Left: ids(changed.Left)}, len(changed.Members))
@@ -45,14 +46,14 @@ func newClusterTopology(n *Node, seed string) *clusterTopology {
 }
 
 func (t *clusterTopology) address(member Member) string {
-	if t.seed != "" {
-		return t.seed
+	if t.drivers != nil {
+		return driverRoute // the same for each driver, so that a new one replaces the last
 	}
 	return member.Address
 }
 
 func (t *clusterTopology) update(addressOf map[string]string) {
-	if t.seed != "" && len(addressOf) == 0 {
+	if t.drivers != nil && len(addressOf) == 0 {
 		// The driver was given up, so do not trust the connection to it either.
 		t.node.system.EventStream.Publish(&remote.EndpointTerminatedEvent{Address: driverRoute})
 	}
@@ -62,6 +63,9 @@ func (t *clusterTopology) update(addressOf map[string]string) {
 func (t *clusterTopology) publish(addressOf map[string]string) {
 	members := append(make(cluster.Members, 0, len(addressOf)+1), t.self)
 	for id, address := range addressOf {
+		if t.drivers != nil {
+			address = t.drivers.Addresses()[0]
+		}
 		members = append(members, clusterMember(id, address))
 	}
 	t.node.cluster.MemberList.UpdateClusterTopology(members)

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/muster/muster/actors/node"
@@ -32,7 +33,8 @@ func DefaultStateDir() string {
 	return filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "muster")
 }
 
-// Driver fills in an empty address from the environment, then from the default state folder.
+// Driver fills in an empty address from the environment, then from the default state folder. The
+// address may be several, with commas between them.
 func Driver(address string) (string, error) {
 	if address = cmp.Or(address, os.Getenv(DriverVariable)); address == "" {
 		address = cmp.Or(addressFromHere(DefaultStateDir()), DefaultAddress)
@@ -40,13 +42,26 @@ func Driver(address string) (string, error) {
 	if IsOff(address) {
 		return "", errors.New("this needs a driver, but --driver or " + DriverVariable + " is off; name one with --driver HOST:PORT")
 	}
-	if !strings.Contains(address, ":") {
-		address = net.JoinHostPort(address, DefaultPort)
+	list := strings.Split(address, ",")
+	for i, item := range list {
+		if list[i] = strings.TrimSpace(item); list[i] == "" {
+			return "", fmt.Errorf("the list of drivers %q has an empty address; write it like head1:%s,head2:%[2]s", address, DefaultPort)
+		}
+		if !strings.Contains(item, ":") {
+			list[i] = net.JoinHostPort(list[i], DefaultPort)
+		}
+		if _, port, err := net.SplitHostPort(list[i]); err != nil || !validPort(port) {
+			return "", fmt.Errorf("the driver's address %q is not HOST:PORT, such as %s", list[i], DefaultAddress)
+		}
 	}
-	if _, port, err := net.SplitHostPort(address); err != nil || !validPort(port) {
-		return "", fmt.Errorf("the driver's address %q is not HOST:PORT, such as %s", address, DefaultAddress)
-	}
-	return address, nil
+	return strings.Join(list, ","), nil
+}
+
+// IsAddress reports whether a text is one HOST:PORT that could be dialled.
+func IsAddress(text string) bool {
+	_, port, err := net.SplitHostPort(text)
+	number, portErr := strconv.ParseUint(port, 10, 16)
+	return err == nil && portErr == nil && number > 0 && !strings.ContainsAny(text, ",/ ")
 }
 
 // IsOff reports whether an address is the word that asks for no driver.

@@ -17,14 +17,17 @@ const (
 	// hostFile has the name of the driver's host and the address that it listens on. Other hosts need them
 	// if they share the state folder, as the login nodes of a cluster do.
 	hostFile = "host"
+	// leaderFile has each address at which a standby may find the driver, one on a line.
+	leaderFile = "leader"
 
 	lookupTimeout = 3 * time.Second
 )
 
 // AddressFiles is what a driver that listens on an address writes to its state folder, by file name.
-func AddressFiles(listen string) map[string]string {
+func AddressFiles(listen, advertised string) map[string]string {
 	host, _ := os.Hostname() // with no name, other hosts cannot find it
-	return map[string]string{addressFile: onOwnHost(listen) + "\n", hostFile: host + " " + listen + "\n"}
+	all := slices.Compact(append([]string{advertised}, FromOtherHosts(listen)...))
+	return map[string]string{addressFile: onOwnHost(listen) + "\n", hostFile: host + " " + listen + "\n", leaderFile: strings.Join(all, "\n") + "\n"}
 }
 
 // onOwnHost turns a wildcard into loopback.

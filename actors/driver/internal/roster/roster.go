@@ -24,8 +24,9 @@ const savePause = 100 * time.Millisecond
 
 // Roster keeps that file. Changes that come together share one write.
 type Roster struct {
-	path string
-	log  zerolog.Logger
+	path       string
+	log        zerolog.Logger
+	awaitLease func()
 
 	mu        sync.Mutex
 	addresses map[string]string // by id
@@ -40,9 +41,10 @@ type Roster struct {
 	retry   *time.Timer
 }
 
-// Open reads the roster of a state folder, and returns the executors' addresses by id.
-func Open(dir string, log zerolog.Logger) (*Roster, map[string]string, error) {
-	r := &Roster{path: filepath.Join(dir, rosterFile), log: log, addresses: map[string]string{}}
+// Open reads the roster of a state folder, and returns the executors' addresses by id. It calls
+// awaitLease before each write.
+func Open(dir string, awaitLease func(), log zerolog.Logger) (*Roster, map[string]string, error) {
+	r := &Roster{path: filepath.Join(dir, rosterFile), log: log, awaitLease: awaitLease, addresses: map[string]string{}}
 	r.retry = time.AfterFunc(time.Hour, r.saveAgain)
 	r.retry.Stop()
 	text, err := os.ReadFile(r.path)
@@ -104,6 +106,7 @@ func (r *Roster) saveLoop() {
 			return
 		}
 		if changed {
+			r.awaitLease()
 			// Without the file a restart may run tasks twice, which beats a cluster that nobody can join.
 			err := ReplaceFile(r.path, text.String())
 			if err != nil && !r.failing {

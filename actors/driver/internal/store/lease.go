@@ -31,7 +31,7 @@ type leaseTimes struct {
 	expiry time.Duration
 }
 
-var defaultLeaseTimes = leaseTimes{renew: time.Second, trust: 4 * time.Second, expiry: 10 * time.Second}
+var defaultLeaseTimes = leaseTimes{renew: 500 * time.Millisecond, trust: 4 * time.Second, expiry: 10 * time.Second}
 
 // A lease is a driver's right to write to a state folder. It is taken, renewed and released by renaming the
 // record. A rename fails if the old name is gone, so of two drivers that start from the same name only one
@@ -41,7 +41,8 @@ type lease struct {
 	times leaseTimes
 	log   zerolog.Logger
 	// renewed is when the last successful renewal began.
-	renewed atomic.Pointer[time.Time]
+	renewed   atomic.Pointer[time.Time]
+	confirmed atomic.Uint64
 	// ended is closed when the lease is released or lost; lost is set before that.
 	ended chan struct{}
 	lost  error
@@ -71,7 +72,7 @@ func acquireLease(dir string, self owner, times leaseTimes, log zerolog.Logger) 
 		err = l.renew()
 	}
 	if takenByAnother(err) {
-		return nil, inUse(dir)
+		return nil, lockedInVain(dir)
 	} else if err != nil && !errors.Is(err, ErrFull) { // a driver must start on a full disk
 		return nil, err
 	}
@@ -100,7 +101,7 @@ func (l *lease) awaitExpiry() ([]string, error) {
 		return named && !other.knownGone(l.owner)
 	}
 	for began, told := time.Now(), false; time.Since(began) < l.times.expiry && slices.ContainsFunc(records, mayRun); {
-		if !told && time.Since(began) > 2*l.times.renew {
+		if !told && time.Since(began) > 4*l.times.renew {
 			told = true
 			l.log.Warn().Msgf("the last driver of %s%s did not stop in good order; taking over if it stays silent for %v",
 				l.dir, describeOwner(records), l.times.expiry)
@@ -113,7 +114,7 @@ func (l *lease) awaitExpiry() ([]string, error) {
 		case slices.Equal(now, []string{noOwner}):
 			return now, nil
 		case !slices.Equal(now, records):
-			return nil, inUse(l.dir)
+			return nil, lockedInVain(l.dir)
 		}
 	}
 	return records, nil
@@ -180,6 +181,7 @@ func (l *lease) confirm() bool {
 	}
 	switch err := l.renew(); {
 	case err == nil, errors.Is(err, ErrFull): // the record is still there, and no other driver has room to rename it
+		l.confirmed.Add(1)
 		return true
 	case Passing(err):
 		return false
@@ -232,7 +234,16 @@ func (l *lease) release() {
 	close(l.ended)
 }
 
+var errInUse = errors.New("another driver is using")
+
 func inUse(dir string) error {
 	records, _ := listRecords(dir) // the refusal stands without a name
-	return fmt.Errorf("another driver is using %s%s; stop it, or name another folder with --state", dir, describeOwner(records))
+	return fmt.Errorf("%w %s%s; stop it, wait for it with --standby, or name another folder with --state", errInUse, dir, describeOwner(records))
+}
+
+// lockedInVain refuses a driver that has the file locks, and finds that another renews the lease.
+func lockedInVain(dir string) error {
+	records, _ := listRecords(dir)
+	return fmt.Errorf("%w %s%s, and its locks do not reach this driver, as on NFS with nolock or after the lock files were deleted; "+
+		"stop it, or name another folder with --state (a standby needs locks that all hosts share)", errInUse, dir, describeOwner(records))
 }

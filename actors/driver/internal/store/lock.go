@@ -25,7 +25,17 @@ type folderLock struct {
 	*lease
 }
 
-func lock(dir string, log zerolog.Logger) (l *folderLock, err error) {
+func lock(dir string, log zerolog.Logger) (*folderLock, error) {
+	self := thisDriver()
+	l, err := lockFiles(dir, self, log)
+	if err != nil {
+		return nil, err
+	}
+	return l.takeLease(dir, self, defaultLeaseTimes, log)
+}
+
+// lockFiles returns a lock that has no lease yet.
+func lockFiles(dir string, self owner, log zerolog.Logger) (l *folderLock, err error) {
 	l = new(folderLock)
 	// The flock comes first. An fcntl lock would not keep out this same process, and would be lost when
 	// the process closed the file again.
@@ -34,16 +44,22 @@ func lock(dir string, log zerolog.Logger) (l *folderLock, err error) {
 		return nil, err
 	}
 	l.shared, err = lockFile(dir, sharedLockName, func(fd uintptr) error {
-		return unix.FcntlFlock(fd, unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
+		if err := unix.FcntlFlock(fd, unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Len: 1}); err != nil {
+			return err
+		}
+		return unix.FcntlFlock(fd, unix.F_SETLK, self.ownByte())
 	})
 	if errors.Is(err, ErrFull) || errors.Is(err, errors.ErrUnsupported) {
 		log.Warn().Err(err).Msg("going on without the second lock of the state folder")
-		err = nil
+	} else if err != nil {
+		return nil, errors.Join(err, l.unlockFiles())
 	}
-	if err == nil {
-		l.lease, err = acquireLease(dir, thisDriver(), defaultLeaseTimes, log)
-	}
-	if err != nil {
+	return l, nil
+}
+
+// takeLease gives the file locks back if it fails.
+func (l *folderLock) takeLease(dir string, self owner, times leaseTimes, log zerolog.Logger) (_ *folderLock, err error) {
+	if l.lease, err = acquireLease(dir, self, times, log); err != nil {
 		return nil, errors.Join(err, l.unlockFiles())
 	}
 	return l, nil
@@ -91,6 +107,22 @@ func (d leasedDisk) WriteAt(file *os.File, data []byte, offset int64) error {
 func (d leasedDisk) Sync(file *os.File) error {
 	d.lease.hold()
 	return d.Disk.Sync(file)
+}
+
+// AwaitLease is for whoever else writes to the folder, before each write. It returns at once, unless
+// another driver may have the folder.
+func (s *Store) AwaitLease() {
+	if f, durable := s.medium.(*folder); durable {
+		f.lock.hold()
+	}
+}
+
+// Renewals counts the times that the lease was confirmed. It stands still while the folder is out of reach.
+func (s *Store) Renewals() uint64 {
+	if f, durable := s.medium.(*folder); durable {
+		return f.lock.confirmed.Load()
+	}
+	return 0
 }
 
 // OnLost calls lost if another driver takes the folder over, or the folder is deleted. From then on, whatever

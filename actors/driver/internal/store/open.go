@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,12 +11,22 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/rs/zerolog"
+
 	"github.com/muster/muster/messages"
 )
 
 // Open locks a state folder, making it if need be, and recovers its jobs. It refuses a folder that
 // another driver uses, one of a newer format, and one that has lost anything that was synced.
-func Open(dir string, options Options) (*Store, error) {
+func Open(dir string, options Options) (*Store, error) { return openLocked(dir, options, lock) }
+
+// OpenWhenFree is Open for a standby: it waits while another driver holds the folder's locks, or until
+// ctx ends. It calls waiting once if it has to wait.
+func OpenWhenFree(ctx context.Context, dir string, options Options, waiting func()) (*Store, error) {
+	return openLocked(dir, options, func(dir string, log zerolog.Logger) (*folderLock, error) { return awaitLock(ctx, dir, log, waiting) })
+}
+
+func openLocked(dir string, options Options, lock func(string, zerolog.Logger) (*folderLock, error)) (*Store, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err

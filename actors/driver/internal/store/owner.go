@@ -62,10 +62,12 @@ func parseOwner(record string) (o owner, ok bool) {
 	return o, err == nil
 }
 
+func (o owner) sameMachine(other owner) bool { return o.host == other.host && o.boot == other.boot }
+
 // knownGone reports whether self, which holds the file locks, can tell that o has ended. It can only on o's own
 // machine. There the locks say so already, unless somebody has deleted their files.
 func (o owner) knownGone(self owner) bool {
-	if o.host != self.host || o.boot != self.boot {
+	if !o.sameMachine(self) {
 		return false
 	}
 	started, running := processStart(o.pid)

@@ -27,6 +27,7 @@ func (s *Server) routes() http.Handler {
 	api("jobs/{job}/stages", answer(s.stages))
 	api("jobs/{job}/pipeline", answer(s.pipeline))
 	api("jobs/{job}/export", s.export)
+	api("drivers", answer(func(*http.Request) ([]messages.DriverStatus, error) { return s.Drivers(), nil }))
 	api("executors", answer(s.executors))
 	api("pools", answer(s.pools))
 	api("usage", answer(s.usage))

@@ -24,6 +24,7 @@ import (
 	"github.com/muster/muster/actors/driver/internal/service"
 	"github.com/muster/muster/actors/driver/internal/web/joblist"
 	"github.com/muster/muster/actors/internal/preauth"
+	"github.com/muster/muster/messages"
 )
 
 // DefaultAddress is where the page is served unless that port is taken.
@@ -53,6 +54,8 @@ type Config struct {
 	Endpoint
 	Token   string
 	Service *service.Service
+	// Drivers lists the leader and its standbys.
+	Drivers func() []messages.DriverStatus
 	// Local says that the store forgets attempts, so that they must be read as they come.
 	Local bool
 	// Join is the command that adds an executor.
@@ -143,6 +146,13 @@ type debugWriter struct{ log zerolog.Logger }
 func (w debugWriter) Write(line []byte) (int, error) {
 	w.log.Debug().Bytes("http", line).Send()
 	return len(line), nil
+}
+
+// Check finds the mistakes in an endpoint that show without listening on it.
+func Check(e Endpoint) error {
+	_, tlsErr := e.tlsConfig()
+	_, err := e.address()
+	return cmp.Or(tlsErr, err)
 }
 
 func (e *Endpoint) tlsConfig() (*tls.Config, error) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -20,19 +21,24 @@ import (
 func newDriverCommand(env *shell.Env) *cobra.Command {
 	var cfg driver.Config
 	var poolFile string
+	var standby bool
 	cmd := &cobra.Command{
 		Use:   "driver",
 		Short: "Run the scheduler that executors join and jobs are sent to",
 		Long: `Run a driver, and print the line that joins an executor to it and the link to
 its web page. Jobs are kept in the state folder: a driver that is started on it
 again goes on where the last one stopped, and adopts the tasks that still run.
-SIGTERM stops the driver but not the tasks. SIGHUP reloads the pool file.`,
+SIGTERM stops the driver but not the tasks. SIGHUP reloads the pool file.
+
+With --standby it waits while another driver has the state folder, and takes
+over when that one's process ends. Executors and clients follow by themselves.`,
 		Example: `  muster driver                    # for this machine only
-  muster driver --listen :7077 --state /var/lib/muster --pool-file fairscheduler.xml`,
+  muster driver --listen :7077 --state /var/lib/muster --pool-file fairscheduler.xml
+  muster driver --standby --listen :7077 --state /shared/muster    # on each of two hosts`,
 		Args: argument("", 0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg.Log = env.Log()
-			return runDriver(cmd.Context(), env, cfg, poolFile)
+			return runDriver(cmd.Context(), env, cfg, poolFile, standby)
 		},
 	}
 	flags := cmd.Flags()
@@ -46,6 +52,8 @@ SIGTERM stops the driver but not the tasks. SIGHUP reloads the pool file.`,
 		flags.Var((*shell.Size)(to), name, usage)
 	}
 	flags.StringVar(&cfg.Listen, "listen", "", "`HOST:PORT` to listen on (default 127.0.0.1:7077, or a free port if that is taken)")
+	flags.StringVar(&cfg.Advertise, "advertise", "", "`HOST[:PORT]` at which executors and clients find this driver (default: from --listen)")
+	flags.BoolVar(&standby, "standby", false, "wait while another driver has the state folder, and then take over")
 	flags.StringVar(&cfg.StateDir, "state", "", "`DIR` for jobs and their output (default ~/.local/state/muster)")
 	flags.StringVar(&cfg.SecretFile, "secret-file", os.Getenv("MUSTER_SECRET_FILE"), "`FILE` with the cluster's secret, created if missing (default DIR/secret)")
 	flags.StringVar(&poolFile, "pool-file", "", "`FILE` of pools, in the format of Spark's fairscheduler.xml")
@@ -64,7 +72,7 @@ SIGTERM stops the driver but not the tasks. SIGHUP reloads the pool file.`,
 	return cmd
 }
 
-func runDriver(ctx context.Context, env *shell.Env, cfg driver.Config, poolFile string) (err error) {
+func runDriver(ctx context.Context, env *shell.Env, cfg driver.Config, poolFile string, standby bool) (err error) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	if poolFile != "" {
@@ -72,9 +80,19 @@ func runDriver(ctx context.Context, env *shell.Env, cfg driver.Config, poolFile 
 			return err
 		}
 	}
-	d, err := driver.Start(cfg)
-	if err != nil {
+	var d *driver.Driver
+	if standby {
+		d, err = standBy(ctx, env, cfg)
+	} else {
+		d, err = driver.Start(cfg)
+	}
+	if errors.Is(err, errStoodDown) {
+		return nil
+	} else if err != nil {
 		return err
+	}
+	if standby {
+		reloadPools(ctx, env, d, poolFile) // the file may have changed during the wait
 	}
 	secret, _ := filepath.Abs(d.SecretFile()) // the file was just read by this path
 	if quoted, err := syntax.Quote(secret, syntax.LangBash); err == nil {
@@ -89,21 +107,40 @@ func runDriver(ctx context.Context, env *shell.Env, cfg driver.Config, poolFile 
 		signals <- syscall.SIGTERM // Close then says why
 	}()
 	for <-signals == syscall.SIGHUP {
-		if poolFile == "" {
-			continue
-		}
-		pools, err := poolfile.Read(poolFile)
-		if err == nil {
-			err = d.SetPools(ctx, pools)
-		}
-		if err != nil {
-			cfg.Log.Error().Msgf("%v; the old pools stay in force", err)
-		} else {
+		if reloadPools(ctx, env, d, poolFile) {
 			env.Say("reloaded the pools of %s", poolFile)
 		}
 	}
 	signal.Reset() // a second signal need not wait for a stuck disk
 	return d.Close()
+}
+
+var errStoodDown = errors.New("a signal has ended the wait")
+
+func standBy(ctx context.Context, env *shell.Env, cfg driver.Config) (*driver.Driver, error) {
+	ctx, release := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	defer release()
+	d, err := driver.StandBy(ctx, cfg, func(address string) {
+		env.Say("standing by: another driver has the state folder, and this one will take over at %s", address)
+	})
+	if err != nil && ctx.Err() != nil {
+		return nil, errStoodDown
+	}
+	return d, err
+}
+
+func reloadPools(ctx context.Context, env *shell.Env, d *driver.Driver, poolFile string) (reloaded bool) {
+	if poolFile == "" {
+		return false
+	}
+	pools, err := poolfile.Read(poolFile)
+	if err == nil {
+		err = d.SetPools(ctx, pools)
+	}
+	if log := env.Log(); err != nil {
+		log.Error().Msgf("%v; the old pools stay in force", err)
+	}
+	return err == nil
 }
 
 func newExecutorCommand(env *shell.Env) *cobra.Command {

@@ -66,8 +66,8 @@ func newRootCommand(env *shell.Env) *cobra.Command {
 	addGroup(root, "Change jobs:",
 		newPauseCommand(env), newResumeCommand(env), newUpdateCommand(env), newRequeueCommand(env), newCancelCommand(env), newRetryCommand(env), newRemoveCommand(env))
 	addGroup(root, "Run a cluster:",
-		newDriverCommand(env), newExecutorCommand(env), newLaunchCommand(env), newExecutorsCommand(env), newPoolsCommand(env), newDrainCommand(env),
-		newUsageCommand(env))
+		newDriverCommand(env), newExecutorCommand(env), newLaunchCommand(env), newDriversCommand(env), newExecutorsCommand(env), newPoolsCommand(env),
+		newDrainCommand(env), newUsageCommand(env))
 	addGroup(root, "Study the scheduler:", newSimulateCommand(), newReplayCommand())
 	root.AddCommand(newVersionCommand(), newManualCommand())
 	addCompletions(env, root)

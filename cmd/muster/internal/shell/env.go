@@ -56,7 +56,7 @@ func (e *Env) AddLogFlags(flags *pflag.FlagSet) {
 
 // AddDriverFlags adds --driver and --secret-file.
 func (e *Env) AddDriverFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&e.Driver, "driver", "", "the driver's `HOST:PORT`, or off (default $MUSTER_DRIVER)")
+	flags.StringVar(&e.Driver, "driver", "", "the driver's `HOST:PORT`, several with commas, or off (default $MUSTER_DRIVER)")
 	flags.StringVar(&e.SecretFile, "secret-file", "", "`FILE` with the cluster's secret (default $MUSTER_SECRET_FILE)")
 }
 
