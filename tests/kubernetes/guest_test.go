@@ -59,7 +59,7 @@ func bootNode(t *testing.T, p *plane, r *registry) {
 		t.Fatalf("packing the guest: %+v", result)
 	}
 	kernels, _ := filepath.Glob(filepath.Join(harness.Fixture(t, "node"), "boot", "vmlinuz-*")) // QEMU complains if there is none
-	qemu := s.Spawn(s.Program("qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "3G", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
+	qemu := s.Spawn(s.Program("qemu-system-x86_64", "-accel", "tcg", "-m", "3G", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
 		"-netdev", "user,id=net,ipv6=off,hostfwd=tcp:127.0.0.1:10250-:10250", "-device", "virtio-net-pci,netdev=net,romfile=",
 		"-kernel", strings.Join(kernels, ""), "-initrd", "initramfs", "-append", "console=ttyS0 quiet loglevel=2 panic=-1 mitigations=off no_timer_check"))
 	t.Cleanup(func() {

@@ -49,7 +49,6 @@ func TestKubelet(t *testing.T) {
 	})
 	for name, test := range map[string]func(*testing.T, *lab){"Chart": chartOnNode, "Laptop": laptopOnNode} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			own := &lab{namespace: p.newNamespace(t), image: l.image}
 			defer own.describeIfFailed()
 			test(t, own)
@@ -164,7 +163,7 @@ func laptopOnNode(t *testing.T, l *lab) {
 	awaitSaid(t, l.Start("driver", "--listen", "127.0.0.1:"+port, "--http", "off"), "driver listening")
 	l.Write("pod.yaml", "spec: {terminationGracePeriodSeconds: 3, containers: [{"+smallPod+"}]}")
 	launch := func(image string) *harness.Process {
-		return l.Start("launch", "kubernetes", "--image", image, "--pod-template", "pod.yaml", "--max-workers", "2", "--idle-timeout", "15s", "--pod-driver", hostFromGuest+":"+port)
+		return l.Start("launch", "kubernetes", "--image", image, "--pod-template", "pod.yaml", "--max-workers", "2", "--idle-timeout", "20s", "--pod-driver", hostFromGuest+":"+port)
 	}
 	mistyped := launch(l.image + "0")
 	job := strings.TrimSpace(l.Must("submit", "true", ":::", "a"))

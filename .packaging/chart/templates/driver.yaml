@@ -66,7 +66,7 @@ spec:
             {{- range .Values.driver.options }}
             - {{ quote . }}
             {{- end }}
-          # These serve the probes too, and commands under `kubectl exec`.
+          # These serve the liveness probe too, and commands under `kubectl exec`.
           env:
             - {name: MUSTER_DRIVER, value: "127.0.0.1:7077"}
             - {name: MUSTER_SECRET_FILE, value: /var/run/secrets/muster/secret}
@@ -74,19 +74,17 @@ spec:
             - {name: driver, containerPort: 7077}
           # A large state folder takes a while to read.
           startupProbe:
-            exec: {command: [muster, pools]}
+            tcpSocket: {port: driver}
             periodSeconds: 2
-            timeoutSeconds: 10
             failureThreshold: 300
           readinessProbe:
-            exec: {command: [muster, pools]}
-            periodSeconds: 10
-            timeoutSeconds: 10
+            tcpSocket: {port: driver}
+            timeoutSeconds: 5
+          # An open port does not show that the scheduler still answers.
           livenessProbe:
             exec: {command: [muster, pools]}
-            periodSeconds: 30
-            timeoutSeconds: 20
-            failureThreshold: 6
+            periodSeconds: 60
+            timeoutSeconds: 30
           volumeMounts:
             - {name: state, mountPath: /var/lib/muster}
             - {name: secret, mountPath: /var/run/secrets/muster, readOnly: true}
