@@ -54,6 +54,7 @@ type executor struct {
 	changed        bool // it is in cluster.changed
 	stalled        bool // a queued attempt came back unstarted, and none has ended since
 	speed          executorSpeed
+	roundTrip      time.Duration // see SetRoundTrip
 
 	Executor
 	queued      int
@@ -81,6 +82,8 @@ type cluster struct {
 	epoch int64
 	// joined says that an executor has come since the last round.
 	joined bool
+	// longestRoundTrip is the longest that any executor has had.
+	longestRoundTrip time.Duration
 	// See chooseDevices.
 	deviceDemand  deviceDemand
 	spreadDevices bool
@@ -230,6 +233,9 @@ func (s *TaskScheduler) ExecutorLost(now time.Duration, id ExecutorID, loss Loss
 		}
 		if t := a.set.tasks.at(a.index); loss != LossClean && !a.vacated {
 			t.flags |= taskNeverQueue
+		}
+		if marks := a.set.pending.earmarks; marks != nil {
+			delete(marks.byExecutor, e)
 		}
 		a.set.fail(now, slot, failure, out)
 	}

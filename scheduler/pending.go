@@ -75,6 +75,7 @@ type pendingTasks struct {
 	executors, hosts, racks placeLevel
 	freeIDs                 []placeID
 	pushes                  uint32
+	earmarks                *earmarks // nil until Earmark is called
 }
 
 func (pt *pendingTasks) place(level *placeLevel, name string) (p *place, isNew bool) {
@@ -288,6 +289,11 @@ func (m *TaskSetManager) take(now time.Duration, kind listKind, on *executor, re
 			l = &pt.all[kind]
 		}
 		if l != nil && l.len() > 0 {
+			if pt.earmarks != nil {
+				if index, ok := m.earmarked(l, on); ok {
+					return index, launchedAs, true
+				}
+			}
 			if index, ok := m.takeFrom(now, l, kind, on); ok {
 				return index, launchedAs, true
 			}

@@ -18,11 +18,16 @@ const (
 	clusterQueue = 90_000
 )
 
-// queueDepth returns how many of the set's tasks may wait behind one core.
+// mayQueue says whether the set's tasks are of a kind that can be queued, and have been measured.
+func (m *TaskSetManager) mayQueue() bool {
+	plain := m.need.cpus == 1 && m.need.coresOnly && len(m.pending.hosts.byName) == 0
+	return plain && m.lengths.short.samples > 0 && !m.spec.NoPipelining && !m.spec.Gang && m.spec.LaunchGap <= 0
+}
+
+// queueDepth returns how many of the set's tasks may wait behind one core of an executor that is near.
 func (m *TaskSetManager) queueDepth() float64 {
 	length := &m.lengths.short
-	plain := m.need.cpus == 1 && m.need.coresOnly && len(m.pending.hosts.byName) == 0
-	if !plain || length.samples == 0 || m.spec.NoPipelining || m.spec.Gang || m.spec.LaunchGap > 0 {
+	if !m.mayQueue() {
 		return 0
 	}
 	depth := float64(m.s.cfg.QueuedWork) / max(length.mean, 1)
@@ -32,8 +37,11 @@ func (m *TaskSetManager) queueDepth() float64 {
 	if depth > deepQueue {
 		depth = max(min(depth/2, clusterQueue/float64(m.s.cluster.cores)), deepQueue)
 	}
-	return min(depth, 4*float64(length.samples)) // a few short tasks prove little
+	return min(depth, m.provenDepth())
 }
+
+// provenDepth bounds a queue at first, since a few short tasks prove little.
+func (m *TaskSetManager) provenDepth() float64 { return 4 * float64(m.lengths.short.samples) }
 
 // queueShortTasks is the second phase of a round. It queues tasks behind running
 // attempts, so that a core does not idle while a result and a launch travel.
@@ -74,7 +82,7 @@ func (m *TaskSetManager) nextToQueue() (index int32, ok bool) {
 
 func (m *TaskSetManager) queueOne(now time.Duration, out *Decisions) bool {
 	r, depth := &m.s.round, m.queueDepth()
-	if depth == 0 || m.atMaxShare() {
+	if depth == 0 && (m.s.cluster.longestRoundTrip == 0 || !m.mayQueue()) || m.atMaxShare() {
 		return false
 	}
 	index, ok := m.nextToQueue()
@@ -87,13 +95,21 @@ func (m *TaskSetManager) queueOne(now time.Duration, out *Decisions) bool {
 			r.next = 0
 		}
 		e := r.open[r.next]
-		queue := 1 - e.offer.Cores
+		queue, depth := 1-e.offer.Cores, depth
+		if e.roundTrip > 0 {
+			depth = m.distantDepth(depth, e.roundTrip)
+		}
 		full := queue > e.MaxQueue || float64(queue) > depth*float64(e.Capacity.Cores) || m.refusal(now, e) != ""
 		if r.run++; full || r.run >= run {
 			r.next, r.run = r.next+1, 0
 		}
 		if full {
 			continue
+		}
+		if m.pending.earmarks != nil {
+			if own, ok := m.earmarked(&m.pending.noPref[regular], e); ok {
+				index = own
+			}
 		}
 		r.budget--
 		e.offer.addCores(-1)

@@ -89,7 +89,7 @@ func (m *TaskSetManager) measure(a *attempt, runTime time.Duration, ran bool) {
 		m.stragglers.record(runTime, s.policy.recentMedian)
 	}
 	if s.policy.pipeline {
-		m.lengths.short.add(float64(min(runTime, 4*s.cfg.QueuedWork)))
+		m.lengths.short.add(float64(min(runTime, 4*(s.cfg.QueuedWork+2*s.cluster.longestRoundTrip))))
 	}
 	if !s.policy.avoidSlowHosts || !ran {
 		return

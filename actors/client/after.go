@@ -151,8 +151,8 @@ func (c *Client) submitAfterEach(ctx context.Context, command *Command, o *JobOp
 			break
 		}
 	}
-	return c.submit(ctx, spec, submitOptions{keyed: o.Key != ""}, func(ctx context.Context, s *submission, _ func(*messages.TaskInput) error) error {
-		return uploadFiles(ctx, s, spec.Work.Command.BaseFiles)
+	return c.submit(ctx, spec, submitOptions{keyed: o.Key != ""}, func(_ context.Context, s *submission, _ func(*messages.TaskInput) error) error {
+		return s.outgoing.sendFiles(spec.Work.Command.BaseFiles, "")
 	})
 }
 

@@ -53,7 +53,7 @@ func (j *Job) Append(ctx context.Context, tasks iter.Seq2[Task, error], o Append
 			return err
 		}
 		a.encoder.count = s.base
-		return a.encoder.encodeAll(ctx, s, source.all(), add)
+		return a.encoder.encodeAll(s, source.all(), add)
 	})
 	if err != nil {
 		return none, err

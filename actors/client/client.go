@@ -20,6 +20,7 @@ import (
 	"github.com/muster/muster/actors/driver"
 	"github.com/muster/muster/actors/executor"
 	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/actors/internal/locate"
 	"github.com/muster/muster/actors/internal/retry"
@@ -74,6 +75,8 @@ type Client struct {
 	close     func() error
 	attached  attachments
 	builds    buildChecks
+	// transferWarnings is shared by all uploads and downloads.
+	transferWarnings blob.Throttle
 }
 
 // Open connects to the driver that cfg or MUSTER_DRIVER names; with none, or "off", work runs in this process.

@@ -98,11 +98,11 @@ func (c *Client) Submit(ctx context.Context, command Command, tasks iter.Seq2[Ta
 	if err != nil {
 		return nil, err
 	}
-	return c.submit(ctx, spec, submitOptions{keyed: o.Key != ""}, func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
-		if err := uploadFiles(ctx, s, spec.Work.Command.BaseFiles); err != nil {
+	return c.submit(ctx, spec, submitOptions{keyed: o.Key != ""}, func(_ context.Context, s *submission, add func(*messages.TaskInput) error) error {
+		if err := s.outgoing.sendFiles(spec.Work.Command.BaseFiles, ""); err != nil {
 			return err
 		}
-		return encoder.encodeAll(ctx, s, tasks, add)
+		return encoder.encodeAll(s, tasks, add)
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/filetree"
 	"github.com/muster/muster/messages"
 )
@@ -45,17 +46,35 @@ func scanFiles(path string) (files []messages.File, err error) {
 
 var errUnreadable = errors.New("cannot send a file")
 
-func uploadFiles(ctx context.Context, s *submission, files []messages.File) error {
+func (c *Client) blobs(job messages.JobRef) blob.Remote {
+	return blob.Remote{Conn: c.conn, Job: job, Log: &c.log, Warnings: &c.transferWarnings}
+}
+
+func (j *Job) blobs() blob.Remote { return j.client.blobs(j.ref) }
+
+// uniquePrefix starts the name of a blob that is not named by its content.
+const uniquePrefix = "data-"
+
+func headerOf(data *messages.Data) blob.Header {
+	return blob.Header{Name: data.Blob, Size: int64(data.BlobSize), Shared: !strings.HasPrefix(data.Blob, uniquePrefix)}
+}
+
+// sendFiles starts to upload files. An error about one of them starts with prefix.
+func (o *outgoing) sendFiles(files []messages.File, prefix string) error {
 	for i := range files {
-		content, err := os.Open(files[i].Path)
-		if err != nil {
+		path := files[i].Path
+		source := blob.Source{Header: headerOf(&files[i].Data), Open: func() (*os.File, error) { return os.Open(path) }}
+		source.Path = path
+		if err := o.send(source, fmt.Sprintf("%scannot send %q", prefix, path)); err != nil {
 			return err
-		}
-		if err := errors.Join(s.upload(ctx, &files[i].Data, content), content.Close()); err != nil {
-			return fmt.Errorf("cannot send %q: %w", files[i].Path, err)
 		}
 	}
 	return nil
+}
+
+// sendBytes starts to upload content, which must not be changed afterwards.
+func (o *outgoing) sendBytes(data *messages.Data, content []byte) error {
+	return o.send(blob.Source{Header: headerOf(data), Content: bytes.NewReader(content)}, "cannot send its data")
 }
 
 func blobOf(content []byte) messages.Data {
@@ -63,17 +82,38 @@ func blobOf(content []byte) messages.Data {
 	return messages.Data{Blob: hex.EncodeToString(digest[:]), BlobSize: uint64(len(content))}
 }
 
-// sendData returns content as it goes into a task: itself if small, else a blob that it uploads.
-func sendData(ctx context.Context, s *submission, content []byte) (*messages.Data, error) {
-	if len(content) == 0 {
-		return nil, nil
-	}
-	if len(content) <= messages.InlineBytes {
-		return &messages.Data{Inline: content}, nil
+// dataOf returns content as it goes into a task: nothing if empty, itself if small, else a blob that has yet to be uploaded.
+func dataOf(content []byte) (data *messages.Data, isBlob bool) {
+	switch {
+	case len(content) == 0:
+		return nil, false
+	case len(content) <= messages.InlineBytes:
+		return &messages.Data{Inline: content}, false
 	}
 	// No other task reads this blob, so it is not worth a hash.
-	data := &messages.Data{Blob: "data-" + rand.Text(), BlobSize: uint64(len(content))}
+	return &messages.Data{Blob: uniquePrefix + rand.Text(), BlobSize: uint64(len(content))}, true
+}
+
+// sendData is dataOf, and waits for the upload.
+func sendData(ctx context.Context, s *submission, content []byte) (*messages.Data, error) {
+	data, isBlob := dataOf(content)
+	if !isBlob {
+		return data, nil
+	}
 	return data, s.upload(ctx, data, bytes.NewReader(content))
+}
+
+// sendData is dataOf, and starts the upload. Blocks of --pipe go one after another: the driver makes room
+// for each by deleting earlier ones, so a later block must not take the room of the one that it waits for.
+func (o *outgoing) sendData(content []byte) (*messages.Data, error) {
+	if o.s.readsBlocks() {
+		return sendData(o.ctx, o.s, content)
+	}
+	data, isBlob := dataOf(content)
+	if !isBlob {
+		return data, nil
+	}
+	return data, o.sendBytes(data, content)
 }
 
 // Files lists the paths of the files that the task returned.
@@ -96,14 +136,14 @@ func (r *Result) SaveFiles(ctx context.Context, dir string) error {
 	}
 	defer root.Close()
 	for i := range r.files {
-		if err := saveFile(ctx, root, r.Stdout.job, &r.files[i]); err != nil {
+		if err := saveFile(ctx, root, &r.files[i], Output{job: r.Stdout.job, data: &r.files[i].Data, ahead: r.filesAhead}); err != nil {
 			return fmt.Errorf("task %d: cannot save %q: %w", r.Number, r.files[i].Path, err)
 		}
 	}
 	return nil
 }
 
-func saveFile(ctx context.Context, root *os.Root, job *Job, file *messages.File) error {
+func saveFile(ctx context.Context, root *os.Root, file *messages.File, source Output) error {
 	folder := filepath.Dir(file.Path)
 	if err := root.MkdirAll(folder, 0o777); err != nil {
 		return err
@@ -113,7 +153,7 @@ func saveFile(ctx context.Context, root *os.Root, job *Job, file *messages.File)
 	if err != nil {
 		return err
 	}
-	err = errors.Join(Output{job: job, data: &file.Data}.CopyTo(ctx, content), content.Close())
+	err = errors.Join(source.CopyTo(ctx, content), content.Close())
 	if err == nil {
 		err = root.Rename(partial, file.Path)
 	}

@@ -88,7 +88,7 @@ func (j *graphJob) follow() (*messages.JobEnd, error) {
 func (j *graphJob) read(ctx context.Context, idle func(), take func(*messages.TaskResult) bool) (*messages.JobEnd, error) {
 	r := &resultReader{
 		job: j.job, options: ResultOptions{Idle: idle}, request: messages.ResultsRequest{Job: j.job.ref, Follow: true}, repeats: true,
-		take: func(m *messages.TaskResult, _ *liveAttempt) bool { return take(m) },
+		take: func(m *messages.TaskResult, _ *resultReader) bool { return take(m) },
 	}
 	err := j.job.persist(ctx, r.read)
 	return r.end, err
@@ -258,7 +258,7 @@ func (j *graphJob) blame(ctx context.Context, task uint64) error {
 	if failure != nil {
 		return failure
 	}
-	_, err := j.job.readResults(ctx, ResultOptions{Task: task, FailedOnly: true, NoWait: true}, func(m *messages.TaskResult, _ *liveAttempt) bool {
+	_, err := j.job.readResults(ctx, ResultOptions{Task: task, FailedOnly: true, NoWait: true}, func(m *messages.TaskResult, _ *resultReader) bool {
 		failure = j.errorOf(ctx, m)
 		return false
 	})

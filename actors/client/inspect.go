@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/muster/muster/actors/internal/api"
-	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/actors/internal/rerun"
 	"github.com/muster/muster/actors/internal/task"
@@ -184,7 +183,7 @@ func (d *TaskDetail) checkBlock(ctx context.Context) error {
 	if data.Blob == "" {
 		return nil
 	}
-	err := blob.Download(ctx, d.job.client.conn, d.job.ref, data.Blob, data.BlobSize, io.Discard)
+	err := d.job.blobs().Download(ctx, data.Blob, data.BlobSize, io.Discard)
 	if errors.Is(err, ErrNotFound) {
 		return fmt.Errorf("the block of %d bytes that task %d read is gone: the driver deletes a block once its task has succeeded; "+
 			"`muster show %d %[2]d` has the command to feed by hand", data.BlobSize, d.Task, d.Job)

@@ -155,8 +155,8 @@ func Values[In, Out any](ctx context.Context, job *Job, _ Func[In, Out], o Resul
 	return func(yield func(Value[Out], error) bool) {
 		var failure error
 		var value Value[Out]
-		end, err := job.readResults(ctx, o, func(m *messages.TaskResult, _ *liveAttempt) bool {
-			failure = value.fill(ctx, job, m)
+		end, err := job.readResults(ctx, o, func(m *messages.TaskResult, r *resultReader) bool {
+			failure = value.fill(ctx, m, Output{job: job, data: m.Outcome.Stdout, ahead: r.ahead.stdout})
 			return failure == nil && yield(value, nil)
 		})
 		if err == nil && end != nil && job.leftUndone(ctx, end) {
@@ -177,9 +177,9 @@ func (j *Job) leftUndone(ctx context.Context, end *messages.JobEnd) bool {
 	return err != nil || !status.Sealed || status.Broken || status.Cancelled > 0
 }
 
-func (v *Value[Out]) fill(ctx context.Context, job *Job, m *messages.TaskResult) error {
+func (v *Value[Out]) fill(ctx context.Context, m *messages.TaskResult, output Output) error {
 	*v = Value[Out]{Index: int(m.Index), Host: m.Host}
-	reply, err := Output{job: job, data: m.Outcome.Stdout}.Bytes(ctx)
+	reply, err := output.Bytes(ctx)
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,7 @@ const firstWindow, largestWindow = 64 << 10, 4 << 20
 // Tail is the last so many lines of the output, whatever was given to ResultOptions.Live. A last line needs no
 // line end to count. It fetches little more than those lines.
 func (o Output) Tail(ctx context.Context, lines int) (Output, error) {
+	o.ahead = o.ahead.tails()
 	tail := o
 	tail.from = o.data.Len()
 	if lines > 0 && o.Len() > 0 {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
@@ -48,6 +47,7 @@ type Result struct {
 
 	Stdout, Stderr Output
 	files          []messages.File
+	filesAhead     *readahead
 }
 
 // Err is the task's Failure, or nil.
@@ -130,12 +130,14 @@ func (e *TaskError) Error() string {
 // Unwrap returns the function's error, or nil.
 func (e *TaskError) Unwrap() error { return e.wrapped }
 
-// Output is one stream of a task. A long one is fetched when it is read.
+// Output is one stream of a task. A long one is fetched when it is read. If that happens within the loop
+// over the results, those that follow it are fetched meanwhile.
 type Output struct {
 	job  *Job
 	data *messages.Data
 	// from is where this view starts; shown is how much was passed to ResultOptions.Live.
 	from, shown uint64
+	ahead       *readahead
 }
 
 // Len is the length in bytes.
@@ -156,9 +158,13 @@ func (o Output) CopyTo(ctx context.Context, w io.Writer) error {
 		_, err := w.Write(o.data.Inline[o.from:])
 		return err
 	}
+	if content, ok := o.ahead.read(ctx, o.data.Blob, o.from); ok {
+		_, err := w.Write(content)
+		return err
+	}
 	ctx, cancel := o.job.client.bound(ctx)
 	defer cancel()
-	return o.job.client.explain(blob.Download(ctx, o.job.client.conn, o.job.ref, o.data.Blob, o.from, w))
+	return o.job.client.explain(o.job.blobs().Download(ctx, o.data.Blob, o.from, w))
 }
 
 // Bytes returns the whole output.

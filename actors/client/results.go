@@ -54,11 +54,10 @@ type LiveOutput struct {
 // Tasks that were cancelled have no result: see Status for how the job ended.
 func (j *Job) Results(ctx context.Context, o ResultOptions) iter.Seq2[Result, error] {
 	return func(yield func(Result, error) bool) {
-		_, err := j.readResults(ctx, o, func(m *messages.TaskResult, shown *liveAttempt) bool {
+		_, err := j.readResults(ctx, o, func(m *messages.TaskResult, r *resultReader) bool {
 			result := newResult(j, m)
-			if shown != nil && shown.id == m.ID {
-				result.Stdout.shown, result.Stderr.shown = shown.offset[0], shown.offset[1]
-			}
+			result.Stdout.shown, result.Stderr.shown = r.shown(m)
+			result.Stdout.ahead, result.Stderr.ahead, result.filesAhead = r.ahead.stdout, r.ahead.stderr, r.ahead.files
 			return yield(result, nil)
 		})
 		if err != nil {
@@ -67,9 +66,9 @@ func (j *Job) Results(ctx context.Context, o ResultOptions) iter.Seq2[Result, er
 	}
 }
 
-// readResults passes each result to take, with what was shown live of its task, until that returns
+// readResults passes each result to take, with the reader that has it, until that returns
 // false. It returns the job's end if it has read so far.
-func (j *Job) readResults(ctx context.Context, o ResultOptions, take func(*messages.TaskResult, *liveAttempt) bool) (*messages.JobEnd, error) {
+func (j *Job) readResults(ctx context.Context, o ResultOptions, take func(*messages.TaskResult, *resultReader) bool) (*messages.JobEnd, error) {
 	r := &resultReader{job: j, options: o, take: take, live: map[uint64]*liveAttempt{}}
 	if j.whole != nil {
 		if !r.deliver(ctx, j.whole) {
@@ -106,7 +105,7 @@ type resultReader struct {
 	job     *Job
 	options ResultOptions
 	request messages.ResultsRequest
-	take    func(*messages.TaskResult, *liveAttempt) bool
+	take    func(*messages.TaskResult, *resultReader) bool
 	end     *messages.JobEnd
 	// interruption is why a batch was left, unless take did not want the rest.
 	interruption error
@@ -116,6 +115,45 @@ type resultReader struct {
 	repeats bool
 	count   uint64
 	live    map[uint64]*liveAttempt
+	// ahead is for the reply that is being delivered.
+	ahead replyAhead
+}
+
+// shown is how much of a result's output was passed on live.
+func (r *resultReader) shown(m *messages.TaskResult) (stdout, stderr uint64) {
+	if attempt := r.live[m.Index]; attempt != nil && attempt.id == m.ID {
+		return attempt.offset[0], attempt.offset[1]
+	}
+	return 0, 0
+}
+
+// listBlobs readies the readaheads for a reply's results.
+func (r *resultReader) listBlobs(ctx context.Context, results []messages.TaskResult) {
+	a := &r.ahead
+	for i := range results {
+		o := &results[i].Outcome
+		stdout, stderr := r.shown(&results[i])
+		a.add(ctx, r.job, &a.stdout, o.Stdout, stdout)
+		a.add(ctx, r.job, &a.stderr, o.Stderr, stderr)
+		for k := range o.Files {
+			a.add(ctx, r.job, &a.files, &o.Files[k].Data, 0)
+		}
+	}
+}
+
+const (
+	// A reply with so many results or inline bytes shows that more are probably ready.
+	fullResults, fullBytes = 4096, 512 << 10
+	// Each such reply adds so many requests to those that are on their way, up to a bound.
+	requestsAdded, mostRequests = 3, 16
+)
+
+func isFull(reply *messages.ResultsReply) bool {
+	bytes := 0
+	for i := range reply.Results {
+		bytes += len(reply.Results[i].Input) + reply.Results[i].Outcome.InlineBytes()
+	}
+	return len(reply.Results) >= fullResults || bytes >= fullBytes
 }
 
 type liveAttempt struct {
@@ -128,7 +166,8 @@ type liveAttempt struct {
 }
 
 // read follows one connection. It asks for each batch only when the one before has been used,
-// which is what holds a local job back behind a slow reader.
+// which is what holds a local job back behind a slow reader. On a cluster, a reader that is far behind
+// asks for several at once.
 func (r *resultReader) read(ctx context.Context, reached func()) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -136,7 +175,7 @@ func (r *resultReader) read(ctx context.Context, reached func()) error {
 	if err != nil {
 		return err
 	}
-	opening := r.request
+	opening, requests := r.request, 1
 	for request := &opening; ; request = new(messages.ResultsRequest) {
 		_ = stream.Send(request) // a failure is explained by Recv
 		if r.options.Idle != nil {
@@ -149,6 +188,12 @@ func (r *resultReader) read(ctx context.Context, reached func()) error {
 			return err
 		}
 		reached()
+		if !r.job.client.IsLocal() && requests < mostRequests && isFull(reply) {
+			for range requestsAdded {
+				_ = stream.Send(new(messages.ResultsRequest))
+			}
+			requests += requestsAdded
+		}
 		var more bool
 		r.whileBusy(func() { more = r.deliver(ctx, reply) })
 		if !more {
@@ -165,6 +210,8 @@ func (r *resultReader) deliver(ctx context.Context, reply *messages.ResultsReply
 	for i := range reply.Live {
 		r.deliverLive(&reply.Live[i])
 	}
+	r.listBlobs(ctx, reply.Results)
+	defer r.ahead.close()
 	for i := range reply.Results {
 		if r.interruption = ctx.Err(); r.interruption != nil {
 			return false
@@ -174,8 +221,8 @@ func (r *resultReader) deliver(ctx context.Context, reply *messages.ResultsReply
 			continue
 		}
 		r.count++
-		shown := r.live[m.Index]
-		if delete(r.live, m.Index); !r.take(m, shown) {
+		more := r.take(m, r)
+		if delete(r.live, m.Index); !more {
 			return false
 		}
 	}

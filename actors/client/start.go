@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -69,14 +68,14 @@ func (p *plan[In, Out]) start(ctx context.Context, inputs iter.Seq[In], attached
 	_, handler := p.f.definition()
 	o := submitOptions{attached: attached && !c.IsLocal(), keyed: p.f.options.Key != "", watch: p.watch}
 	withdraw := c.serveHere(*function, handler)
-	job, err := c.submit(ctx, p.spec, o, func(ctx context.Context, s *submission, add func(*messages.TaskInput) error) error {
+	job, err := c.submit(ctx, p.spec, o, func(_ context.Context, s *submission, add func(*messages.TaskInput) error) error {
 		for i := range p.contents {
-			if err := s.upload(ctx, &function.Broadcasts[i].Data, bytes.NewReader(p.contents[i])); err != nil {
+			if err := s.outgoing.sendBytes(&function.Broadcasts[i].Data, p.contents[i]); err != nil {
 				return err
 			}
 		}
 		p.contents = nil
-		return p.f.produce(ctx, s, inputs, add)
+		return p.f.produce(s, inputs, add)
 	})
 	withdraw(job)
 	return job, err
@@ -140,7 +139,7 @@ func encodeBroadcasts(function *messages.Function, values []BroadcastValue) (con
 	return contents, nil
 }
 
-func (f Func[In, Out]) produce(ctx context.Context, s *submission, inputs iter.Seq[In], add func(*messages.TaskInput) error) error {
+func (f Func[In, Out]) produce(s *submission, inputs iter.Seq[In], add func(*messages.TaskInput) error) error {
 	var task messages.TaskInput
 	var in In
 	var number uint64
@@ -150,7 +149,7 @@ func (f Func[In, Out]) produce(ctx context.Context, s *submission, inputs iter.S
 		if err != nil {
 			return fmt.Errorf("input %d cannot be encoded: %w", number, err)
 		}
-		if task.Data, err = sendData(ctx, s, argument); err != nil {
+		if task.Data, err = s.outgoing.sendData(argument); err != nil {
 			return err
 		}
 		if f.prefer != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"sync/atomic"
 
 	"github.com/muster/muster/actors/internal/api"
@@ -20,6 +21,8 @@ type submission struct {
 	spec   jobSpec
 	input  *inputBuffer
 	submitOptions
+	// outgoing belongs to the producer.
+	outgoing outgoing
 
 	id      atomic.Uint64
 	durable atomic.Bool
@@ -79,7 +82,8 @@ func (c *Client) submit(caller context.Context, spec jobSpec, o submitOptions, p
 	}()
 	// Started last, this tends to run first, so that a small job travels whole in the first request.
 	go func() {
-		s.input.close(produce(ctx, s, func(task *messages.TaskInput) error { return s.input.add(ctx, task) }))
+		s.outgoing.s, s.outgoing.ctx = s, ctx
+		s.input.close(s.outgoing.finish(produce(ctx, s, s.outgoing.add)))
 	}()
 	select {
 	case <-s.opened:
@@ -174,30 +178,41 @@ func (s *submission) awaitOpening(ctx context.Context) error {
 	}
 }
 
-// upload stores a blob with the job, once that exists.
+// blobs is the way to upload to the job, once that exists.
+func (s *submission) blobs() blob.Remote {
+	var mu sync.Mutex
+	waiting := delayNotice{warn: func(reason error) { s.client.log.Warn().Msgf("job %d waits: %v", s.id.Load(), reason) }}
+	remote := s.client.blobs(messages.JobRef{Key: s.spec.Key})
+	remote.MayReturn = func() bool { return !s.durable.Load() }
+	remote.Waiting = func(reason error) {
+		mu.Lock()
+		defer mu.Unlock()
+		waiting.note(reason)
+	}
+	return remote
+}
+
+// upload stores a blob with the job, once that exists. Unlike outgoing.send it waits, and any goroutine may call it.
 func (s *submission) upload(ctx context.Context, data *messages.Data, content io.ReaderAt) error {
 	if err := s.awaitOpening(ctx); err != nil {
 		return err
 	}
-	waiting := delayNotice{warn: func(reason error) { s.client.log.Warn().Msgf("job %d waits: %v", s.id.Load(), reason) }}
-	header := messages.BlobChunk{Job: messages.JobRef{Key: s.spec.Key}, Name: data.Blob, Length: data.BlobSize}
-	send := func(ctx context.Context) error {
-		return api.Persist(ctx, func() error {
-			durable := s.durable.Load()
-			return retryIfLost(blob.Upload(ctx, s.client.conn, header, content, waiting.note), durable)
-		})
-	}
-	if command := s.spec.Work.Command; command != nil && command.Pipe && s.unhurried.Err() == nil {
+	remote, header := s.blobs(), headerOf(data)
+	if header.Block = s.readsBlocks(); header.Block && s.unhurried.Err() == nil {
 		paced, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(s.unhurried, cancel)()
 		header.Paced = true
-		if err := send(paced); err == nil || s.unhurried.Err() == nil {
+		if err := remote.Upload(paced, header, content); err == nil || s.unhurried.Err() == nil {
 			return err
 		}
 		header.Paced = false
 	}
-	return send(ctx)
+	return remote.Upload(ctx, header, content)
+}
+
+func (s *submission) readsBlocks() bool {
+	return s.spec.Work.Command != nil && s.spec.Work.Command.Pipe
 }
 
 // retryIfLost treats a missing job as a driver that is not back yet, if the job was never on disk.

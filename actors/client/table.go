@@ -90,10 +90,11 @@ func (t *Table) Rows(ctx context.Context) iter.Seq2[Row, error] {
 					return err
 				}
 				reached()
-				for i := range reply.Rows {
-					if after = reply.Rows[i].Info.Task; !yield(t.row(&reply.Rows[i]), nil) {
-						return nil
-					}
+				if !t.yieldRows(ctx, reply.Rows, yield) {
+					return nil
+				}
+				if len(reply.Rows) > 0 {
+					after = reply.Rows[len(reply.Rows)-1].Info.Task
 				}
 			}
 		})
@@ -101,6 +102,24 @@ func (t *Table) Rows(ctx context.Context) iter.Seq2[Row, error] {
 			yield(Row{}, err)
 		}
 	}
+}
+
+// yieldRows reports whether the loop wants more.
+func (t *Table) yieldRows(ctx context.Context, rows []messages.TaskRow, yield func(Row, error) bool) bool {
+	var ahead replyAhead
+	defer ahead.close()
+	for i := range rows {
+		if ahead.add(ctx, t.job, &ahead.arguments, rows[i].Argument, 0); rows[i].Outcome != nil {
+			ahead.add(ctx, t.job, &ahead.stdout, rows[i].Outcome.Stdout, 0)
+		}
+	}
+	for i := range rows {
+		row := t.row(&rows[i])
+		if row.Input.ahead, row.Output.ahead = ahead.arguments, ahead.stdout; !yield(row, nil) {
+			return false
+		}
+	}
+	return true
 }
 
 func (t *Table) row(m *messages.TaskRow) Row {

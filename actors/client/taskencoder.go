@@ -1,7 +1,6 @@
 package client
 
 import (
-	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -65,12 +64,12 @@ func newTaskEncoder(c *Command, work *messages.Command) (*taskEncoder, error) {
 	return e, nil
 }
 
-func (e *taskEncoder) encodeAll(ctx context.Context, s *submission, tasks iter.Seq2[Task, error], add func(*messages.TaskInput) error) error {
+func (e *taskEncoder) encodeAll(s *submission, tasks iter.Seq2[Task, error], add func(*messages.TaskInput) error) error {
 	for task, err := range tasks {
 		if err != nil {
 			return err
 		}
-		input, err := e.encode(ctx, s, &task)
+		input, err := e.encode(s, &task)
 		if err != nil {
 			return err
 		}
@@ -106,8 +105,8 @@ func (e *taskEncoder) appendHosts(hosts []string, values template.Values) []stri
 	return hosts
 }
 
-// encode uploads what a task needs and returns its input, which is valid until the next call.
-func (e *taskEncoder) encode(ctx context.Context, s *submission, t *Task) (*messages.TaskInput, error) {
+// encode starts to upload what a task needs and returns its input, which is valid until the next call.
+func (e *taskEncoder) encode(s *submission, t *Task) (*messages.TaskInput, error) {
 	values, err := e.check(t)
 	if err != nil {
 		return nil, err
@@ -117,15 +116,15 @@ func (e *taskEncoder) encode(ctx context.Context, s *submission, t *Task) (*mess
 		if errors.Is(err, errUnreadable) {
 			e.input.Files, e.input.Failure = nil, err.Error()
 			return &e.input, nil
-		} else if err == nil {
-			err = uploadFiles(ctx, s, files)
-		}
-		if err != nil {
+		} else if err != nil {
 			return nil, fmt.Errorf("task %d: %w", values.Number, err)
+		}
+		if err := s.outgoing.sendFiles(files, fmt.Sprintf("task %d: ", values.Number)); err != nil {
+			return nil, err
 		}
 		e.input.Files = append(e.input.Files, files...)
 	}
-	e.input.Data, err = sendData(ctx, s, t.Stdin)
+	e.input.Data, err = s.outgoing.sendData(t.Stdin)
 	return &e.input, err
 }
 

@@ -112,3 +112,7 @@ func (s *simulation) checkHostFault(job *simJob, r *messages.TaskResult) {
 		s.failf("attempt %v of job %d was charged for a fault of host %s, though the first host has none", r.ID, job.id, r.Host)
 	}
 }
+
+// A simulated executor hands tasks back by rules of its own, and has no files to fetch.
+func (*simExecutor) SetRoundTrip(time.Duration)     {}
+func (*simExecutor) Expect([]messages.UpcomingTask) {}

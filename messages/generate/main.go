@@ -28,7 +28,7 @@ func main() {
 	ctx := context.Background()
 	err := errors.Join(
 		generate(ctx, "protoc-gen-go", options, "frame.proto"),
-		generate(ctx, "protoc-gen-gogofaster", gogoOptions, "job.proto", "actors.proto", "status.proto", "service.proto", "inspect.proto", "usage.proto", "cluster.proto"),
+		generate(ctx, "protoc-gen-gogofaster", gogoOptions, "job.proto", "actors.proto", "status.proto", "service.proto", "inspect.proto", "usage.proto", "blobs.proto", "cluster.proto"),
 	)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -15,6 +15,12 @@ func InProcess(mux *Mux) Conn {
 	return &inProcess{mux: mux, lifetime: lifetime, cancel: cancel}
 }
 
+// IsInProcess reports whether InProcess has made a connection, which then has no delay and cannot break.
+func IsInProcess(conn Conn) bool {
+	_, is := conn.(*inProcess)
+	return is
+}
+
 type inProcess struct {
 	mux      *Mux
 	lifetime context.Context

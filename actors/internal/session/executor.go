@@ -47,6 +47,10 @@ type Slots interface {
 	Probed() []messages.ProbeResult
 	// Fault says what is wrong with the host for tasks of any job, or is empty.
 	Fault() string
+	// SetRoundTrip says how far away the driver is, which queued attempts and reports allow for.
+	SetRoundTrip(time.Duration)
+	// Expect starts to fetch the files of tasks that may be launched later.
+	Expect([]messages.UpcomingTask)
 }
 
 // probesPerUpdate keeps an update within a frame, since each answer may have a reason of 1 KiB.
@@ -73,6 +77,9 @@ type Executor struct {
 	// latestSession is the id of the session that was opened last, even once it is abandoned.
 	latestSession uint64
 	unsynced      unsyncedResults
+	// echoed says that the driver repeats the clock of each heartbeat, which roundTrip needs.
+	echoed    bool
+	roundTrip roundTripMeter
 
 	// signal names the signal that is ending the executor.
 	signal string
@@ -120,10 +127,18 @@ func (e *Executor) Beat() time.Duration {
 	case e.silence > SilentBeats:
 		e.Register()
 	default:
-		e.send(&messages.Heartbeat{Link: e.session.Last(), Address: e.address, Fault: e.slots.Fault()})
+		e.sendHeartbeat()
 	}
 	e.leaveIfDrained()
 	return e.Interval()
+}
+
+func (e *Executor) sendHeartbeat() {
+	m := &messages.Heartbeat{Link: e.session.Last(), Address: e.address, Fault: e.slots.Fault(), RoundTrip: e.roundTrip.estimate}
+	if e.echoed {
+		m.Clock = e.slots.Clock()
+	}
+	e.send(m)
 }
 
 // Interval is the time from one Beat to the next.
@@ -144,6 +159,7 @@ func (e *Executor) Handle(message messages.Message) {
 			}
 			e.slots.Launch(m.Tasks)
 			e.slots.Probe(m.Probes)
+			e.slots.Expect(m.Upcoming)
 		}
 	case *messages.KillTask:
 		if e.accept(m.Link) {
@@ -197,8 +213,21 @@ func (e *Executor) acknowledged(m *messages.HeartbeatAck) {
 	if !e.inOrder(e.session.Compare(m.Link)) {
 		return
 	}
+	if m.Echo != 0 {
+		e.measure(e.slots.Clock() - m.Echo)
+	}
 	e.unsynced.acknowledge(m)
 	e.leaveIfDrained()
+}
+
+// measure takes the round trip of a heartbeat. Until a few agree that the driver is far away, each is followed
+// by another at once. That rules out a moment of load, and tells the driver early.
+func (e *Executor) measure(sample time.Duration) {
+	e.roundTrip.add(sample)
+	e.slots.SetRoundTrip(e.roundTrip.estimate)
+	if e.roundTrip.estimate > 0 && e.roundTrip.count < firstSamples {
+		e.sendHeartbeat()
+	}
 }
 
 // open starts a session by naming every attempt that this executor holds, ended or not.
@@ -207,6 +236,9 @@ func (e *Executor) open(m *messages.RegisteredExecutor) {
 	e.heartbeat, e.outputLimit = max(m.HeartbeatInterval, time.Millisecond), m.OutputLimit
 	e.slots.ForgetJobs()
 	e.report(append(e.unsynced.takeAll(), e.slots.Collect(true)...), true)
+	if e.echoed = m.EchoesClock; e.echoed {
+		e.sendHeartbeat()
+	}
 }
 
 // Report sends what has happened in the slots. Without a session that waits for the next.
@@ -233,7 +265,7 @@ func (e *Executor) report(tasks []messages.TaskStatus, reconciled bool) {
 		last := count == len(tasks)
 		update := &messages.StatusUpdate{
 			Link: e.session.Next(), Tasks: tasks[:count], Reconciled: reconciled && last, Draining: e.draining, Clock: e.slots.Clock(),
-			Signal: e.signal,
+			Signal: e.signal, RoundTrip: e.roundTrip.estimate,
 		}
 		if ended {
 			e.unsynced.add(update)

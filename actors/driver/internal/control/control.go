@@ -74,6 +74,8 @@ type Control struct {
 	unfinished []*job
 	// touched lists the jobs that may need more tasks after the next round.
 	touched []*job
+	// loadedFiles lists those whose window has gained tasks with files since the last round.
+	loadedFiles []*job
 	// resumeAfterRound says that tasks have entered a window for which deferred updates wait.
 	resumeAfterRound bool
 	// woken and urgencies are only kept for their memory.

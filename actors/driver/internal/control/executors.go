@@ -99,6 +99,7 @@ func (c *Control) openSession(e *fleet.Executor) {
 func (c *Control) confirmSession(e *fleet.Executor) {
 	c.send(e.Spec.Address, &messages.RegisteredExecutor{
 		Request: e.Request, Session: e.Session.ID, HeartbeatInterval: c.config.Heartbeat, OutputLimit: c.config.MaxTaskOutput,
+		EchoesClock: !c.config.Local,
 	})
 }
 
@@ -125,16 +126,20 @@ func (c *Control) Heartbeat(m *messages.Heartbeat) {
 		return
 	}
 	c.setSick(e, m.Fault)
-	c.acknowledge(e)
+	c.noteRoundTrip(e, m.RoundTrip)
+	c.answerHeartbeat(e, m.Clock)
 }
 
 // acknowledge tells an executor what it may forget.
-func (c *Control) acknowledge(e *fleet.Executor) {
+func (c *Control) acknowledge(e *fleet.Executor) { c.answerHeartbeat(e, 0) }
+
+// answerHeartbeat is acknowledge with the clock of the heartbeat, if there was one.
+func (c *Control) answerHeartbeat(e *fleet.Executor, clock time.Duration) {
 	for _, run := range e.Ended {
 		c.send(e.Spec.Address, &messages.UpdateJob{Link: e.Session.Next(), Run: run, Ended: true})
 	}
-	e.Ended, e.Held = nil, 0
-	ack := &messages.HeartbeatAck{Link: e.Session.Last(), Synced: e.Synced}
+	e.Ended, e.Held, e.Unanswered = nil, 0, 0
+	ack := &messages.HeartbeatAck{Link: e.Session.Last(), Synced: e.Synced, Echo: clock}
 	if e.Covered > e.Synced && len(e.UnwrittenRuns) <= maxKills { // more would not fit a frame
 		ack.Partial = &messages.PartialAck{Synced: e.Covered, UnwrittenRuns: e.UnwrittenRuns}
 	}

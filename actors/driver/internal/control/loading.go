@@ -80,6 +80,7 @@ func (c *Control) addTasks(j *job, m *Loaded) {
 		return
 	}
 	first := j.window.add(m.Indexes, m.Inputs)
+	c.noteLoad(j)
 	j.share.activeAt, j.share.judgedIn = c.now, fleetState{}
 	for i, index := range m.Indexes {
 		p := first + position(i)
@@ -112,7 +113,9 @@ func (c *Control) preferences(input *messages.TaskInput, required bool) (places 
 	}
 	largest := slices.MaxFunc(input.Files, func(a, b messages.File) int { return cmp.Compare(a.Data.Len(), b.Data.Len()) })
 	for _, e := range c.fleet.Holders(largest.Data.Blob) {
-		places = append(places, scheduler.Location{Host: e.Spec.Host, Executor: e.Spec.ID})
+		if worthPreferring(e, &largest) {
+			places = append(places, scheduler.Location{Host: e.Spec.Host, Executor: e.Spec.ID})
+		}
 	}
 	return places
 }

@@ -25,6 +25,7 @@ func (c *Control) ReviveOffers() {
 		c.launchTasks(c.decisions.Launches)
 		c.decisions.Launches = c.decisions.Launches[:0]
 		c.applyDecisions()
+		c.announceLoadedFiles()
 	}
 	c.balanceWindow()
 	c.feedTouched()
@@ -73,6 +74,9 @@ func (c *Control) launchTasks(launches []scheduler.TaskDescription) {
 		}
 		for i := range count {
 			c.launchTask(j, &launches[i], peers)
+			if c.sendsFiles(j) && (i == count-1 || launches[i+1].Executor != launches[i].Executor) {
+				c.announceFiles(j, c.fleet.ByHandle(launches[i].Executor))
+			}
 		}
 		j.share.launched(c.now, count)
 		c.touch(j)

@@ -23,6 +23,8 @@ func (c *Control) StatusUpdate(m *messages.StatusUpdate) {
 	case session.Gap:
 		c.send(e.Spec.Address, &messages.SessionClosed{Session: m.Link.Session})
 	case session.InOrder:
+		c.answerBacklog(e)
+		c.noteRoundTrip(e, m.RoundTrip)
 		update := fleet.Update{StatusUpdate: m, Received: c.now}
 		if len(e.Deferred) > 0 || e.Phase == fleet.Reconciling && !c.loadedFor(m) {
 			c.fleet.Defer(e, update)

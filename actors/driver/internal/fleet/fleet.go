@@ -68,6 +68,10 @@ type Executor struct {
 	// Held is about the bytes of results that it has sent since its last acknowledgement.
 	Held              int
 	Succeeded, Failed uint64
+	// Unanswered counts the beats since its session began or it was last acknowledged.
+	Unanswered int
+	// RoundTrip is as the executor has measured it. It is 0 for one that is near, or does not say.
+	RoundTrip time.Duration
 
 	silence int
 	cached  []string
@@ -183,7 +187,7 @@ func (f *Fleet) OpenSession(e *Executor) {
 	delete(f.bySession, e.Session.ID)
 	f.sessions++
 	e.Session = session.Session{ID: uint64(f.epoch)<<32 | uint64(f.sessions)}
-	e.Phase, e.Ended, e.Deferred, e.Synced, e.Covered = Reconciling, nil, nil, 0, 0
+	e.Phase, e.Ended, e.Deferred, e.Synced, e.Covered, e.Unanswered = Reconciling, nil, nil, 0, 0, 0
 	f.version++
 	f.bySession[e.Session.ID] = e
 }
@@ -261,6 +265,7 @@ func (f *Fleet) All() iter.Seq[*Executor] {
 // Beat counts one heartbeat interval and returns the executors that have been silent for too long.
 func (f *Fleet) Beat() (silent []*Executor) {
 	for e := range f.All() {
+		e.Unanswered++
 		if e.silence++; e.silence > session.SilentBeats {
 			silent = append(silent, e)
 		}

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -15,14 +16,16 @@ import (
 
 type putStream = rpc.ServerStream[messages.BlobChunk, messages.BlobReply]
 
+// isOutput tells the sender of a blob by how it names the job: an executor by its id, and a submitter by its key.
+func isOutput(job *messages.JobRef) bool { return job.ID != 0 }
+
 // putBlob first says whether it has the blob, and if not, says so again once it does.
 func (s *Service) putBlob(ctx context.Context, stream putStream, header *messages.BlobChunk, job *store.Job) error {
-	// Executors name a job by its id and send output; submitters name it by its key and send input.
-	upload := control.Upload{Output: header.Job.ID != 0, Bytes: header.Length, Paced: header.Paced}
+	upload := control.Upload{Output: isOutput(&header.Job), Bytes: header.Length, Paced: header.Paced}
 	if !upload.Output && control.ReadsBlocks(job.Spec()) && !store.IsShared(header.Name) {
 		upload.Blocks = 1
 	}
-	err := s.receiveBlob(ctx, job, header.Name, upload, stream)
+	err := s.receiveBlob(ctx, job, header, upload, stream)
 	if errors.Is(err, store.ErrFull) { // others have taken the room meanwhile
 		s.Tell(control.OutOfRoom{Job: idOf(job), Output: upload.Output, Reason: err.Error()})
 		return rpc.Errorf(rpc.ErrUnavailable, "%v", err)
@@ -32,27 +35,42 @@ func (s *Service) putBlob(ctx context.Context, stream putStream, header *message
 	return stream.Send(&messages.BlobReply{Stored: true})
 }
 
-func (s *Service) receiveBlob(ctx context.Context, job *store.Job, name string, upload control.Upload, stream putStream) error {
-	if held, err := job.LinkBlob(name); held || err != nil {
+func (s *Service) receiveBlob(ctx context.Context, job *store.Job, header *messages.BlobChunk, upload control.Upload, stream putStream) error {
+	if held, err := job.LinkBlob(header.Name); held || err != nil {
 		return err
+	}
+	key := keyOf(job, header)
+	if partial, turn := s.uploads.resume(key); partial != nil {
+		if turn == resumesToWarn {
+			s.Log.Warn().Uint64("job", job.ID()).Str("blob", header.Name).Msgf("an upload has broken off %d times, and goes on where it was", turn)
+		}
+		return s.uploads.feed(partial, turn, stream)
 	}
 	if err := s.admit(ctx, job, upload); err != nil {
 		return err
 	}
+	if header.Upload != 0 {
+		return s.uploads.feed(s.uploads.begin(key), 0, stream)
+	}
 	if err := stream.Send(&messages.BlobReply{}); err != nil {
 		return err
 	}
-	return job.PutBlob(name, &blobReader{stream: stream, left: upload.Bytes})
+	return job.PutBlob(header.Name, &blobReader{stream: stream, left: upload.Bytes})
 }
 
 // admit tells the control how much room there is for an upload, and waits for its leave.
 func (s *Service) admit(ctx context.Context, job *store.Job, upload control.Upload) error {
 	var room store.Room
-	if upload.Output {
-		room = job.Room()
-		upload.NoRoom = room.Check(upload.Bytes)
-	} else {
-		room, upload.NoRoom = job.InputRoom(upload.Bytes)
+	measure := func() {
+		if upload.Output {
+			room = job.Room()
+			upload.NoRoom = room.Check(upload.Bytes)
+		} else {
+			room, upload.NoRoom = job.InputRoom(upload.Bytes)
+		}
+	}
+	if measure(); upload.NoRoom != nil && s.uploads.abandonBroken() {
+		measure()
 	}
 	upload.Job, upload.Room, upload.Capacity = idOf(job), room.Bytes, room.Capacity
 	_, err := Request(ctx, s, func(caller control.Caller) control.Upload {
@@ -62,7 +80,9 @@ func (s *Service) admit(ctx context.Context, job *store.Job, upload control.Uplo
 	return err
 }
 
-// blobReader reads exactly the length that was announced.
+var errTooLong = invalid("a blob is longer than was announced")
+
+// blobReader reads exactly the length that was announced, from a sender that cannot resume.
 type blobReader struct {
 	stream putStream
 	piece  []byte
@@ -81,7 +101,7 @@ func (r *blobReader) Read(b []byte) (int, error) {
 			return 0, err
 		}
 		if uint64(len(chunk.Data)) > r.left {
-			return 0, invalid("a blob is longer than was announced")
+			return 0, errTooLong
 		}
 		r.piece, r.left = chunk.Data, r.left-uint64(len(chunk.Data))
 	}
@@ -98,8 +118,9 @@ func (s *Service) getBlob(_ context.Context, stream getStream, header *messages.
 		return coded(err)
 	}
 	defer content.Close()
-	for offset := header.Offset; offset < uint64(content.Size()); offset += blob.ChunkBytes {
-		piece := make([]byte, min(blob.ChunkBytes, uint64(content.Size())-offset))
+	size := min(max(cmp.Or(header.PieceBytes, blob.ChunkBytes), blob.SmallestChunk), blob.ChunkBytes)
+	for offset := header.Offset; offset < uint64(content.Size()); offset += size {
+		piece := make([]byte, min(size, uint64(content.Size())-offset))
 		if n, err := content.ReadAt(piece, int64(offset)); n < len(piece) {
 			return coded(err)
 		}

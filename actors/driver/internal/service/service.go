@@ -38,6 +38,7 @@ type Service struct {
 	// other submitter's event for the job can come first.
 	creating sync.Mutex
 	watchers watchers
+	uploads  uploads
 }
 
 // New returns a service that is ready to serve.
@@ -53,6 +54,8 @@ func New(cfg Config) *Service {
 	handleJob(s, api.PutBlob, blobsJob, s.putBlob)
 	handleJob(s, api.RelayBlob, blobsJob, s.relayBlob)
 	handleJob(s, api.GetBlob, blobsJob, s.getBlob)
+	rpc.HandleUnary(&s.mux, api.PutBlobs, s.putBlobs)
+	rpc.HandleUnary(&s.mux, api.GetBlobs, s.getBlobs)
 	handleJob(s, api.Values, func(r *messages.ValuesRequest) *messages.JobRef { return &r.Job }, s.values)
 	handleJob(s, api.Export, func(r *messages.ExportRequest) *messages.JobRef { return &r.Job }, s.export)
 	rpc.HandleUnary(&s.mux, api.Job, s.Job)

@@ -38,7 +38,7 @@ func (s *Slots) notifyWhenDue(ended *attempt, length time.Duration) {
 	switch batchLive := *ended.batchLive; {
 	case batchLive > 0 && own.samples == meanSamples && own.times(batchLive) <= reportTime:
 		s.armSweep() // in case one of them is long
-	case len(s.reports) >= len(s.queue) && s.duration.times(len(s.queue)) <= refillTime*time.Duration(s.busy):
+	case len(s.reports) >= len(s.queue) && s.duration.times(len(s.queue)) <= (refillTime+s.roundTrip)*time.Duration(s.busy):
 		s.notifyOnce()
 	}
 }

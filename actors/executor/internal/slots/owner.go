@@ -32,6 +32,7 @@ func (a *attempt) AwaitCommit(ctx context.Context) bool {
 	a.state, a.granted = messages.TaskCommitting, granted
 	s.reportState(a, nil)
 	s.notifyOnce()
+	s.lendCores(a)
 	s.mu.Unlock()
 	select {
 	case <-granted:

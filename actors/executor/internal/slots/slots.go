@@ -22,7 +22,8 @@ const (
 
 // Slots implements session.Slots. It is safe for concurrent use.
 type Slots struct {
-	env *work.Environment
+	env   *work.Environment
+	cores int
 	// notify asks for a call of Collect. It is not called again until that has come.
 	notify func()
 
@@ -40,7 +41,11 @@ type Slots struct {
 	notified bool
 	sweeping bool
 	sweeps   int
-	draining bool
+	// roundTrip is 0 while the driver is near. sending counts the attempts that have left their cores to others
+	// because of it.
+	roundTrip time.Duration
+	sending   int
+	draining  bool
 	// blocked is set from a hand-back until the driver launches on a free core. Attempts that are
 	// queued meanwhile would overtake those that were handed back.
 	blocked bool
@@ -70,6 +75,8 @@ type attempt struct {
 	startUnreported bool
 	// released is set once it has given up its cores and its slot number.
 	released bool
+	// sending is set if it counts among Slots.sending.
+	sending bool
 	// An attempt is either requeued or committed, whichever order came first. One that is requeued will run
 	// again, so it ends as Killed and publishes nothing. One that is committed may have published already.
 	requeued, committed bool
@@ -82,7 +89,7 @@ func (a *attempt) cores() int { return a.job.CoresOf(&a.Attempt) }
 
 // New returns idle slots.
 func New(env *work.Environment, cores int, notify func()) *Slots {
-	return &Slots{env: env, notify: notify, free: cores, jobs: map[uint64]*job{}, numbers: slotNumbersByJob{}, running: map[messages.AttemptID]*attempt{}}
+	return &Slots{env: env, notify: notify, cores: cores, free: cores, jobs: map[uint64]*job{}, numbers: slotNumbersByJob{}, running: map[messages.AttemptID]*attempt{}}
 }
 
 // Introduce makes a job known.
@@ -154,6 +161,11 @@ func (s *Slots) Launch(tasks []messages.TaskLaunch) {
 		}
 	}
 	s.dispatch()
+	for i := range batch {
+		if a := &batch[i]; a.state == messages.TaskQueued {
+			a.job.FetchAhead(a.Input)
+		}
+	}
 	if len(s.queue) == 0 {
 		s.notifyOnce()
 	}
@@ -213,6 +225,9 @@ func (s *Slots) finish(a *attempt, outcome *messages.Outcome) *attempt {
 	defer s.mu.Unlock()
 	delete(s.running, a.Ref.ID)
 	s.releaseCores(a)
+	if a.sending {
+		s.sending--
+	}
 	if a.requeued {
 		*outcome = a.job.StoppedOutcome(&a.Attempt, outcome)
 	}
@@ -283,7 +298,7 @@ func (s *Slots) sweep() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sweeping = false
-	if s.sweeps++; len(s.queue) > 0 && s.sweeps-s.queue[0].arrived >= queueSweeps {
+	if s.sweeps++; len(s.queue) > 0 && s.sweeps-s.queue[0].arrived >= s.patience() {
 		waiting := len(s.queue)
 		s.handBack(func(a *attempt) bool { return a.Queued })
 		s.blocked = s.blocked || len(s.queue) < waiting

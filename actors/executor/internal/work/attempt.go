@@ -11,12 +11,14 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// Owner is what holds an attempt's cores and reports on it. Its methods are called only from the goroutine
-// in Execute, and only after the attempt's process or call has ended.
+// Owner is what holds an attempt's cores and reports on it. Its methods are called only during Execute,
+// and only after the attempt's process or call has ended.
 type Owner interface {
 	// Delivering says that the driver has no room for the attempt's output yet, so that the attempt no longer
 	// needs its cores. It does not block. It is called again at each refusal, and never after AwaitCommit.
 	Delivering()
+	// Sending says that the attempt is about to wait for an upload. It does not block, and may be repeated.
+	Sending()
 	// AwaitCommit asks the driver whether the attempt may publish its files, which only one attempt of a task
 	// may do. It returns true when the driver agrees, or false when ctx ends. It is called at most once.
 	AwaitCommit(ctx context.Context) bool

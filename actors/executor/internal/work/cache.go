@@ -32,6 +32,7 @@ type Cache struct {
 	mu      sync.Mutex
 	dir     string
 	lock    *os.File
+	closed  bool
 	size    uint64
 	entries map[string]*list.Element
 	// byUse holds *cached, the latest at the front.
@@ -52,6 +53,9 @@ func NewCache(limit uint64) *Cache {
 func (c *Cache) folder() (string, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.closed {
+		return "", os.ErrClosed
+	}
 	if c.forgetIfRemoved(); c.dir != "" {
 		return c.dir, nil
 	}
@@ -154,6 +158,24 @@ func (c *Cache) Open(ctx context.Context, name string, fetch func(io.Writer) err
 	}
 }
 
+// has reports whether a blob is in the cache or on its way there.
+func (c *Cache) has(name string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.entries[name] != nil || c.fetching[name] != nil
+}
+
+// reserve makes the caller the one who fetches a blob, unless the cache has it. It must then call fill.
+func (c *Cache) reserve(name string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries[name] != nil || c.fetching[name] != nil {
+		return false
+	}
+	c.fetching[name] = make(chan struct{})
+	return true
+}
+
 func (c *Cache) fill(dir, name string, fetch func(io.Writer) error) (*os.File, error) {
 	file, size, err := download(dir, name, fetch)
 	c.mu.Lock()
@@ -220,7 +242,7 @@ func (c *Cache) Names(limit int) (names []string) {
 func (c *Cache) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.dir != "" {
+	if c.closed = true; c.dir != "" {
 		removeFolder(c.dir)
 		_ = c.lock.Close()
 		c.guard.close()

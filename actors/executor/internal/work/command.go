@@ -14,7 +14,6 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/muster/muster/actors/executor/internal/runner"
-	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/actors/internal/template"
 	"github.com/muster/muster/actors/internal/umask"
@@ -187,7 +186,7 @@ func (j *Job) feedStdin(a *Attempt, data *messages.Data, task *runner.Task) func
 	if data != nil && data.Blob != "" {
 		ctx, cancel := a.beginInput()
 		reader, writer := io.Pipe()
-		go func() { writer.CloseWithError(blob.Download(ctx, j.env.Driver.Conn, j.ref(), data.Blob, 0, writer)) }()
+		go func() { writer.CloseWithError(j.blobs().Download(ctx, data.Blob, 0, writer)) }()
 		task.Stdin = reader
 		return func() {
 			cancel()

@@ -10,7 +10,6 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/shortage"
 	"github.com/muster/muster/actors/internal/template"
 	"github.com/muster/muster/actors/internal/uptodate"
@@ -101,7 +100,7 @@ func (j *Job) fetchDeclared(ctx context.Context, data *messages.Data) (*messages
 
 func (j *Job) copyData(ctx context.Context, data *messages.Data, to io.Writer) error {
 	if data.Blob != "" {
-		return blob.Download(ctx, j.env.Driver.Conn, j.ref(), data.Blob, 0, to)
+		return j.blobs().Download(ctx, data.Blob, 0, to)
 	}
 	_, err := to.Write(data.Inline)
 	return err

@@ -22,11 +22,16 @@ func blobName(a *Attempt, part string) string {
 	return fmt.Sprintf("%08x-%d.%s", a.Ref.ID.Epoch, a.Ref.ID.Serial, part)
 }
 
+func (j *Job) blobs() blob.Remote {
+	return blob.Remote{Conn: j.env.Driver.Conn, Job: j.ref(), Log: &j.env.Log, Warnings: &j.env.transferWarnings}
+}
+
 // upload stores content with the driver before the result that names it is sent. It calls noRoom
 // each time that the driver cannot take it yet.
 func (j *Job) upload(ctx context.Context, name string, content io.ReaderAt, size int64, noRoom func()) (*messages.Data, error) {
-	header := messages.BlobChunk{Job: j.ref(), Name: name, Length: uint64(size)}
-	if err := blob.Upload(ctx, j.env.Driver.Conn, header, content, func(error) { noRoom() }); err != nil {
+	remote := j.blobs()
+	remote.Waiting = func(error) { noRoom() }
+	if err := remote.Upload(ctx, blob.Header{Name: name, Size: size}, content); err != nil {
 		return nil, err
 	}
 	return &messages.Data{Blob: name, BlobSize: uint64(size)}, nil
@@ -60,6 +65,9 @@ func (j *Job) deliverOutput(ctx context.Context, a *Attempt, process *runner.Pro
 	deliver := func(part string, captured *runner.Output, relay *relay) (*messages.Data, error) {
 		if data, err := relay.finish(ctx); data != nil || err != nil {
 			return data, err
+		}
+		if captured.Size() > messages.InlineBytes {
+			a.owner.Sending()
 		}
 		return j.deliverStream(ctx, blobName(a, part), captured, captured, a.owner.Delivering)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/actors/executor/internal/runner"
 	"github.com/muster/muster/actors/executor/internal/worker"
 	"github.com/muster/muster/actors/internal/api"
+	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/actors/internal/uptodate"
 )
@@ -42,6 +43,9 @@ type Environment struct {
 	shortageWarning sync.Once
 	makeCommands    sync.Once
 	commands        semaphore
+	// awaitedBytes is the size of the files that attempts are fetching in order to start.
+	awaitedBytes     atomic.Int64
+	transferWarnings blob.Throttle
 }
 
 // commandLimit is held by each attempt of a command from its first file to its last. The runner counts only

@@ -5,15 +5,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 
 	"github.com/muster/muster/actors/executor/internal/runner"
-	"github.com/muster/muster/actors/internal/filetree"
 	"github.com/muster/muster/actors/internal/shortage"
 	"github.com/muster/muster/actors/internal/template"
 	"github.com/muster/muster/messages"
@@ -161,13 +158,7 @@ func (f *taskFiles) openOutput(name *template.Text) (*os.File, error) {
 func (f *taskFiles) deliver(ctx context.Context, a *Attempt, outcome *messages.Outcome) error {
 	if len(f.returns) > 0 {
 		// Blobs have the same names at each try, so those that the driver has are not sent again.
-		err := f.job.env.retryShortage(ctx, func() error {
-			err := f.sendReturns(ctx, a, outcome)
-			if err != nil {
-				outcome.Files = nil
-			}
-			return err
-		})
+		err := f.job.env.retryShortage(ctx, func() error { return f.sendReturns(ctx, a, outcome) })
 		if err != nil {
 			return err
 		}
@@ -202,38 +193,6 @@ func (out *outputFile) publish() error {
 		out.unnamed = false
 	}
 	return os.Rename(out.partial, out.target)
-}
-
-func (f *taskFiles) sendReturns(ctx context.Context, a *Attempt, outcome *messages.Outcome) error {
-	root, err := os.OpenRoot(f.dir) // follows no link out of the scratch folder
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	inlineRoom := int64(messages.InlineBytes)
-	for _, name := range f.returns {
-		err := filetree.Walk(root, name, func(path string, content *os.File, info fs.FileInfo) (err error) {
-			data := new(messages.Data)
-			if info.Size() <= inlineRoom {
-				inlineRoom -= info.Size()
-				data.Inline, err = io.ReadAll(io.LimitReader(content, info.Size()))
-			} else {
-				data, err = f.returnFile(ctx, a, blobName(a, strconv.Itoa(len(outcome.Files))), content, info)
-			}
-			if err != nil {
-				return err
-			}
-			file := messages.File{Path: path, Mode: uint32(info.Mode().Perm()), Data: *data}
-			outcome.Files = append(outcome.Files, file)
-			return nil
-		})
-		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("it left no file %q to return", name)
-		} else if err != nil {
-			return fmt.Errorf("cannot return %q: %w", name, err)
-		}
-	}
-	return nil
 }
 
 func (out *outputFile) close() {

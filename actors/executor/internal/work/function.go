@@ -8,7 +8,6 @@ import (
 	"runtime/debug"
 	"slices"
 
-	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/messages"
 )
@@ -100,6 +99,7 @@ func (j *Job) prepareCall(ctx context.Context, a *Attempt, node *messages.Node, 
 func (j *Job) deliverReply(ctx context.Context, a *Attempt, reply []byte, outcome *messages.Outcome) (err error) {
 	switch {
 	case len(reply) > messages.InlineBytes:
+		a.owner.Sending()
 		if outcome.Stdout, err = j.upload(ctx, blobName(a, stdoutPart), bytes.NewReader(reply), int64(len(reply)), a.owner.Delivering); err != nil {
 			return undelivered(err, outcome)
 		}
@@ -161,6 +161,6 @@ func (j *Job) fetch(ctx context.Context, data *messages.Data) ([]byte, error) {
 		return data.Inline, nil
 	}
 	whole := bytes.NewBuffer(make([]byte, 0, data.BlobSize))
-	err := blob.Download(ctx, j.env.Driver.Conn, j.ref(), data.Blob, 0, whole)
+	err := j.blobs().Download(ctx, data.Blob, 0, whole)
 	return whole.Bytes(), err
 }

@@ -9,17 +9,11 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/muster/muster/messages"
 )
 
-// returnFile makes a blob of a file that a task returns. A local run's driver keeps its blobs on the same disk
+// handOver makes a blob of a file that a task of a local run returns. The driver keeps its blobs on the same disk
 // as the scratch folders, so it is handed the file itself: a copy would need the room twice.
-func (f *taskFiles) returnFile(ctx context.Context, a *Attempt, name string, content *os.File, info fs.FileInfo) (*messages.Data, error) {
-	j := f.job
-	if !j.env.isLocal() {
-		return j.upload(ctx, name, content, info.Size(), a.owner.Delivering)
-	}
+func (f *taskFiles) handOver(ctx context.Context, name string, content *os.File, info fs.FileInfo) error {
 	var file *os.File
 	var err error
 	if f.scratch && hasOneName(info) {
@@ -31,13 +25,10 @@ func (f *taskFiles) returnFile(ctx context.Context, a *Attempt, name string, con
 		}
 		err = f.room.await(ctx, snapshot(), snapshot)
 	}
-	if err == nil {
-		err = j.env.Driver.Adopt(j.Job, name, file)
-	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return &messages.Data{Blob: name, BlobSize: uint64(info.Size())}, nil
+	return f.job.env.Driver.Adopt(f.job.Job, name, file)
 }
 
 func hasOneName(info fs.FileInfo) bool {

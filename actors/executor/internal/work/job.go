@@ -30,6 +30,7 @@ type Job struct {
 	shared   sharedFiles
 	stages   stages
 	python   pythonState
+	upcoming upcoming
 	// restagings counts toward maxRestagings.
 	restagings atomic.Int32
 }
@@ -70,6 +71,7 @@ func (j *Job) Watch(on bool) {
 
 // Release frees the job's files, in the background. No attempt may be running.
 func (j *Job) Release() {
+	j.upcoming.stop()
 	j.shared.release()
 	j.stages.release()
 	j.releasePython()

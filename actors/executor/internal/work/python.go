@@ -10,7 +10,6 @@ import (
 
 	"github.com/muster/muster/actors/executor/internal/runner"
 	"github.com/muster/muster/actors/executor/internal/worker"
-	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/messages"
 )
 
@@ -139,7 +138,7 @@ func (c *pythonCall) sendBlobs(ctx context.Context, call *worker.Call) (err erro
 	}
 	if argument := call.Argument; argument.Blob != "" && err == nil {
 		err = w.Lend(argument.Blob, int64(argument.BlobSize), func(to io.Writer) error {
-			return blob.Download(ctx, j.env.Driver.Conn, j.ref(), argument.Blob, 0, to)
+			return j.blobs().Download(ctx, argument.Blob, 0, to)
 		})
 	}
 	if err != nil {

@@ -24,7 +24,7 @@ func (j *Job) copyCached(ctx context.Context, data *messages.Data, to io.Writer)
 		_, err := to.Write(data.Inline)
 		return err
 	}
-	download := func(to io.Writer) error { return blob.Download(ctx, j.env.Driver.Conn, j.ref(), data.Blob, 0, to) }
+	download := func(to io.Writer) error { return j.blobs().Download(ctx, data.Blob, 0, to) }
 	file, err := j.openCached(ctx, data, download)
 	if err != nil {
 		return download(to)

@@ -214,6 +214,7 @@ func (c *claim) await(ctx context.Context, err error, write func() error) error 
 	}
 	shortage.NoteTempFull()
 	c.job.ranShort.Store(true)
+	c.job.upcoming.stop()
 	c.update(func() { c.setWaiting(true) })
 	var verdict error
 	began := env.Clock.Now()

@@ -14,7 +14,6 @@ import (
 	"syscall"
 
 	"github.com/muster/muster/actors/executor/internal/runner"
-	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/actors/internal/shortage"
 	"github.com/muster/muster/messages"
@@ -84,7 +83,17 @@ func (s *sharedFiles) release() {
 
 // place copies files from the cache into a folder.
 func (j *Job) place(ctx context.Context, dir string, files []messages.File) error {
+	var bytes int64
 	for i := range files {
+		bytes += int64(files[i].Data.BlobSize)
+	}
+	j.env.awaitedBytes.Add(bytes)
+	defer j.env.awaitedBytes.Add(-bytes)
+	prefetched := 0
+	for i := range files {
+		if i == prefetched {
+			prefetched += j.prefetchFirst(ctx, len(files)-i, func(k int) *messages.Data { return &files[i+k].Data })
+		}
 		if err := j.placeOne(ctx, dir, &files[i]); err != nil {
 			return fmt.Errorf("cannot receive %q: %w", files[i].Path, err)
 		}
@@ -116,7 +125,7 @@ func (j *Job) placeOne(ctx context.Context, dir string, file *messages.File) err
 // open reads a blob that is to be copied into a folder. It goes by way of the cache unless the disk is
 // short of room for a second copy. It fails early rather than fill the disk under other tasks.
 func (j *Job) open(ctx context.Context, dir string, data *messages.Data) (io.ReadCloser, error) {
-	fetch := func(to io.Writer) error { return blob.Download(ctx, j.env.Driver.Conn, j.ref(), data.Blob, 0, to) }
+	fetch := func(to io.Writer) error { return j.blobs().Download(ctx, data.Blob, 0, to) }
 	free, _ := shortage.Space(dir)
 	switch size := int64(data.BlobSize); {
 	case size > free:

@@ -8,7 +8,6 @@ import (
 	"os"
 
 	"github.com/muster/muster/actors/internal/api"
-	"github.com/muster/muster/actors/internal/blob"
 	"github.com/muster/muster/actors/internal/call"
 	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/actors/internal/shortage"
@@ -22,7 +21,12 @@ func (j *Job) fillArgument(ctx context.Context, a *Attempt, template []byte, val
 		return nil, err
 	}
 	contents := make([][]byte, 0, 4) // a constant size stays on the stack
+	prefetched := 0
 	for i := range results {
+		if i == prefetched && results[i].Blob != "" {
+			prefetched += j.prefetchFirst(ctx, len(results)-i, func(k int) *messages.Data { return &results[i+k] })
+		}
+		prefetched = max(prefetched, i+1)
 		content, err := j.fetchResult(ctx, &results[i])
 		if err != nil {
 			return nil, fmt.Errorf("cannot fetch a result that it takes: %w", err)
@@ -77,7 +81,7 @@ func (j *Job) fetchResult(ctx context.Context, data *messages.Data) ([]byte, err
 		return j.fetch(ctx, data)
 	}
 	file, err := j.openCached(ctx, data, func(to io.Writer) error {
-		return blob.Download(ctx, j.env.Driver.Conn, j.ref(), data.Blob, 0, to)
+		return j.blobs().Download(ctx, data.Blob, 0, to)
 	})
 	if err == nil {
 		defer file.Close()
