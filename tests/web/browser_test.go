@@ -25,7 +25,7 @@ func openBrowser(t *testing.T, link string) *browser {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(harness.Need(t, "chromium")), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.WindowSize(1280, 1000),
-		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.*"))
 	ctx, stop := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	var watcher sync.WaitGroup
@@ -129,4 +129,62 @@ func (b *browser) awaitPaint(host, state string) (x, y float64) {
 		return len(at) == 2
 	})
 	return at[0], at[1]
+}
+
+// click presses the first link or button within an element that has this text.
+func (b *browser) click(selector, text string) {
+	b.t.Helper()
+	const script = `(e => {
+		if (!e) return [];
+		e.scrollIntoView({block: "nearest"});
+		const box = e.getClientRects()[0];
+		return [box.left + box.width / 2, box.top + box.height / 2];
+	})([...document.querySelectorAll(%q + " :is(a[href], button)")].find(e => e.innerText.replace(/\s+/g, " ").includes(%q)))`
+	var at []float64
+	harness.Eventually(b.t, fmt.Sprintf("%s has %q to click", selector, text), func() bool {
+		at = evaluate[[]float64](b, script, selector, text)
+		return len(at) == 2
+	})
+	b.do(chromedp.MouseClickXY(at[0], at[1]))
+}
+
+// lists waits until the rows of a table begin with these words.
+func (b *browser) lists(selector, words string) {
+	b.t.Helper()
+	b.await(`[...document.querySelectorAll(%q + " tbody tr")].map(row => row.innerText.split(/\s/)[0]).join(" ") === %q`, selector, words)
+}
+
+// lacks fails if an element shows a text now.
+func (b *browser) lacks(selector, text string) {
+	b.t.Helper()
+	if shown := evaluate[string](b, "document.querySelector(%q).innerText", selector); strings.Contains(shown, text) {
+		b.t.Errorf("%s shows %q: %s", selector, text, shown)
+	}
+}
+
+// offers waits for a command that is ready to copy, and returns its words after "muster".
+func (b *browser) offers(start string) []string {
+	b.t.Helper()
+	const button = `[...document.querySelectorAll(".copyable button")].find(e => e.model.copy.startsWith(%q) && e.model.copy === e.previousSibling.innerText)`
+	b.await(button, start)
+	return strings.Fields(evaluate[string](b, button+".model.copy", start))[1:]
+}
+
+// A step is a part of a test that follows one cluster through its life, since a browser is slow to start.
+type step struct {
+	name string
+	run  func(*harness.Cluster, *browser)
+}
+
+func follow(t *testing.T, steps ...step) {
+	t.Helper()
+	harness.Need(t, "chromium")
+	// The page has an address of its own, so that it is the same after a restart of the driver.
+	c := harness.StartCluster(t, "--http", harness.OwnLoopback()+":7080", "--executor-timeout", "3s")
+	b := openBrowser(t, siteOf(t, c.Driver).link)
+	for _, step := range steps {
+		if !t.Run(step.name, func(t *testing.T) { step.run(c, &browser{t, b.ctx}) }) {
+			return
+		}
+	}
 }

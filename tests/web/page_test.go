@@ -5,38 +5,28 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
 	"github.com/muster/muster/tests/harness"
 )
 
-// TestThePageOfACluster follows one cluster through its life, since a browser is slow to start.
 func TestThePageOfACluster(t *testing.T) {
 	t.Parallel()
-	harness.Need(t, "chromium")
-	c := harness.StartCluster(t, "--http", "127.0.0.1:0", "--executor-timeout", "3s")
-	b := openBrowser(t, siteOf(t, c.Driver).link)
-	for _, step := range []struct {
-		name string
-		run  func(*harness.Cluster, *browser)
-	}{
-		{"starts empty", startsEmpty},
-		{"shows failures, a straggler and a lost executor", showsTrouble},
-		{"works by pointer", worksByPointer},
-		{"works by keyboard", worksByKeyboard},
-		{"shows markup and escapes as text", showsText},
-		{"fits a narrow screen", fitsANarrowScreen},
-		{"has two themes", hasTwoThemes},
-		{"serves a local run, and outlives it", servesALocalRun},
-	} {
-		if !t.Run(step.name, func(t *testing.T) { step.run(c, &browser{t, b.ctx}) }) {
-			return
-		}
-	}
+	follow(t,
+		step{"starts empty", startsEmpty},
+		step{"shows failures, a straggler and a lost executor", showsTrouble},
+		step{"works by pointer", worksByPointer},
+		step{"works by keyboard", worksByKeyboard},
+		step{"shows markup and escapes as text", showsText},
+		step{"fits a narrow screen", fitsANarrowScreen},
+		step{"has two themes", hasTwoThemes},
+		step{"serves a local run, and outlives it", servesALocalRun},
+	)
 }
 
-func startsEmpty(_ *harness.Cluster, b *browser) {
-	b.sees("main", "No executor has joined", "No jobs yet")
+func startsEmpty(c *harness.Cluster, b *browser) {
+	b.sees("main", "The cluster has no executor", "--secret-file "+c.SecretFile(), "No jobs yet")
 	if address := evaluate[string](b, "location.href + document.cookie"); strings.Contains(address, "token") || strings.Contains(address, "muster") {
 		b.t.Errorf("scripts and the history can see the token: %s", address)
 	}
@@ -63,15 +53,17 @@ sleep 0.05; echo "did $1"`)
 	c.StartExecutor("steady", "--cpus", "3", "--rack", "r1")
 	doomed.Kill()
 	b.sees("#summary", "Succeeded 10 of 12 Failed 1 Running 1")
-	b.sees("#failures", "2 exit 3 only on steady · 1 for good · task 5 disk on fire", "1 its executor was lost only on doomed", "doomed 100% 1 of 1")
-	b.await(`[...document.querySelectorAll("#durations tr")].some(row => /^7 7\s+steady\s+running.*straggler/s.test(row.innerText))`)
+	b.sees("#failures", "2× exit 3 1 task failed for good; 1 was retried; only on steady. See task 5 disk on fire",
+		"1× its executor was lost 1 was retried; only on doomed", "doomed 100% 1 of 1")
+	b.await(`[...document.querySelectorAll("#durations li")].some(row => /7 7\s+steady\s+running.*straggler/s.test(row.innerText))`)
+	b.offers("muster requeue 1 --tasks 7")
 	b.awaitPaint("doomed", "lost")
 	for _, state := range []string{"succeeded", "failed", "straggler"} {
 		b.awaitPaint("steady", state)
 	}
 	b.visit("/executors")
-	b.sees("#executors tbody tr:nth-child(1)", "r1 steady", "active 1 / 3")
-	b.sees("#executors tbody tr:nth-child(2)", "r2 doomed", "lost")
+	b.sees("#executors tbody tr:nth-child(1)", "steady", "active 1 / 3 r1")
+	b.sees("#executors tbody tr:nth-child(2)", "doomed", "lost 0 / 1 r2")
 	b.visit("/")
 	b.sees("main", "1 of 3 on 1 executor", "1 render running 91%", "default 1 1 1")
 }
@@ -98,7 +90,7 @@ func worksByKeyboard(_ *harness.Cluster, b *browser) {
 	}
 	b.tabTo("failed 1")
 	b.do(chromedp.KeyEvent("\r"))
-	b.sees("#tasks tbody tr", "5 failed 5 steady 2", "exit 3")
+	b.sees("#tasks tbody tr", "5 5 failed steady 2", "exit 3")
 	b.tabTo("Go to task")
 	b.do(chromedp.KeyEvent("5\r"))
 	b.sees("#attempt-1", "Attempt 2 failed exit 3", "disk on fire")
@@ -147,21 +139,35 @@ func hasTwoThemes(_ *harness.Cluster, b *browser) {
 	b.prefer("dark")
 	b.await(isDark)
 	b.awaitPaint("doomed", "lost")
+	// The chosen theme must be in force before there is anything to paint.
+	const noteFirstTheme = `new MutationObserver(() => document.body && (window.firstTheme ??= document.documentElement.dataset.theme ?? "none"))
+		.observe(document, {childList: true, subtree: true})`
+	_, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: noteFirstTheme})
+	check(b.t, err)
 	b.do(chromedp.Click(chromedp.CSS("#theme")), chromedp.Reload())
+	b.await(`window.firstTheme === "light"`)
 	b.sees("#connection", "live")
 	b.await("!" + isDark)
 }
 
 func servesALocalRun(_ *harness.Cluster, b *browser) {
 	shell := harness.NewShell(b.t)
-	run := shell.Start("run", "--http", "127.0.0.1:0", "-j", "2", "until [ -e {} ]; do sleep 0.05; done", ":::", ".", "gate")
+	run := shell.Start("run", "--http", "127.0.0.1:0", "-j", "2", "until [ -e {} ]; do sleep 0.05; done; [ {} = . ] || ! echo broken", ":::", ".", "gate")
 	b.do(chromedp.Navigate(siteOf(b.t, run).link + "#/jobs/1"))
 	b.sees("#summary", "Succeeded 1 of 2 Failed 0 Running 1")
+	b.visit("/jobs/1/tasks/2")
+	b.sees("main", "Its output appears here when it ends")
+	b.lacks("main", "muster logs")
+	b.visit("/")
+	b.sees("#jobs", "running 50%")
 	shell.Write("gate", "")
-	if result := run.Wait(); result.Exit != 0 || result.Stdout != "" {
+	if result := run.Wait(); result.Exit != 1 || result.Stdout != "broken\n" {
 		b.t.Errorf("%+v", result)
 	}
-	b.sees("#notice", "No answer from the driver", "What you see is from")
-	b.sees("#connection", "disconnected")
-	b.sees("#summary", "of 2")
+	b.sees("#notice", "The run has ended")
+	b.sees("#jobs", "failed 100%", "took")
+	b.sees("#jobs .bad", "1")
+	b.click("#jobs tbody", "until")
+	b.click("#failures li", "2")
+	b.sees("main", "Task 2 failed", "broken")
 }

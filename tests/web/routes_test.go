@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
@@ -65,17 +66,20 @@ func sameAsCommands(t *testing.T, c *harness.Cluster, s *site) {
 
 func badRequests(t *testing.T, c *harness.Cluster, s *site) {
 	for route, want := range map[string]string{
-		"jobs/9":                     "404 there is no job 9",
-		"jobs/1/tasks/6":             "404 job 1 has no task",
-		"jobs/1/tasks/0":             "404 job 1 has no task",
-		"jobs/1/tasks/1/stdin":       "404 there is no stream",
-		"jobs?limit=-1":              "400 limit is",
-		"jobs/1/tasks?state=asleep":  "400 there is no state",
-		"jobs/1/timeline?from=NaN":   "400 from is",
-		"jobs/1/timeline?order=size": "400 order is",
-		"fleet?state=asleep":         "400 state is",
-		"jobs/1/export?format=xml":   "400 there is no format",
-		"job":                        "404 there is no such route",
+		"jobs/9":                        "404 there is no job 9",
+		"jobs/1/tasks/6":                "404 job 1 has no task",
+		"jobs/1/tasks/0":                "404 job 1 has no task",
+		"jobs/1/tasks/1/stdin":          "404 there is no stream",
+		"jobs?limit=-1":                 "400 limit is",
+		"jobs?state=asleep":             "400 state is",
+		"jobs/1/tasks?after=1&before=3": "400 before is",
+		"usage?by=host":                 "400 usage cannot be listed",
+		"jobs/1/tasks?state=asleep":     "400 there is no state",
+		"jobs/1/timeline?from=NaN":      "400 from is",
+		"jobs/1/timeline?order=size":    "400 order is",
+		"fleet?state=asleep":            "400 state is",
+		"jobs/1/export?format=xml":      "400 there is no format",
+		"job":                           "404 there is no such route",
 	} {
 		r := s.request(http.MethodGet, "/api/v1/"+route, s.bearer())
 		mustContain(t, fmt.Sprint(r.status, " ", parse[struct{ Error string }](t, r.body).Error), want)
@@ -174,4 +178,82 @@ func exportWorkload(t *testing.T, c *harness.Cluster, _ *site) {
 	if got := parse[struct{ Jobs, Attempts int }](t, result.Stdout); got.Jobs != 1 || got.Attempts != 5 {
 		t.Errorf("%+v", result)
 	}
+}
+
+func TestARetryCountsItsAttemptsAndNotItsWait(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, "--http", "127.0.0.1:0")
+	c.StartExecutor("a", "--cpus", "1")
+	job := c.Submit("test -e", ":::", "mended")
+	c.Run("wait", job)
+	first := c.Status(job)
+	c.Write("mended", "")
+	retried := time.Now()
+	c.Must("retry", job)
+	c.Must("wait", job)
+	c.Driver.Kill()
+	c.StartDriver()
+	status := c.Status(job)
+	analysis := parse[struct {
+		Retries int
+		Elapsed float64 `json:"elapsed_seconds"`
+	}](t, siteOf(t, c.Driver).get("/api/v1/jobs/1/analysis"))
+	most := first.Ended.Sub(first.Submitted) + status.Ended.Sub(retried)
+	if analysis.Retries != 1 || analysis.Elapsed <= 0 || analysis.Elapsed > most.Seconds() {
+		t.Errorf("%+v, but the two runs took at most %v", analysis, most)
+	}
+	rows := table(t, c.Must("export", job, "--format", "csv"))
+	sameSet(t, []string{rows[0]["attempt"] + rows[0]["outcome"], rows[1]["attempt"] + rows[1]["outcome"]}, "1failed", "2succeeded")
+}
+
+func TestExportsHaveArgumentsForAttemptsThatWereNoResult(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, "--http", "off")
+	c.StartExecutor("a", "--cpus", "2")
+	c.StartExecutor("b", "--cpus", "2")
+	raced := c.Submit(append([]string{"--speculate", "[ {} = 1 ] && mkdir taken && exec sleep 600; sleep 0.05", ":::"}, numbers(1, 12)...)...)
+	c.Must("wait", raced)
+	waiting := c.Submit("--retries", "2", "--retry-delay", "1h", "false", ":::", "1")
+	for job, attempts := range map[string]int{raced: 13, waiting: 1} {
+		var rows []map[string]string
+		harness.Eventually(t, "all attempts are recorded", func() bool {
+			rows = table(t, c.Must("export", job, "--format", "csv"))
+			return len(rows) >= attempts
+		})
+		for _, row := range rows {
+			if row["args"] != row["task"] {
+				t.Errorf("job %s: %v", job, row)
+			}
+		}
+		if trace := c.Must("export", job); strings.Count(trace, `"args":["`) != strings.Count(trace, `"ph":"X"`) {
+			t.Errorf("job %s: %s", job, trace)
+		}
+	}
+}
+
+func TestJobsAreFilteredOnTheServer(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, "--http", "127.0.0.1:0")
+	c.StartExecutor("a", "--cpus", "1")
+	c.Must("wait", c.Submit("--name", "Align", "--pool", "night", "echo", ":::", "x"))
+	c.Run("wait", c.Submit("--name", "align-2", "false", ":::", "x"))
+	c.AwaitRunning(c.Submit("--pool", "night", "sleep", ":::", "600"), 1)
+	c.Must("pause", c.Submit("true", ":::", "x"))
+	finds := func(cases map[string]string) {
+		t.Helper()
+		for query, want := range cases {
+			if got := fmt.Sprint(parse[[]struct{ ID int }](t, siteOf(t, c.Driver).get("/api/v1/jobs?"+query))); got != want {
+				t.Errorf("%s finds %s, want %s", query, got, want)
+			}
+		}
+	}
+	finds(map[string]string{
+		"search=ALIGN": "[{2} {1}]", "search=align&before=2": "[{1}]", "search=align&limit=1": "[{2}]", "search=night+sleep": "[{3}]", "search=4": "[{4}]",
+		"name=Align": "[{1}]", "pool=night": "[{3} {1}]", "pool=night&unfinished=true": "[{3}]", "user=" + c.Status("1").User + "&state=failed": "[{2}]",
+		"user=nobody": "[]", "state=running": "[{3}]", "state=waiting": "[{4}]", "state=paused": "[{4}]", "state=unfinished": "[{4} {3}]",
+	})
+	c.Must("retry", "2")
+	c.Must("update", "4", "--pool", "night")
+	c.Must("rm", "1")
+	finds(map[string]string{"state=failed": "[]", "state=waiting": "[{4} {2}]", "pool=night": "[{4} {3}]"})
 }

@@ -2,6 +2,7 @@
 package web
 
 import (
+	"encoding/csv"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -21,7 +22,7 @@ type site struct {
 	client            *http.Client
 }
 
-var printedLink = regexp.MustCompile(`web page: ((https?://127\.0\.0\.1:\d+)/\?token=(\w+))\n`)
+var printedLink = regexp.MustCompile(`web page: ((https?://127[.\d]+:\d+)/\?token=(\w+))\n`)
 
 func siteOf(t *testing.T, p *harness.Process) *site {
 	t.Helper()
@@ -90,4 +91,19 @@ func mustContain(t *testing.T, text string, parts ...string) {
 			t.Errorf("%q is missing from:\n%.6000s", part, text)
 		}
 	}
+}
+
+// table reads CSV into a map for each row.
+func table(t *testing.T, text string) (rows []map[string]string) {
+	t.Helper()
+	records, err := csv.NewReader(strings.NewReader(text)).ReadAll()
+	check(t, err)
+	for _, record := range records[1:] {
+		row := map[string]string{}
+		for i, column := range records[0] {
+			row[column] = record[i]
+		}
+		rows = append(rows, row)
+	}
+	return rows
 }

@@ -63,6 +63,7 @@ func (c *Control) join(m *messages.RegisterExecutor) *fleet.Executor {
 		c.lose(previous, scheduler.LossCrashed, "another executor has taken its address")
 	}
 	e := c.fleet.Add(m.Executor)
+	e.JoinedAt = c.now
 	c.noteLifetime(e, m.Lifetime)
 	for _, blob := range m.Cached {
 		c.fleet.NoteCached(e, blob)
@@ -84,6 +85,7 @@ func (c *Control) Admitted(member string) {
 	c.config.Log.Info().Str("executor", e.Spec.ID).Str("host", e.Spec.Host).Int32("cpus", e.Spec.CPUs).Msg("executor joined")
 	c.openSession(e)
 	c.executorJoined(e.Spec.Host)
+	c.forgetReplaced(e)
 }
 
 func (c *Control) openSession(e *fleet.Executor) {
@@ -110,6 +112,7 @@ func (c *Control) refreshOffer(e *fleet.Executor) {
 
 func (c *Control) heard(e *fleet.Executor) {
 	suspect := e.Suspect
+	e.SeenAt = c.now
 	if e.Heard(); suspect {
 		c.refreshOffer(e)
 	}
@@ -150,6 +153,7 @@ func (c *Control) answerHeartbeat(e *fleet.Executor, clock time.Duration) {
 func (c *Control) Dropped(address string) {
 	if e := c.fleet.ByAddress(address); e != nil && e.Phase != fleet.Admitting && !e.Suspect {
 		e.Dropped()
+		e.SeenAt = c.now
 		c.refreshOffer(e)
 		c.acknowledge(e) // shows a live executor whether it has missed anything
 	}
@@ -174,7 +178,7 @@ func (c *Control) lose(e *fleet.Executor, loss scheduler.Loss, why string) {
 	if loss == scheduler.LossClean {
 		event = c.config.Log.Info
 	} else {
-		c.counters.executorLost(c.executorStatus(e))
+		c.noteLoss(c.executorStatus(e), e.SeenAt)
 	}
 	if e.Signal != "" {
 		why += " after it got " + e.Signal
@@ -189,7 +193,8 @@ func (c *Control) lose(e *fleet.Executor, loss scheduler.Loss, why string) {
 		c.scheduler.SetDraining(e.Handle, e.Draining)
 		c.scheduler.ExecutorLost(c.now, e.Handle, loss, &c.decisions)
 		for _, a := range c.attempts.on(e) {
-			outcome := messages.Outcome{Cause: messages.ExecutorLost, Duration: c.now - a.since}
+			// The time that it took to give the executor up is no part of the attempt.
+			outcome := messages.Outcome{Cause: messages.ExecutorLost, Duration: max(e.SeenAt-a.since, 0)}
 			if a.state == messages.TaskQueued {
 				outcome.Cause = messages.Returned
 			}
@@ -209,6 +214,7 @@ func (c *Control) ExecutorGone(m ExecutorGone) {
 	if c.awaited[m.ID] && c.fleet.ByID(m.ID) == nil {
 		c.config.Log.Warn().Str("executor", m.ID).Msg("executor did not return after the restart")
 		c.ready.Members = append(c.ready.Members, MemberChange{Executor: m.ID})
+		c.noteLoss(earlierExecutor(m.ID), 0)
 		c.stopAwaiting(m.ID)
 	}
 }

@@ -3,16 +3,12 @@ package control
 import (
 	"cmp"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/stats"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/scheduler"
 )
-
-// keptLost bounds the lost executors that the page lists.
-const keptLost = 200
 
 // counters is the counts for the page and the metrics. The zero value is ready.
 type counters struct {
@@ -23,7 +19,7 @@ type counters struct {
 
 	localities     map[string]uint64
 	delay, commits stats.Histogram
-	lost           []messages.ExecutorStatus
+	lost           []loss
 	losses         uint64
 }
 
@@ -65,13 +61,6 @@ func (n *counters) attemptEnded(a *attempt, outcome *messages.Outcome, now time.
 	}
 }
 
-func (n *counters) executorLost(e messages.ExecutorStatus) {
-	e.State, e.CPUsUsed, e.Running, e.ExcludedSeconds = stats.StateLost, 0, 0, 0
-	n.lost = slices.DeleteFunc(n.lost, func(earlier messages.ExecutorStatus) bool { return earlier.ID == e.ID })
-	n.lost = append(n.lost[max(0, len(n.lost)-keptLost+1):], e)
-	n.losses++
-}
-
 // Totals is a copy of the counts.
 func (c *Control) Totals() stats.Totals {
 	n := &c.counters
@@ -83,12 +72,6 @@ func (c *Control) Totals() stats.Totals {
 		totals.Pools[label] = *ended
 	}
 	return totals
-}
-
-// Lost lists the latest executors that vanished.
-func (c *Control) Lost() []messages.ExecutorStatus {
-	// One that was only cut off comes back under the same id.
-	return slices.DeleteFunc(slices.Clone(c.counters.lost), func(e messages.ExecutorStatus) bool { return c.fleet.ByID(e.ID) != nil })
 }
 
 // Pulse is the cluster at this moment.

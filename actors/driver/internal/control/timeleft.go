@@ -26,6 +26,15 @@ type timing struct {
 	// forecast was made at madeAt, and is used before staleAt.
 	forecast        forecast.Forecast
 	madeAt, staleAt time.Duration
+	// cores is what that forecast counted on, and setting the cluster as it was then.
+	cores   float64
+	setting setting
+}
+
+// A setting is what changes a job's share for good.
+type setting struct {
+	jobs, cores int
+	spec        *messages.JobSpec
 }
 
 // allowances is scheduler.Allowances, kept for use before staleAt.
@@ -102,7 +111,7 @@ func (c *Control) makeForecast(j *job) forecast.Forecast {
 	}
 	running := uint64(len(described.Running))
 	ready := j.unfinishedTasks() - min(j.unfinishedTasks(), running+j.dependentTasks())
-	described.Cores = c.coresFor(j, held, ready > 0)
+	described.Cores = c.steadied(j, c.coresFor(j, held, ready > 0))
 	switch {
 	case j.End != nil: // it has met a halt rule, and ends with its running tasks
 		return haltingForecast(j, described)
@@ -186,6 +195,18 @@ func (c *Control) SecondsLeft() map[uint64]float64 {
 		}
 	}
 	return left
+}
+
+// steadied averages a job's cores over some time, since its share swings with the demand of other jobs
+// and the estimate would swing with it. A job or an executor that comes or goes counts at once.
+func (c *Control) steadied(j *job, cores float64) float64 {
+	const memory = 15 * time.Second
+	t, now := &j.timing, setting{len(c.unfinished), c.fleet.Cores(), j.Spec}
+	if t.setting == now && t.cores > 0 && cores > 0 && j.phase == running {
+		cores += (t.cores - cores) * math.Exp(-float64(c.now-t.madeAt)/float64(memory))
+	}
+	t.cores, t.setting = cores, now
+	return cores
 }
 
 // Underway is the rate of work that has not shown in results yet. For each whole number of seconds

@@ -90,6 +90,7 @@ func (c *Control) whyUnplaced(j *job) (reasons []messages.WaitReason) {
 			if reason.Rule == scheduler.RuleHostFault {
 				reason.Text = strings.TrimSuffix(reason.Text+": "+c.faultsText(j), ": ")
 			}
+			reason.Rule, reason.Text = c.rewordForFleet(reason.Rule, reason.Text)
 			text := strings.ReplaceAll(reason.Text, "muster update JOB", fmt.Sprint("muster update ", j.ID))
 			if s != nil && s.label() != "" {
 				text = s.label() + ": " + text
@@ -180,7 +181,8 @@ func (c *Control) whyUnloaded(j *job, tasks uint64, explained bool) (rule, text 
 	}
 	if misfit := c.misfit(j); misfit != "" && !explained {
 		if c.fleet.Cores() == 0 {
-			return string(scheduler.RuleNoExecutors), misfit
+			rule, text := c.rewordForFleet(scheduler.RuleNoExecutors, misfit)
+			return string(rule), text
 		}
 		return string(scheduler.RuleTooLarge), misfit
 	}

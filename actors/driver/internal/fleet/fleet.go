@@ -48,6 +48,10 @@ type Executor struct {
 	Draining bool
 	// Suspect is set from a dropped connection until the executor is heard again.
 	Suspect bool
+	// JoinedAt is when it first registered. SeenAt is its last sign of life, or the break of its connection if that came later.
+	JoinedAt, SeenAt time.Duration
+	// Replaces says that it has taken the place of an executor that was lost.
+	Replaces bool
 	// Fault is what is wrong with its host for tasks of any job, or is empty.
 	Fault string
 	// Signal names the signal that is ending it, if one is. SignalledAtWork says that it had attempts then.

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"net/http"
 	"os"
 	"time"
@@ -37,10 +38,7 @@ type usageReport struct {
 
 func (s *Server) usage(r *http.Request) (usageReport, error) {
 	q := queryOf(r)
-	request, limit := &messages.UsageRequest{By: "user"}, int(q.count("limit"))
-	if q.Get("by") != "" {
-		request.By = q.Get("by")
-	}
+	request := &messages.UsageRequest{By: cmp.Or(q.Get("by"), "user")}
 	if reach := q.seconds("seconds"); reach > 0 {
 		request.Since = new(time.Now().Add(-reach))
 	}
@@ -50,9 +48,6 @@ func (s *Server) usage(r *http.Request) (usageReport, error) {
 	report, err := s.Service.UsageReport(r.Context(), request)
 	if err != nil {
 		return usageReport{}, err
-	}
-	if limit > 0 && limit < len(report.Rows) {
-		report.Rows = report.Rows[:limit]
 	}
 	return usageReport{list(report.Rows), list(report.Warnings)}, nil
 }

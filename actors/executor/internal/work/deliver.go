@@ -74,6 +74,9 @@ func (j *Job) deliverOutput(ctx context.Context, a *Attempt, process *runner.Pro
 	if outcome.Stdout, err = deliver(stdoutPart, process.Stdout(), files.room.relays[0]); err != nil {
 		return err
 	}
+	if outcome.Cause != messages.Succeeded {
+		outcome.StderrEnd = endOfLong(process.Stderr())
+	}
 	if outcome.Stderr, err = deliver(stderrPart, process.Stderr(), files.room.relays[1]); err != nil {
 		return err
 	}
@@ -81,6 +84,16 @@ func (j *Job) deliverOutput(ctx context.Context, a *Attempt, process *runner.Pro
 		outcome.Stderr = fileTail(files.stderr) // a failed task's --stderr file is not published
 	}
 	return nil
+}
+
+// endOfLong is the end of a stream that is too long to travel inline, or nil. If the task runs again, that is all that the driver keeps.
+func endOfLong(stream *runner.Output) []byte {
+	if stream.Size() <= messages.InlineBytes {
+		return nil
+	}
+	end := make([]byte, messages.StderrEndBytes)
+	n, _ := stream.ReadAt(end, stream.Size()-messages.StderrEndBytes) // what could be read is better than nothing
+	return end[:n]
 }
 
 // undelivered turns a failed delivery into the attempt's outcome, or passes the error on.

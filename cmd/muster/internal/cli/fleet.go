@@ -25,7 +25,7 @@ func newExecutorsCommand(env *shell.Env) *cobra.Command {
 			return err
 		}
 		if len(executors) == 0 && !*asJSON {
-			env.Say("no executor has joined; start one with `muster executor`")
+			env.Say("the cluster has no executor; start one with `muster executor`")
 			return nil
 		}
 		header := "ID HOST RACK STATE CPUS MEMORY SPEED SUCCEEDED FAILED CONTAINMENT HAS"

@@ -27,8 +27,9 @@ export function timeTicks(from, to) {
 }
 
 // timeChart draws series, each {state, values, filled}, whose values are step seconds apart and end now.
-export function timeChart({ label, series, step, reach, describe }) {
-  const top = roundUp(Math.max(2, ...series.flatMap((s) => s.values)), [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10]);
+// Its scale reaches at least to least.
+export function timeChart({ label, series, step, reach, describe, least = 0 }) {
+  const top = roundUp(Math.max(least, ...series.flatMap((s) => s.values)) || 2, [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10]);
   const last = series[0].values.length - 1;
   const x = (i) => Math.max(0, 100 - (100 * (last - i) * step) / reach).toFixed(2);
   const paths = series.filter((s) => s.values.some(Boolean)).map(({ state, values, filled }) => {

@@ -25,6 +25,7 @@ export function h(selector, ...children) {
   for (const [name, value] of Object.entries(style)) element.style.setProperty(name, value);
   element.model = model;
   element.append(...nodes(children));
+  showValue(element);
   return element;
 }
 
@@ -33,21 +34,44 @@ const present = (value) => value !== false && value !== undefined && value !== n
 const nodes = (children) =>
   children.flat(Infinity).filter(present).map((child) => (child instanceof Node ? child : new Text(printable(child))));
 
-// patch gives an element new children. It reuses the old ones, so that focus, selection and
-// scrolling outlast a refresh.
+const keyOf = (node) => node?.id || node?.dataset?.key;
+
+// patch gives an element new children. It reuses the old ones, so that focus, selection and scrolling
+// outlast a refresh. A child with an id or a data-key is only ever reused for one with the same.
 export function patch(parent, children) {
   const wanted = nodes(children);
-  const ids = new Set(wanted.map((node) => node.id));
-  for (const old of [...parent.children]) {
-    if (old.id && !ids.has(old.id)) old.remove();
+  const keys = new Set(wanted.map(keyOf));
+  const keyed = new Map();
+  for (const old of [...parent.children].filter(keyOf)) {
+    if (keys.has(keyOf(old))) keyed.set(keyOf(old), old);
+    else old.remove();
   }
   wanted.forEach((node, at) => {
-    const old = parent.childNodes[at];
-    if (old?.nodeName === node.nodeName && old.id === node.id) update(old, node);
-    else if (old && !old.id && !node.id) old.replaceWith(node);
-    else parent.insertBefore(node, old ?? null);
+    const occupant = () => parent.childNodes[at];
+    const old = keyOf(node) ? keyed.get(keyOf(node)) : !keyOf(occupant()) && occupant();
+    keyed.delete(keyOf(node));
+    if (old?.nodeName !== node.nodeName) {
+      if (old) old.remove();
+      parent.insertBefore(node, occupant() ?? null);
+      return;
+    }
+    while (old !== occupant() && !keyOf(occupant())) occupant().remove();
+    if (old !== occupant()) move(old, occupant());
+    update(old, node);
   });
   while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+}
+
+function move(element, before) {
+  const focused = element.contains(document.activeElement) && document.activeElement;
+  before.before(element);
+  if (focused) focused.focus({ preventScroll: true });
+}
+
+// A field shows its model's value. Spaces around what is being typed are left alone.
+function showValue(field) {
+  const value = field.model?.value;
+  if (value !== undefined && field.value.trim() !== value) field.value = value;
 }
 
 function update(old, node) {
@@ -65,7 +89,8 @@ function update(old, node) {
     else old.setAttribute(name, value);
   }
   old.model = node.model;
-  if (old instanceof HTMLInputElement && old !== document.activeElement) old.value = node.value;
   if (old.draw) old.draw();
   else patch(old, [...node.childNodes]);
+  showValue(old);
+  old.patched?.();
 }

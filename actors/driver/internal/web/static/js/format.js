@@ -9,6 +9,12 @@ export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const percent = (part, all) => `${all ? (100 * part) / all : 0}%`;
 export const share = (part, all) => (part > 0 && part < all / 100 ? "<1%" : `${Math.floor((100 * part) / (all || 1))}%`);
 
+// amount keeps three digits of a small number, and all of a large one.
+export const amount = (n) => (n >= 1000 ? count(n) : n > 0 && n < 0.001 ? "<0.001" : String(Number(n.toPrecision(3))));
+
+// rate gives [figure, unit] for so many a second. What would begin with several zeros is given by the hour.
+export const rate = (n) => (n > 0 && n < 0.02 ? [amount(n * 3600), "hour"] : [n < 10 ? String(Number(n.toPrecision(2))) : count(n), "second"]);
+
 export function duration(seconds) {
   const rounded = (n) => Number(n.toPrecision(3));
   if (seconds <= 0) return "0 s";
@@ -32,7 +38,7 @@ export function bytes(n) {
 export function moment(time) {
   const date = new Date(time);
   const today = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString(undefined, { dateStyle: today ? undefined : "medium", timeStyle: "medium" });
+  return date.toLocaleString(undefined, today ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
 }
 
 export const between = (from, to) => (new Date(to) - new Date(from)) / 1000;

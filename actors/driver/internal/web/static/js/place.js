@@ -17,4 +17,4 @@ export const changed = (params) => link(here().path, { ...here().params, ...para
 
 export const jobLink = (job) => link(`/jobs/${job}`);
 export const taskLink = (job, task) => link(`/jobs/${job}/tasks/${task}`);
-export const hostLink = (host) => link("/executors", { match: host });
+export const hostLink = (host) => link("/executors", { host });

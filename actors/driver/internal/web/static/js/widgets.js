@@ -15,7 +15,9 @@ export const empty = (title, text, extra) => h("div.empty", h("strong", title), 
 export const stats = (...items) =>
   h("dl.stats", items.filter(Boolean).map(([name, value, remark]) => h("div", h("dt", name), h("dd", value, remark ? [" ", h("small", remark)] : false))));
 
-export const alarming = (n) => (n > 0 ? h("span.bad", count(n)) : h("span.quiet", "0"));
+// A narrow table leaves out the cells that have only a zero.
+export const unlessZero = (n) => (n > 0 ? count(n) : h("span.quiet.zero", "0"));
+export const alarming = (n) => (n > 0 ? h("span.bad", count(n)) : unlessZero(n));
 
 // meter shows amounts by state as parts of a total, and perhaps a mark to compare them with.
 export function meter(parts, total, mark) {
@@ -28,43 +30,56 @@ export function meter(parts, total, mark) {
 
 export const gauge = (bar, figure, width = "9ch") => h("div.gauge", { style: { "--figure": width } }, bar, h("span", figure));
 
-export const progress = (job) => meter({ succeeded: job.succeeded, failed: job.failed, running: job.running, cancelled: job.cancelled }, job.tasks);
-
-// Each column is [heading, classes, cell], or false.
-export function table(columns, rows) {
-  const shown = columns.filter(Boolean);
-  return h("div.scroll", h("table",
-    h("thead", h("tr", shown.map(([heading, classes]) => h(`th.${classes}`, { scope: "col" }, heading)))),
-    h("tbody", rows.map((row) => h("tr", shown.map(([, classes, cell]) => h(`td.${classes}`, cell(row))))))));
-}
-
-// Each button is [text, href, attributes]; one without an href is disabled.
+// Each button is [text, href, attributes]. One without an href is disabled, but keeps the focus if it has it.
 export const buttons = (label, ...items) =>
-  h("div.choices", { role: "group", "aria-label": label }, items.map(([text, href, attributes]) => h("a", { href, ...attributes }, text)));
+  h("div.choices", { role: "group", "aria-label": label, "data-key": label },
+    items.map(([text, href, attributes]) => h("a", { ...(href ? { href } : { role: "link", "aria-disabled": "true", tabindex: -1 }), ...attributes }, text)));
+
+// withChosen adds the value that is in force to some options, if they lack it, so that no filter is ever hidden.
+function withChosen(options, name) {
+  const chosen = here().params[name];
+  return options.some(([value]) => value === chosen) ? options : [...options, [chosen, chosen]];
+}
 
 // choices sets a parameter to one of some [value, text], and changes others along with it.
 export const choices = (label, name, options, along = {}) =>
-  buttons(label, ...options.map(([value, text]) =>
-    [text, changed({ ...along, [name]: value }), { "aria-current": here().params[name] === value && "true" }]));
+  buttons(label, ...withChosen(options, name).map(([value, text]) =>
+    [text, changed({ ...along, [name]: value }), { "aria-current": here().params[name] === value && "true", "data-key": `=${value}` }]));
 
-export const hostFilter = () =>
+// menu is like choices for many or long values.
+export const menu = (label, name, values, along = {}) =>
+  h("select", { "aria-label": label, "data-key": label, model: { value: here().params[name] ?? "", go: (value) => changed({ ...along, [name]: value || undefined }) } },
+    withChosen([[undefined, label], ...values.map((value) => [value, value])], name).map(([value = "", text]) => h("option", { value }, text)));
+
+export const searchBox = (label, name, along = {}) =>
   h("input", {
-    type: "search", placeholder: "Find a host", "aria-label": "Find a host", value: here().params.match,
-    model: { go: (text) => changed({ match: text || undefined, offset: undefined }) },
+    type: "search", placeholder: label, "aria-label": label, "data-key": label, autocomplete: "off", spellcheck: "false",
+    model: { value: here().params[name] ?? "", search: (text) => changed({ ...along, [name]: text || undefined }) },
   });
 
-export const hostOrder = () =>
-  choices("Order", "order", [[undefined, "By name"], ["failures", "Most failures"], ["slowness", "Slowest"]], { offset: undefined });
+// chip shows a filter that a link has set, and lifts it.
+export function chip(name, along = {}) {
+  const value = here().params[name];
+  return value !== undefined && h("a.chip", { href: changed({ ...along, [name]: undefined }), title: "Remove this filter" }, h("span", `${name} `, h("b", value || "(none)")), " ×");
+}
+
+export const hostTools = () => [
+  chip("host", { offset: undefined }),
+  searchBox("Find a host", "match", { offset: undefined, host: undefined }),
+  choices("Order", "order", [[undefined, "By name"], ["failures", "Most failures"], ["slowness", "Slowest"]], { offset: undefined }),
+];
+
+// pages has the way to the previous and the next page of a list, and says which part of it is shown.
+export const pages = (shown, previous, next) =>
+  h("div.row", { "data-key": "pages" }, buttons("Pages", ["Previous", previous], ["Next", next]), h("span.facts", shown));
+
+export const partOf = (offset, size, total) => `${count(Math.min(offset + 1, total))}–${count(Math.min(offset + size, total))} of ${count(total)}`;
 
 export function pager({ total, per_page: size }) {
   const offset = Number(here().params.offset ?? 0);
-  if (offset === 0 && total <= size) return false;
-  return h("div.row",
-    h("span.facts", `${count(Math.min(offset + 1, total))}–${count(Math.min(offset + size, total))} of ${count(total)}`),
-    buttons("Pages",
-      ["Previous", offset > 0 && changed({ offset: Math.max(0, offset - size) || undefined })],
-      ["Next", offset + size < total && changed({ offset: offset + size })]));
+  return (offset > 0 || total > size) &&
+    pages(partOf(offset, size, total), offset > 0 && changed({ offset: Math.max(0, offset - size) || undefined }), offset + size < total && changed({ offset: offset + size }));
 }
 
 // Each item is [class, text].
-export const legend = (...items) => h("div.legend", items.map(([name, text = name]) => h(`span.${name}`, text)));
+export const legend = (...items) => h("div.legend", items.filter(Boolean).map(([name, text = name]) => h(`span.${name}`, text)));

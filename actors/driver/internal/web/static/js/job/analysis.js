@@ -1,27 +1,43 @@
 // The cards that name the stragglers and the bad hosts.
 
 import { histogram } from "../charts.js";
+import { cure, drainCure } from "../cures.js";
 import { h } from "../dom.js";
-import { compact, count, duration, facts, share } from "../format.js";
-import { changed, taskLink } from "../place.js";
-import { card, empty, gauge, meter, pill, table } from "../widgets.js";
+import { compact, count, duration, plural, share } from "../format.js";
+import { changed, here, taskLink } from "../place.js";
+import { table } from "../table.js";
+import { card, empty, gauge, meter, pill } from "../widgets.js";
+import { taskName } from "./tasks.js";
+
+const shownCauses = 6;
 
 export function durationsCard(job, { histogram: bins, median, p95, slowest, straggler_seconds: slow }) {
   const tools = bins.length > 0 && h("span.facts", `median ${duration(median)} · 95% within ${duration(p95)}`);
+  const stuck = slowest.filter((s) => s.straggler && s.outcome === "running").map((s) => s.task).sort((a, b) => a - b);
   return card({ id: "durations", title: "Durations", tools },
-    bins.length > 0 ? histogram(bins, slow) : empty("No task has succeeded yet"),
-    slowest.length > 0 && table([
-      ["Longest attempts", "fill", (s) => [h("a", { href: taskLink(job.id, s.task) }, h("b", s.task)), " ", h("code", s.args)]],
-      ["Host", "wide", (s) => s.host],
-      ["Outcome", "wide", (s) => (s.outcome === "succeeded" ? h("span.quiet", s.outcome) : pill(s.outcome))],
-      ["Time", "number", (s) => duration(s.seconds)],
-      ["Of median", "number", (s) => median > 0 && times(s, median)],
-    ], slowest));
+    // The stages of a graph differ in length, so no one length makes a straggler there.
+    bins.length > 0 ? histogram(bins, job.graph ? Infinity : slow) : empty("No task has run to a success yet"),
+    slowest.length > 0 && h("div", h("h3", "Longest attempts"), h("ul.items", slowest.map((s) => h("li", { "data-key": `${s.task}/${s.attempt}` },
+      h("b", duration(s.seconds)),
+      h("div.row.dense", taskName(job.id, { task: s.task, label: s.args }), h("span.facts.grow", s.host), s.outcome !== "succeeded" && pill(s.outcome), times(s)))))),
+    stuck.length > 0 && !job.needs.function && cure("If stuck, start again:", `muster requeue ${job.id} --tasks ${[...new Set(stuck)]}`));
 }
 
-function times({ seconds, straggler }, median) {
+function times({ seconds, straggler, median }) {
   const text = `${compact(Number((seconds / median).toFixed(1)))}×`;
-  return straggler ? pill("straggler", `straggler ${text}`) : h("span.quiet", text);
+  return median > 0 && (straggler ? pill("straggler", `straggler ${text}`) : h("span.facts", { title: "of the median" }, text));
+}
+
+// retryCure doubles a limit that tasks have run into. In a graph each task has limits of its own, which an option would override.
+export function retryCure(job, causes) {
+  const peak = (limit) => (job.graph ? 0 : Math.max(0, ...causes.filter((cause) => cause.limit === limit && cause.final > 0).map((cause) => cause.peak ?? 0)));
+  const memory = Math.ceil((2 * Math.max(peak("mem"), job.needs.memory ?? 0)) / 2 ** 20);
+  const options = [
+    peak("mem") > 0 && ` --mem ${memory > 2048 ? `${Math.ceil(memory / 1024)}G` : `${memory}M`}`,
+    peak("timeout") > 0 && ` --timeout ${Math.ceil(2 * (job.limits?.timeout_seconds || peak("timeout")))}s`,
+  ];
+  const tasks = job.failed + job.cancelled;
+  return tasks > 0 && !job.broken && cure(`To run the ${plural(tasks, "task")} that did not succeed:`, `muster retry ${job.id}${options.filter(Boolean).join("")}`);
 }
 
 export function failuresCard(job, { causes: read, hosts, attempts, behind }) {
@@ -31,21 +47,32 @@ export function failuresCard(job, { causes: read, hosts, attempts, behind }) {
   if (causes.length === 0) {
     return card({ id: "failures", title: "Failures" }, empty(behind ? "No task has failed" : attempts ? "No attempt has failed" : "No attempt has ended yet"));
   }
+  const all = here().params.causes === "all";
   return card({ id: "failures", title: "Failures", tools: h("span.facts", "attempts, by cause and by host") },
-    h("ul.items", causes.map((cause) => causeItem(job, cause))),
+    h("ul.items", causes.slice(0, all ? undefined : shownCauses).map((cause) => causeItem(job, cause))),
+    causes.length > shownCauses && h("p", h("a", { href: changed({ causes: all ? undefined : "all" }) }, all ? "Show fewer causes" : `Show all ${causes.length} causes`)),
     hosts.length > 0 && table([
-      ["Host", "fill", (host) => h("a", { href: changed({ match: host.host, offset: undefined }) }, host.host)],
-      ["Share that failed there", "bar", (host) => gauge(meter({ failed: host.failed }, host.attempts), share(host.failed, host.attempts), "4.5ch")],
+      ["Host", "fill.most", (host) => h("a", { href: changed({ host: host.host, match: undefined, offset: undefined }), model: { reveal: "timeline" } }, host.host)],
+      ["Share that failed", "bar", (host) => gauge(meter({ failed: host.failed }, host.attempts), share(host.failed, host.attempts), "4.5ch")],
       ["Attempts", "number", (host) => `${count(host.failed)} of ${count(host.attempts)}`],
-    ], hosts));
+    ], hosts, (host) => host.host),
+    !job.ended && [badHostCure(causes, hosts, attempts), job.failed > 0 && retryCure(job, causes)]);
+}
+
+// A host is to blame for a cause that was seen several times there and nowhere else, while other hosts worked too.
+function badHostCure(causes, hosts, attempts) {
+  const { host } = causes.find((cause) => cause.host && cause.attempts >= 3 && !cause.cause.includes("lost")) ?? {};
+  return hosts.some((other) => other.host === host && other.attempts < attempts) && drainCure("If the host is at fault:", host);
 }
 
 function causeItem(job, { cause, attempts, final, tasks, example, host }) {
   // The job's status also has the last line of an error output that was too long to come with its attempt.
   const line = example || job.failures?.find((group) => group.cause === cause)?.example;
-  const fate = `${final ? count(final) : "none"} for good`;
-  return h("li", h("b.bad", count(attempts)), h("div",
-    h("b", cause), " ", h("span.facts", facts(host && `only on ${host}`, fate),
-      tasks.length > 0 && [" · task ", tasks.slice(0, 4).map((task, i) => [i > 0 && ", ", h("a", { href: taskLink(job.id, task) }, task)]), tasks.length > 4 && ", …"]),
-    line && h("div.line", { title: line }, h("code.quiet", line))));
+  const retried = attempts - final;
+  const fates = [final > 0 && `${plural(final, "task")} failed for good`, retried > 0 && `${count(retried)} ${retried === 1 ? "was" : "were"} retried`, host && `only on ${host}`];
+  return h("li", { "data-key": cause }, h("b.bad", `${count(attempts)}×`), h("div",
+    h("b", cause),
+    h("p.facts", fates.filter(Boolean).join("; "),
+      tasks.length > 0 && [". See task ", tasks.map((task, i) => [i > 0 && ", ", h("a", { href: taskLink(job.id, task) }, task)])]),
+    line && h("code.quiet.clamped", { title: line }, line)));
 }

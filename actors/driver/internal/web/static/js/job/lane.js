@@ -82,11 +82,15 @@ function paintBar({ pen, lane, view, width, height, colours }, bar) {
   const length = Math.min(fraction(view, bar.start + bar.seconds) * width, width + 10) - x;
   const long = Math.max(length - (length > 2.5 ? 1 : 0), bar.outcome === "succeeded" ? 1 : 3);
   const state = bar[view.colouring];
-  pen.fillStyle = colours[bar.seconds >= view.slow && (state === "succeeded" || state === "running") ? "straggler" : state];
+  pen.fillStyle = colours[bar.straggler && (state === "succeeded" || state === "running") ? "straggler" : state];
   pen.beginPath();
   pen.roundRect(x, y, long, tall, long > 4 ? 1.5 : 0);
   pen.fill();
   pen.fillStyle = pen.strokeStyle = colours.text;
+  if (bar.critical && view.marksPath) {
+    const thick = Math.max(Math.min(tall / 3, 3), 1.5);
+    pen.fillRect(x, y + (tall - thick) / 2, Math.max(long, 2), thick);
+  }
   if (bar.copy) {
     pen.lineWidth = 1.5;
     pen.stroke();

@@ -1,101 +1,108 @@
-import { get } from "../api.js";
 import { timeChart } from "../charts.js";
+import { driver } from "../connection.js";
+import { copyable } from "../cures.js";
 import { h } from "../dom.js";
-import { between, compact, count, duration, moment, plural, roughly, share } from "../format.js";
-import { changed, jobLink } from "../place.js";
-import { alarming, buttons, card, choices, empty, gauge, legend, meter, pill, progress, stats, table } from "../widgets.js";
+import { compact, count, moment, plural, rate } from "../format.js";
+import { noExecutors, troubleCard } from "../hosts.js";
+import { jobName, progressGauge, statePill, taskCount, timing } from "../jobs.js";
+import { changed, jobLink, link } from "../place.js";
+import { table } from "../table.js";
+import { alarming, card, chip, choices, empty, legend, menu, meter, pages, partOf, pill, searchBox, stats, unlessZero } from "../widgets.js";
 
-const jobsPerPage = 20;
 const reachOf = (params) => Number(params.seconds ?? 120) || 120;
 
 export const overviewPage = {
-  async load(params) {
-    const [cluster, pools, jobs] = await Promise.all([
+  async load(get, params) {
+    const { search, name, user, pool, state, unfinished, before } = params;
+    const [cluster, pools, list] = await Promise.all([
       get("overview", { seconds: reachOf(params) }),
       get("pools"),
-      get("jobs", { limit: jobsPerPage + 1, before: params.before, unfinished: params.unfinished }),
+      get("joblist", { search, name, user, pool, state, unfinished, before }),
     ]);
-    return { cluster, pools, jobs };
+    return { cluster, pools, list };
   },
-  view: ({ cluster, pools, jobs }, params) => ({
+  view: ({ cluster, pools, list }, params) => ({
     title: "Overview",
     pause: cluster.busy ? 5000 : undefined,
     content: [
-      h("div.row", h("h1.grow", cluster.local ? "Local run" : "Cluster"),
+      h("div.row", h("h1", cluster.local ? "Local run" : "Cluster"), h("span.facts.grow", { id: "driver" }, leadership()),
         choices("Time shown", "seconds", [[undefined, "2 min"], ["900", "15 min"], ["7200", "2 h"], ["86400", "1 d"]])),
-      cluster.executors === 0 && card({ id: "no-executors" }, noExecutors()),
-      h("div.pair", { id: "load" }, coresCard(cluster, reachOf(params)), rateCard(cluster, reachOf(params))),
-      jobsCard(jobs, cluster, params),
-      pools.length > 0 && poolsCard(pools, cluster),
+      cluster.executors === 0 && noExecutors(cluster.trouble.count),
+      troubleCard(cluster.trouble),
+      h("div.pair.compact", { id: "load" }, coresCard(cluster, reachOf(params)), rateCard(cluster, reachOf(params))),
+      jobsCard(list, cluster, params),
+      pools.length > 0 && !cluster.local && poolsCard(pools, cluster),
     ],
   }),
 };
 
-export const noExecutors = () =>
-  empty("No executor has joined", "Jobs wait until one does. On the driver's machine, run this; for another, use the line that the driver printed.", h("code", "muster executor"));
+const leadership = () => (driver.local ? `on ${driver.host}` : `driver on ${driver.host}`);
 
 function coresCard({ points, step, cores, cores_used: used, executors }, reach) {
   return card({},
     h("div.row", h("div.grow", stats(["Cores in use", count(used), `of ${count(cores)} on ${plural(executors, "executor")}`])),
       legend(["running", "in use"], ["waiting", "present"])),
     timeChart({
-      label: "Cores in use over time", step, reach,
+      label: "Cores in use over time", step, reach, least: 2,
       series: [{ state: "waiting", values: points.map((p) => p.cores) }, { state: "running", values: points.map((p) => p.cores_used), filled: true }],
       describe: (i) => `${compact(points[i].cores_used)} of ${compact(points[i].cores)} cores`,
     }));
 }
 
-function rateCard({ points, step, rate }, reach) {
+function rateCard({ points, step, rate: now }, reach) {
+  const [figure, unit] = rate(now);
   return card({},
-    h("div.row", h("div.grow", stats(["Tasks per second", rate < 100 ? compact(rate) : count(rate)])), legend(["succeeded"], ["failed"])),
+    h("div.row", h("div.grow", stats([`Tasks per ${unit}`, figure])), legend(["succeeded"], ["failed"])),
     timeChart({
-      label: "Tasks per second over time", step, reach,
-      series: ["succeeded", "failed"].map((state) => ({ state, values: points.map((p) => p[state]), filled: true })),
+      label: `Tasks per ${unit} over time`, step, reach,
+      series: ["succeeded", "failed"].map((state) => ({ state, values: points.map((p) => p[state] * (unit === "hour" ? 3600 : 1)), filled: true })),
       describe: (i) => `${compact(points[i].succeeded)} succeeded and ${compact(points[i].failed)} failed per second`,
     }));
 }
 
-function timing(job, cluster) {
-  if (job.ended) return h("span.quiet", `took ${duration(between(job.submitted, job.ended))}`);
-  if (cluster.seconds_left[job.id]) return `${roughly(cluster.seconds_left[job.id])} left`;
-  if (job.state === "waiting") return h("a", { href: jobLink(job.id) }, job.blocked ? `after job ${job.after}` : "why?");
-  return h("span.quiet", `for ${roughly(between(job.submitted, cluster.now))}`);
+function jobsCard({ jobs, total, offset, newer, users, pools }, cluster, params) {
+  const first = { before: undefined };
+  const tools = [
+    chip("name", first), chip("unfinished", first),
+    searchBox("Search jobs", "search", first),
+    menu("Any state", "state", ["unfinished", "waiting", "running", "paused", "succeeded", "failed", "cancelled"], first),
+    menu("Any user", "user", users, first),
+    menu("Any pool", "pool", pools, first),
+  ];
+  const filtered = ["search", "name", "user", "pool", "state", "unfinished", "before"].some((name) => params[name]);
+  const none = filtered
+    ? empty("No job matches", undefined, h("a", { href: link("/", { seconds: params.seconds }) }, "Show all jobs"))
+    : empty("No jobs yet", "They appear here as they are submitted.", !cluster.local && copyable("muster submit sleep ::: 1 2 3"));
+  return card({ id: "jobs", title: "Jobs", tools }, jobs.length === 0 ? none : table([
+    ["Job", "fill", (job) => h("a.clamped", { href: jobLink(job.id) }, h("b", job.id), " ", jobName(job))],
+    ["State", "state", statePill],
+    ["Progress", "bar", progressGauge],
+    ["Tasks", "number.labelled", taskCount],
+    ["Running", "number.labelled", (job) => unlessZero(job.running)],
+    ["Failed", "number.labelled", (job) => alarming(job.failed)],
+    ["Time", "number", (job) => timing(job, cluster.now)],
+    ["Pool", "name.labelled", (job) => job.pool],
+    ["User", "name.labelled", (job) => job.user],
+    ["Submitted", "number.quiet", (job) => moment(job.submitted)],
+  ], jobs, (job) => job.id),
+  jobs.length < total && pages(partOf(offset, jobs.length, total), offset > 0 && changed({ before: newer || undefined }), offset + jobs.length < total && changed({ before: jobs.at(-1).id })));
 }
 
-function jobsCard(fetched, cluster, params) {
-  const jobs = fetched.slice(0, jobsPerPage);
-  const more = fetched.length > jobs.length;
-  const tools = [
-    choices("Jobs shown", "unfinished", [[undefined, "All"], ["true", "Unfinished"]], { before: undefined }),
-    (more || Boolean(params.before)) &&
-      buttons("Pages", ["Newest", params.before && changed({ before: undefined })], ["Older", more && changed({ before: jobs.at(-1).id })]),
-  ];
-  const none = params.unfinished || params.before
-    ? empty("No such jobs")
-    : empty("No jobs yet", "They appear here as they are submitted.", h("code", "muster submit sleep ::: 1 2 3"));
-  return card({ id: "jobs", title: "Jobs", tools }, jobs.length === 0 ? none : table([
-    ["Job", "fill", (job) => [h("a", { href: jobLink(job.id) }, h("b", job.id), " ", job.name || h("code", job.command))]],
-    ["State", "", (job) => pill(job.state)],
-    ["Progress", "bar", (job) => gauge(progress(job), share(job.succeeded + job.failed, job.tasks), "4.5ch")],
-    ["Tasks", "number.wide", (job) => count(job.tasks) + (job.sealed || job.ended ? "" : "+")],
-    ["Running", "number.wide", (job) => (job.running ? count(job.running) : h("span.quiet", "0"))],
-    ["Failed", "number.wide", (job) => alarming(job.failed)],
-    ["Time", "number", (job) => timing(job, cluster)],
-    ["Pool", "wide", (job) => job.pool],
-    ["User", "wide", (job) => job.user],
-    ["Submitted", "number.wide.quiet", (job) => moment(job.submitted)],
-  ], jobs));
-}
+// A pool is short of its due if tasks wait and it lacks at least one whole core.
+const shortfall = (pool) => (pool.waiting > 0 ? Math.floor(pool.due - pool.cores) : 0);
 
 function poolsCard(pools, { cores }) {
   return card({ id: "pools", title: "Pools", tools: h("span.facts", "The mark shows the cores that a pool is due.") }, table([
-    ["Pool", "fill", (pool) => h("b", pool.name)],
-    ["Share of the cluster", "bar", (pool) => meter({ running: pool.cores }, Math.max(cores, pool.cores), pool.due)],
-    ["Cores", "number", (pool) => count(pool.cores)],
-    ["Due", "number", (pool) => compact(pool.due)],
-    ["Jobs", "number.wide", (pool) => count(pool.jobs)],
-    ["Weight", "number.wide", (pool) => count(pool.weight)],
-    ["Minimum", "number.wide", (pool) => count(pool.min_share)],
-    ["Order", "number.wide.quiet", (pool) => pool.mode],
-  ], pools));
+    ["Pool", "fill", (pool) => [
+      h("a", { href: changed({ pool: pool.name, before: undefined }), model: { reveal: "jobs" } }, h("b", pool.name)),
+      shortfall(pool) > 0 && [" ", pill("straggler", `${plural(shortfall(pool), "core")} short`)]]],
+    ["Share of the cluster", "bar", (pool) => meter({ [shortfall(pool) > 0 ? "straggler" : "running"]: pool.cores }, Math.max(cores, pool.cores), pool.due)],
+    ["Cores", "number.labelled", (pool) => count(pool.cores)],
+    ["Due", "number.labelled", (pool) => compact(pool.due)],
+    ["Jobs", "number.labelled", (pool) => count(pool.jobs)],
+    ["Weight", "number.labelled", (pool) => count(pool.weight)],
+    ["Minimum", "number.labelled", (pool) => unlessZero(pool.min_share)],
+    pools.some((pool) => pool.max_share) && ["Maximum", "number.labelled", (pool) => pool.max_share && count(pool.max_share)],
+    ["Order", "number.quiet", (pool) => pool.mode + (pool.preemptible ? ", preemptible" : "")],
+  ], pools, (pool) => pool.name));
 }
