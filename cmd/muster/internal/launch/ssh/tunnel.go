@@ -45,8 +45,7 @@ type (
 func openTunnel(side func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error), in io.Reader, out io.Writer) (*yamux.Session, error) {
 	// Closing a session must interrupt its reads and writes, which closing a standard stream does not.
 	near, far := net.Pipe()
-	go func() { _, _ = io.Copy(far, in); _ = far.Close() }()
-	go func() { _, _ = io.Copy(out, far); _ = far.Close() }()
+	pace(far, in, out)
 	config := yamux.DefaultConfig()
 	config.KeepAliveInterval, config.ConnectionWriteTimeout, config.MaxStreamWindowSize = pingInterval, silence, window
 	config.LogOutput = io.Discard
