@@ -66,6 +66,8 @@ type Client struct {
 	conn   rpc.Conn
 	runs   *rpc.StreamPool[messages.RunRequest, messages.ResultsReply]
 	log    zerolog.Logger
+	// distant says that the driver seems far away, so that it pays to ask for more than is needed yet.
+	distant bool
 	// features are what the driver can do beyond the first release.
 	features []string
 	// functions is what the executor in this process serves; nil on a cluster.
@@ -103,13 +105,19 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	began := time.Now()
 	hello, err := rpc.Call(ctx, conn, api.Hello, &messages.HelloRequest{})
 	if err != nil {
 		_ = conn.Close()
 		return nil, locate.Explain(address, err)
 	}
-	return newClient(conn, hello.Features, cfg.Log, conn.Close), nil
+	c := newClient(conn, hello.Features, cfg.Log, conn.Close)
+	c.distant = time.Since(began) > nearConnect
+	return c, nil
 }
+
+// nearConnect is the longest that connecting to a driver nearby takes. That is four round trips and a handshake's work.
+const nearConnect = 40 * time.Millisecond
 
 // Local starts a driver and an executor in this process, with no socket and no stored state.
 // The results of a local job can be read once, and it advances only as they are read.

@@ -135,7 +135,7 @@ func startGraph(ctx context.Context, c *Client, spec jobSpec) (*graphJob, error)
 		return nil, err
 	}
 	sealed, seal := context.WithCancel(context.Background())
-	j := &graphJob{seal: seal, finished: make(chan struct{}), uploaded: map[string]bool{}, graphResults: newGraphResults()}
+	j := &graphJob{seal: seal, finished: make(chan struct{}), uploaded: map[string]bool{}, graphResults: newGraphResults(c)}
 	j.ctx, j.stop = context.WithCancelCause(ctx)
 	stopCancelling := context.AfterFunc(j.ctx, tie.cancel)
 	// Calls go straight into the submission's buffer, so its producer only holds the input open.

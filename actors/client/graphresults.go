@@ -30,10 +30,16 @@ type graphResults struct {
 	unawaited int
 	// hurry ends a pause between batches.
 	hurry chan struct{}
+	// ahead is nil unless the driver is far away.
+	ahead *graphAhead
 }
 
-func newGraphResults() graphResults {
-	return graphResults{pending: pendingCalls{}, causes: map[uint64]uint64{}, blamed: map[uint64]error{}, hurry: make(chan struct{}, 1)}
+func newGraphResults(c *Client) graphResults {
+	var ahead *graphAhead
+	if c.distant {
+		ahead = new(graphAhead)
+	}
+	return graphResults{pending: pendingCalls{}, causes: map[uint64]uint64{}, blamed: map[uint64]error{}, hurry: make(chan struct{}, 1), ahead: ahead}
 }
 
 func (r *graphResults) expect(t *term) error {
@@ -122,6 +128,9 @@ func (r *graphResults) record(number uint64, m *messages.TaskResult) {
 	} else if outcome.Stdout != nil {
 		t.value = *outcome.Stdout
 		t.value.Inline = bytes.Clone(t.value.Inline) // so as not to keep the whole batch
+		if t.value.Blob != "" && r.ahead != nil {
+			r.ahead.note(number, &t.value)
+		}
 	}
 	if t.awaited != nil {
 		close(t.awaited)
@@ -212,7 +221,11 @@ func (j *graphJob) get(ctx context.Context, t *term) ([]byte, error) {
 	if t.failure != nil {
 		return nil, j.errorOf(ctx, t.failure)
 	}
-	content, err := Output{job: j.job, data: &t.value}.Bytes(ctx)
+	value := Output{job: j.job, data: &t.value}
+	if t.value.Blob != "" && j.ahead != nil {
+		value.ahead = j.ahead.from(j.ctx, j.job, t.number)
+	}
+	content, err := value.Bytes(ctx)
 	if errors.Is(err, ErrNotFound) && !j.job.client.IsLocal() {
 		return j.getAgain(ctx, t, err)
 	}

@@ -167,7 +167,7 @@ type liveAttempt struct {
 
 // read follows one connection. It asks for each batch only when the one before has been used,
 // which is what holds a local job back behind a slow reader. On a cluster, a reader that is far behind
-// asks for several at once.
+// or far away asks for several at once.
 func (r *resultReader) read(ctx context.Context, reached func()) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -176,8 +176,17 @@ func (r *resultReader) read(ctx context.Context, reached func()) error {
 		return err
 	}
 	opening, requests := r.request, 1
+	askAhead := func() {
+		for range requestsAdded {
+			_ = stream.Send(new(messages.ResultsRequest))
+		}
+		requests += requestsAdded
+	}
 	for request := &opening; ; request = new(messages.ResultsRequest) {
 		_ = stream.Send(request) // a failure is explained by Recv
+		if r.job.client.distant && requests == 1 {
+			askAhead()
+		}
 		if r.options.Idle != nil {
 			r.whileBusy(r.options.Idle)
 		}
@@ -189,10 +198,7 @@ func (r *resultReader) read(ctx context.Context, reached func()) error {
 		}
 		reached()
 		if !r.job.client.IsLocal() && requests < mostRequests && isFull(reply) {
-			for range requestsAdded {
-				_ = stream.Send(new(messages.ResultsRequest))
-			}
-			requests += requestsAdded
+			askAhead()
 		}
 		var more bool
 		r.whileBusy(func() { more = r.deliver(ctx, reply) })

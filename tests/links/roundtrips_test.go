@@ -80,7 +80,8 @@ func TestADistantReaderGetsOutputsTogether(t *testing.T) {
 func TestLargeArgumentsAndResultsOfFunctionsTravelTogether(t *testing.T) {
 	c := startCluster(t)
 	upper := client.Define("upper", func(_ context.Context, in string) (string, error) { return strings.ToUpper(in), nil })
-	near, err := client.StartExecutor(t.Context(), executor.Config{Driver: c.Address, SecretFile: c.SecretFile()}, upper)
+	lines := client.Define("lines", func(_ context.Context, seed int) (string, error) { return text(seed, 40_000), nil })
+	near, err := client.StartExecutor(t.Context(), executor.Config{Driver: c.Address, SecretFile: c.SecretFile()}, upper, lines)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -114,6 +115,28 @@ func TestLargeArgumentsAndResultsOfFunctionsTravelTogether(t *testing.T) {
 	if expectFew(t, link, "the results"); read != manyFiles {
 		t.Errorf("read %d results", read)
 	}
+
+	graph, err := client.NewGraph(t.Context(), far, client.JobOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer graph.Close()
+	var futures []client.Future[string]
+	for i := range manyFiles {
+		futures = append(futures, lines.Call(graph, i))
+	}
+	if err := graph.Wait(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	link.Reset()
+	for i, future := range futures {
+		got, err := future.Get(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		expectText(t, "a future", got, inputs[i][1:])
+	}
+	expectFew(t, link, "the futures")
 }
 
 // A task that runs gets no further until the test lets it, so whatever else arrives was fetched ahead.

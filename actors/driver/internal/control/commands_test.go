@@ -144,6 +144,12 @@ func (c *command) asMachine() bool {
 		c.end()
 	case "heartbeat":
 		s.post(&messages.Heartbeat{Link: s.executors[c.subject()].session.Last(), Address: c.subject()})
+	case "beats":
+		count, err := strconv.Atoi(c.subject())
+		check(s.t, err)
+		for range count {
+			s.post(beat{})
+		}
 	case "silence": // for long enough that every executor is given up
 		for _, e := range s.executors {
 			e.session = session.Session{}
