@@ -26,6 +26,9 @@ func (s *storm) check() {
 		s.T.Error("no job got through the storm, so it has shown nothing")
 	}
 	harness.Eventually(s.T, "no process of a task is left", func() bool { return s.processes("MUSTER_TASK=") == 0 })
+	if s.drivers != nil {
+		s.drivers.stop()
+	}
 	s.Driver.Kill()
 	for _, e := range s.executors {
 		e.Kill()

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"slices"
 	"syscall"
 
 	"github.com/muster/muster/tests/harness"
@@ -28,12 +29,15 @@ var driverFaults = []fault{
 	{"SIGSTOP of the driver", []string{theDriver}, func(s *storm, _ *executor) func() { return pause(s.Driver) }},
 }
 
-var everyFault = append([]fault{
+var memberFaults = []fault{
 	{"kill -9 of an executor", []string{anExecutor}, killExecutor},
 	{"kill -9 of an executor", []string{anExecutor}, killExecutor},
 	{"SIGSTOP of an executor", []string{anExecutor}, func(_ *storm, e *executor) func() { return pause(e.Process) }},
 	{"kill -9 of a client", []string{theClients}, killClient},
 	{"SIGSTOP of a client", []string{theClients}, func(s *storm, _ *executor) func() { return pause(s.liveJob().client) }},
+}
+
+var everyFault = slices.Concat(memberFaults, []fault{
 	{"partition of the clients", []string{theClients}, func(s *storm, _ *executor) func() { return partition(s, s.front) }},
 	{"partition of an executor", []string{anExecutor}, func(s *storm, e *executor) func() { return partition(s, e.in, e.out) }},
 	{"one-way partition, from an executor", []string{anExecutor}, func(s *storm, e *executor) func() { return partition(s, e.out) }},
@@ -41,7 +45,7 @@ var everyFault = append([]fault{
 	{"full disk", []string{theDisk}, fillDisk},
 	{"power loss at the driver", []string{theDriver, theDisk}, losePower},
 	{"synced state cut or zeroed", []string{theDriver, theDisk}, damageState},
-}, driverFaults...)
+}, driverFaults)
 
 func killDriver(s *storm, _ *executor) func() {
 	s.Driver.Kill()

@@ -104,7 +104,7 @@ func (s *storm) startJob() *job {
 	if err := os.MkdirAll(s.Path("ledgers/"+j.label), 0o777); err != nil {
 		s.T.Fatal(err)
 	}
-	args := slices.Concat([]string{"submit", "--driver", s.front.Address, "--name", j.label}, k.flags)
+	args := slices.Concat([]string{"submit", "--driver", s.clientsDial, "--name", j.label}, k.flags)
 	if j.attached {
 		args[0] = "run"
 	}

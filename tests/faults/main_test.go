@@ -18,23 +18,23 @@ var (
 	firstSeed  = flag.Uint64("seed", 1, "the seed of the first storm; the others count on from it")
 )
 
-// faultsPerStorm is how many faults one cluster takes before its jobs are checked.
+// faultsPerStorm is for a cluster with one driver.
 const faultsPerStorm = 40
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "4") // storms mostly sleep; the command line is read later and wins
+	_ = flag.Set("test.parallel", "5") // storms mostly sleep; the command line is read later and wins
 	harness.Main(m)
 }
 
 func TestNothingIsLostThroughFaults(t *testing.T) {
-	runStorms(t, *faultCount, weather{faults: everyFault, executorTimeout: "1s"})
+	runStorms(t, *faultCount, weather{setUp: startOneDriver, faults: everyFault, faultsPerStorm: faultsPerStorm, executorTimeout: "1s"})
 }
 
 func TestDriverRestartsAloneRunNoTaskTwice(t *testing.T) {
-	runStorms(t, *faultCount/4, weather{faults: driverFaults, executorTimeout: "60s", exactlyOnce: true})
+	runStorms(t, *faultCount/4, weather{setUp: startOneDriver, faults: driverFaults, faultsPerStorm: faultsPerStorm, executorTimeout: "60s", exactlyOnce: true})
 }
 
-func runStorms(t *testing.T, faults int, w weather) {
+func runStorms(t *testing.T, faults int, w weather) *tally {
 	t.Parallel()
 	totals := &tally{counts: map[string]int{}}
 	t.Cleanup(func() {
@@ -42,8 +42,8 @@ func runStorms(t *testing.T, faults int, w weather) {
 			t.Logf("%7d %s", totals.counts[name], name)
 		}
 	})
-	for seed := *firstSeed; faults > 0; seed, faults = seed+1, faults-faultsPerStorm {
-		count := min(faults, faultsPerStorm)
+	for seed := *firstSeed; faults > 0; seed, faults = seed+1, faults-w.faultsPerStorm {
+		count := min(faults, w.faultsPerStorm)
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			s := newStorm(t, seed, w, totals)
@@ -51,6 +51,7 @@ func runStorms(t *testing.T, faults int, w weather) {
 			s.check()
 		})
 	}
+	return totals
 }
 
 // tally counts what the storms of one test did and found.

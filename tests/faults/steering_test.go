@@ -28,7 +28,7 @@ type helm struct {
 }
 
 func startHelm(s *storm) *helm {
-	c, err := client.Connect(s.T.Context(), client.Config{Driver: s.front.Address, SecretFile: s.SecretFile(), Log: zerolog.Nop()})
+	c, err := client.Connect(s.T.Context(), client.Config{Driver: s.clientsDial, SecretFile: s.SecretFile(), Log: zerolog.Nop()})
 	if err != nil {
 		s.T.Fatal(err)
 	}

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
@@ -24,7 +25,10 @@ const (
 
 // weather says which faults a storm has and what must hold despite them.
 type weather struct {
-	faults          []fault
+	setUp  func(s *storm, shell *harness.Shell, seed uint64)
+	faults []fault
+	// faultsPerStorm is how many faults one cluster takes before its jobs are checked.
+	faultsPerStorm  int
 	executorTimeout string
 	exactlyOnce     bool
 }
@@ -39,10 +43,12 @@ type storm struct {
 
 	disk      *harness.Disk
 	executors []*executor
-	// front is the clients' way to the driver.
-	front *harness.Proxy
-	jobs  []*job
-	helm  *helm
+	// clientsDial is the clients' --driver. With one driver it is the address of front, and otherwise drivers is set.
+	clientsDial string
+	front       *harness.Proxy
+	drivers     *drivers
+	jobs        []*job
+	helm        *helm
 
 	now     time.Duration
 	outages []outage
@@ -65,33 +71,41 @@ type executor struct {
 
 func newStorm(t *testing.T, seed uint64, w weather, totals *tally) *storm {
 	shell := harness.NewShell(t)
-	s := &storm{weather: w, totals: totals, random: rand.New(rand.NewPCG(seed, 0)), details: rand.New(rand.NewPCG(seed, 1)), disk: shell.NewDisk("48m")}
+	s := &storm{weather: w, totals: totals, random: rand.New(rand.NewPCG(seed, 0)), details: rand.New(rand.NewPCG(seed, 1))}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log("the faults were:\n" + strings.Join(s.story, "\n"))
 		}
 	})
-	s.Cluster = shell.StartCluster(filepath.Join(s.disk.Dir, "state"), "--executor-timeout", w.executorTimeout, "--abandon-after", "3s")
-	s.front = harness.NewProxy(t, s.Address)
-	s.Write("task", taskScript)
-	for i := range executorCount {
-		e := newExecutor(t, fmt.Sprint("host", i), s.Address, (uint64(i)+seed)%2 == 0)
-		e.Process = s.Start(e.args...)
-		s.executors = append(s.executors, e)
-	}
+	shell.Write("task", taskScript)
+	w.setUp(s, shell, seed)
 	s.helm = startHelm(s)
 	return s
 }
 
+// startOneDriver sets a storm up with a small disk, and a proxy on every connection.
+func startOneDriver(s *storm, shell *harness.Shell, seed uint64) {
+	s.disk = shell.NewDisk("48m")
+	s.Cluster = shell.StartCluster(filepath.Join(s.disk.Dir, "state"), "--executor-timeout", s.executorTimeout, "--abandon-after", "3s")
+	s.front = harness.NewProxy(s.T, s.Address)
+	s.clientsDial = s.front.Address
+	for i := range executorCount {
+		out := harness.NewProxy(s.T, s.Address)
+		e := newExecutor(s.T, fmt.Sprint("host", i), out.Address, (uint64(i)+seed)%2 == 0)
+		e.out, e.in, e.Process = out, cmp.Or(e.in, out), s.Start(e.args...)
+		s.executors = append(s.executors, e)
+	}
+}
+
 // newExecutor prepares an executor. One that is not dialled advertises a closed port, and so has only its own connection.
-func newExecutor(t *testing.T, host, driver string, dialled bool) *executor {
-	e := &executor{out: harness.NewProxy(t, driver)}
+func newExecutor(t testing.TB, host, driver string, dialled bool) *executor {
+	e := new(executor)
 	listen, advertise := harness.FreeAddress(t), harness.FreeAddress(t)
-	if e.in = e.out; dialled {
+	if dialled {
 		e.in = harness.NewProxy(t, listen)
 		advertise = e.in.Address
 	}
-	e.args = []string{"executor", "--host", host, "--cpus", "2", "--driver", e.out.Address, "--listen", listen, "--advertise", advertise}
+	e.args = []string{"executor", "--host", host, "--cpus", "2", "--driver", driver, "--listen", listen, "--advertise", advertise}
 	return e
 }
 

@@ -65,6 +65,9 @@ func launching(env *shell.Env, cmd *cobra.Command, patience *time.Duration, run 
 		ctx, release := signal.NotifyContext(cmd.Context(), endings...)
 		defer release()
 		context.AfterFunc(ctx, release)
+		if err := cluster.Follow(ctx); err != nil {
+			return err
+		}
 		return run(ctx, c, cluster)
 	}
 	return cmd
@@ -105,7 +108,7 @@ func newLaunchSSHCommand(env *shell.Env) *cobra.Command {
 		Short: "Keep an executor running on each of some hosts",
 		Long: `Start an executor on each host with your own ssh, start it again if it dies, and
 stop them all on exit. A host that lacks this version of muster is sent a copy.
-Executors that cannot reach the driver, or be reached by it, go through ssh.
+Executors that cannot reach the driver go through ssh.
 
 HOST is [CORES/][SSH COMMAND ][USER@]NAME[:PORT], a list of those with commas,
 a range such as node[01-16], or : for this machine.`,

@@ -269,7 +269,9 @@ func (l *launcher) create(ctx context.Context, count int) {
 func (l *launcher) define(number int, owner object) (definition object, id string) {
 	id = strings.ToLower(rand.Text()[:8])
 	name, labels := l.namespace.launcher, map[string]string{launcherLabel: l.namespace.launcher, idLabel: id, recipeLabel: l.recipe}
-	return l.Template.instance(fmt.Sprint(name, "-", number), labels, owner, slices.Concat(l.args, []string{"--label", labelPrefix + id})), id
+	args := slices.Concat(l.args, []string{"--label", labelPrefix + id})
+	args[slices.Index(args, "--driver")+1] = l.Cluster.WithStandbys(l.PodDriver)
+	return l.Template.instance(fmt.Sprint(name, "-", number), labels, owner, args), id
 }
 
 // readEvents asks about the oldest pod that has a node and has not started. The others probably wait for the same.

@@ -53,7 +53,7 @@ func (c *Config) outwardDriver(ctx context.Context) (string, error) {
 // executorOptions are those that `muster executor` and `muster launch slurm` spell alike. The user's defaults
 // are left out, since an executor is to offer what Slurm has granted.
 func (c *Config) executorOptions(driver string) []string {
-	options := []string{"--config", "off", "--driver", driver, "--idle-timeout", c.IdleTimeout.String()}
+	options := []string{"--config", "off", "--driver", c.Cluster.WithStandbys(driver), "--idle-timeout", c.IdleTimeout.String()}
 	for _, name := range slices.Sorted(maps.Keys(c.Resources)) {
 		options = append(options, "--resource", name+"="+strconv.FormatInt(c.Resources[name], 10))
 	}
@@ -93,7 +93,8 @@ func (c *Config) openQueue(ctx context.Context) (*queue, error) {
 	if q.logDir, err = filepath.Abs(c.LogDir); err != nil {
 		return nil, err
 	}
-	if q.script, err = c.script(driver); err != nil {
+	q.script = func() (string, error) { return c.script(driver) }
+	if _, err = q.script(); err != nil {
 		return nil, err
 	}
 	// Of two options the later wins. Slurm need not requeue an allocation, since the launcher asks again.

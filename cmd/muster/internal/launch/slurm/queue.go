@@ -39,9 +39,9 @@ var (
 // queue is a launcher's allocations. Slurm is the only record of them: they all have one name.
 type queue struct {
 	name, logDir string
-	// submission and script are the arguments and the input of sbatch.
+	// submission and script are the arguments and the input of sbatch. The script names the drivers that are known when it is made.
 	submission []string
-	script     string
+	script     func() (string, error)
 	lock       *os.File
 }
 
@@ -113,7 +113,11 @@ func (q *queue) list(ctx context.Context) (entries []entry, err error) {
 }
 
 func (q *queue) submit(ctx context.Context) (id string, err error) {
-	printed, err := q.run(ctx, q.script, "sbatch", q.submission...)
+	script, err := q.script()
+	if err != nil {
+		return "", err
+	}
+	printed, err := q.run(ctx, script, "sbatch", q.submission...)
 	if err != nil {
 		return "", err
 	}

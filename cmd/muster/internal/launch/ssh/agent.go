@@ -110,13 +110,17 @@ func (a *agent) run(ctx context.Context, log zerolog.Logger, signalled <-chan os
 	return a.runTunnelled(ctx, cfg)
 }
 
-// runDirect reports false if the executor and the driver cannot dial each other.
+// runDirect reports false if the executor cannot dial the driver.
 func (a *agent) runDirect(ctx context.Context, cfg executor.Config) (ran bool, err error) {
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	deadline := time.AfterFunc(directPatience, giveUp)
 	defer deadline.Stop()
-	probe, err := new(net.Dialer).DialContext(ctx, "tcp", a.orders.Direct)
+	drivers, err := node.NewDrivers(a.orders.Direct, cfg.Secret)
+	if err != nil {
+		return true, err
+	}
+	probe, err := drivers.Dial(ctx)
 	if err != nil {
 		return false, nil //nolint:nilerr // the tunnel is there for this
 	}

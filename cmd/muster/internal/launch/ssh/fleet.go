@@ -63,7 +63,7 @@ type Fleet struct {
 
 // Start starts the executors in the background. They are stopped when ctx ends, or by Close.
 func Start(ctx context.Context, cfg Config) (*Fleet, error) {
-	near, err := addressSeenBy(cfg.Cluster.Driver)
+	near, err := addressSeenBy(cfg.Cluster.Leader())
 	if err != nil {
 		return nil, err
 	}

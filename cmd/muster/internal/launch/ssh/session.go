@@ -121,7 +121,7 @@ func (h *host) supervise(ctx context.Context, from io.Reader, to io.Writer) erro
 		_ = control.Close()
 	})()
 	h.tunnel.Store(tunnel)
-	go h.fleet.relay.serve(tunnel, dialer(h.fleet.Cluster.Driver))
+	go h.fleet.relay.serve(tunnel, h.fleet.Cluster.DialLeader)
 
 	reports := json.NewDecoder(control)
 	var arrived arrival
@@ -146,13 +146,16 @@ func (h *host) orders(arrived arrival) orders {
 		o.CPUs = f.CPUs(cmp.Or(h.CPUs, arrived.Cores))
 	}
 	if h.Host == here {
-		o.Host, o.Direct = "", f.Cluster.Driver
+		o.Host, o.Direct = "", f.Cluster.Leader()
 	} else if len(f.Direct) > 0 {
 		// Of this machine's addresses, the host knows a way to the one that ssh came from.
 		o.Direct = f.Direct[max(0, slices.IndexFunc(f.Direct, func(address string) bool {
 			ip, _, _ := net.SplitHostPort(address)
 			return ip == arrived.From
 		}))]
+	}
+	if o.Direct != "" {
+		o.Direct = f.Cluster.WithStandbys(o.Direct)
 	}
 	return o
 }
