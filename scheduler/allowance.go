@@ -10,10 +10,10 @@ import (
 // set's ID. The call looks at every set, and decides nothing.
 func (s *TaskScheduler) Allowances() map[SetID]float64 {
 	allowances := map[SetID]float64{}
-	// The stages of a job that are still to come may want more than its present ones. So the cores
-	// are also shared out as if every group wanted them all.
-	for _, greedyGroups := range []bool{false, true} {
-		pools, claims := s.claimsByPool(greedyGroups)
+	// Some jobs may soon want more than they do now: a group's later stages may be wider, and a job that
+	// sits out a delay will wake. Others need not reckon with that, but they themselves do, in a second pass.
+	for _, hopeful := range []bool{false, true} {
+		pools, claims := s.claimsByPool(hopeful)
 		shares, unclaimed := shareOut(float64(s.cluster.cores), claims), float64(s.cluster.cores)
 		for _, share := range shares {
 			unclaimed -= share
@@ -25,11 +25,9 @@ func (s *TaskScheduler) Allowances() map[SetID]float64 {
 			}
 			divideInPool(shares[i], jobs)
 			for _, job := range jobs {
-				if greedyGroups && job.set.group == nil {
-					continue
+				if id := job.set.jobID(); !hopeful || job.mayGrow {
+					allowances[id] = max(allowances[id], roundShare(job.share+spare))
 				}
-				id := job.set.jobID()
-				allowances[id] = max(allowances[id], roundShare(job.share+spare))
 			}
 		}
 	}
@@ -40,17 +38,31 @@ func (s *TaskScheduler) Allowances() map[SetID]float64 {
 type jobClaim struct {
 	set           *TaskSetManager
 	demand, share float64
+	mayGrow       bool
 }
 
-func (s *TaskScheduler) claimsByPool(greedyGroups bool) (pools [][]jobClaim, claims []entitlement) {
+func (s *TaskScheduler) claimOf(sets []*TaskSetManager, hopeful bool) jobClaim {
+	job := jobClaim{set: sets[0], demand: jobEntitlement(sets).demand}
+	resting := !slices.ContainsFunc(sets, (*TaskSetManager).wantsRoom)
+	job.mayGrow = job.demand > 0 && (resting || job.set.group != nil)
+	switch {
+	case hopeful && job.mayGrow && job.set.group != nil:
+		job.demand = float64(s.cluster.cores)
+	case !hopeful && resting:
+		job.demand = 0
+		for _, m := range sets {
+			job.demand += float64(m.cores - m.queued)
+		}
+	}
+	return job
+}
+
+func (s *TaskScheduler) claimsByPool(hopeful bool) (pools [][]jobClaim, claims []entitlement) {
 	for _, p := range s.pools.all {
 		var jobs []jobClaim
 		claim := p.entitlementFor(nil)
 		for sets := range byJob(slices.SortedStableFunc(slices.Values(p.members), byGroup)) {
-			job := jobClaim{set: sets[0], demand: jobEntitlement(sets).demand}
-			if greedyGroups && job.set.group != nil && job.demand > 0 {
-				job.demand = float64(s.cluster.cores)
-			}
+			job := s.claimOf(sets, hopeful)
 			jobs, claim.demand = append(jobs, job), claim.demand+job.demand
 		}
 		if p.config.MaxShare > 0 {

@@ -4,14 +4,20 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/muster/muster/actors/client"
 	"github.com/muster/muster/tests/harness"
 )
 
@@ -107,4 +113,104 @@ func (p *noopPeer) rate(b *testing.B) float64 {
 		b.Fatalf("%d results: %v", results, err)
 	}
 	return tasks / seconds
+}
+
+// pageRoutes returns a function that fetches a route of a cluster's page, and says how many milliseconds that took.
+func pageRoutes(b *testing.B, c *harness.Cluster) func(route string) (body string, ms float64) {
+	link := regexp.MustCompile(`(http://\S+)/\?token=(\w+)`)
+	harness.Eventually(b, "the link is printed", func() bool { return link.MatchString(c.Driver.Stderr()) })
+	parts := link.FindStringSubmatch(c.Driver.Stderr())
+	return func(route string) (string, float64) {
+		request, _ := http.NewRequestWithContext(b.Context(), http.MethodGet, parts[1]+"/api/v1/"+route, nil)
+		request.Header.Set("Authorization", "Bearer "+parts[2])
+		began := time.Now()
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			b.Fatal(err)
+		}
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		if err != nil || response.StatusCode != http.StatusOK {
+			b.Fatalf("%s: %s %v", route, body, err)
+		}
+		return string(body), time.Since(began).Seconds() * 1e3
+	}
+}
+
+// reportMedians fetches each route in each round of a benchmark, and reports its median time under its name.
+func reportMedians(b *testing.B, get func(string) (string, float64), routes map[string]string) {
+	times := map[string][]float64{}
+	for b.Loop() {
+		for name, route := range routes {
+			_, ms := get(route)
+			times[name] = append(times[name], ms)
+		}
+	}
+	for name, all := range times {
+		slices.Sort(all)
+		b.ReportMetric(all[len(all)/2], name+"-ms")
+	}
+}
+
+// BenchmarkPageOfManyJobs lists and searches 20,000 ended jobs. The first search after a restart reads each from the disk.
+func BenchmarkPageOfManyJobs(b *testing.B) {
+	const jobs, submitters = 20_000, 50
+	c := harness.StartCluster(b, "--http", "127.0.0.1:0")
+	cluster := c.Client()
+	var all sync.WaitGroup
+	for first := range submitters {
+		all.Go(func() {
+			for i := first; i < jobs; i += submitters {
+				options := client.JobOptions{Name: fmt.Sprint("sample-", i), Pool: fmt.Sprint("pool", i%7)}
+				job, err := cluster.Submit(b.Context(), client.Command{Words: []string{"true"}}, func(func(client.Task, error) bool) {}, options)
+				if err == nil {
+					_, err = job.Wait(b.Context())
+				}
+				if err != nil {
+					b.Error(err)
+					return
+				}
+			}
+		})
+	}
+	all.Wait()
+	c.Driver.Kill()
+	c.StartDriver()
+	get := pageRoutes(b, c)
+	_, firstList := get("joblist")
+	found, firstSearch := get("joblist?search=sample-1999")
+	if !strings.Contains(found, `"total":11,`) {
+		b.Fatalf("found %.300s", found[strings.LastIndex(found, `"total"`):])
+	}
+	reportMedians(b, get, map[string]string{"list": "joblist", "search": "joblist?search=sample-1999", "filter": "joblist?pool=pool3&state=succeeded", "pipeline": "jobs/1/pipeline"})
+	b.ReportMetric(firstList, "first-list-ms")
+	b.ReportMetric(firstSearch, "first-search-ms")
+}
+
+// BenchmarkPageOfALargeGraph shows a graph of a million tasks that has ended.
+func BenchmarkPageOfALargeGraph(b *testing.B) {
+	const samples = 333_333
+	c := harness.StartCluster(b, "--http", "127.0.0.1:0", "--executor-timeout", "1h")
+	var graph strings.Builder
+	for i := range samples {
+		fmt.Fprintf(&graph, `{"id":"t%d","stage":"trim","command":"true"}`+"\n"+`{"id":"a%[1]d","stage":"align","command":"true","after":["t%[1]d"]}`+"\n"+
+			`{"id":"c%[1]d","stage":"call","command":"true","after":["a%[1]d"]}`+"\n", i)
+	}
+	c.Write("graph.jsonl", graph.String())
+	defer joinInstantExecutor(b, c, "instant").Close()
+	job, err := c.Client().Job(b.Context(), c.Submit("--graph", "graph.jsonl"))
+	if err == nil {
+		_, err = job.Wait(b.Context())
+	}
+	if err != nil {
+		b.Fatal(err)
+	}
+	get, began := pageRoutes(b, c), time.Now()
+	harness.Eventually(b, "the graph has been read", func() bool {
+		stages, _ := get("jobs/1/stages")
+		return strings.Count(stages, fmt.Sprintf(`"succeeded":%d,`, samples)) == 3
+	})
+	reading := time.Since(began)
+	reportMedians(b, get, map[string]string{"stages": "jobs/1/stages", "timeline": "jobs/1/timeline", "tasks": "jobs/1/tasks?stage=call&before=900000&limit=16"})
+	b.ReportMetric(reading.Seconds(), "reading-s")
 }

@@ -142,7 +142,7 @@ func showsLongNames(c *harness.Cluster, b *browser) {
 	job := c.Submit("--name", name, "--pool", name, "--require", host, "false", ":::", path)
 	c.Run("wait", job)
 	// hidden lists the elements that clip their text or reach past the window, and the buttons that are too low for a finger.
-	const hidden = `[...document.querySelectorAll("main *")].filter(e => !e.closest("svg, .axis") && e.checkVisibility() && (
+	const hidden = `[...document.querySelectorAll("body > :is(header, main) *")].filter(e => !e.closest("svg, .axis") && e.checkVisibility() && (
 		e.getBoundingClientRect().right > innerWidth ||
 		getComputedStyle(e).overflowX !== "visible" && (e.scrollWidth > e.clientWidth || e.scrollHeight > e.clientHeight + 1) ||
 		innerWidth < 800 && e.matches(".choices a, button, input, select") && e.offsetHeight < 36)).map(e => e.tagName + " " + e.textContent.slice(0, 40))`

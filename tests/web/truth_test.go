@@ -22,6 +22,7 @@ func TestThePageTellsTheTruthThroughTrouble(t *testing.T) {
 		step{"lost attempts are no stragglers", showsTheLossOfEveryExecutor},
 		step{"a frozen driver is soon stale", noticesAFrozenDriver},
 		step{"a sick host", showsASickHost},
+		step{"which driver leads", showsTheLeader},
 		step{"a browser without the token is told what to do", asksForTheToken},
 	)
 }
@@ -149,6 +150,17 @@ func showsASickHost(c *harness.Cluster, b *browser) {
 	b.sees("#trouble", "sick ailing", temp)
 	c.Must(b.offers("muster drain ailing-")...)
 	b.await(`!document.querySelector("#trouble").innerText.includes("ailing")`)
+}
+
+func showsTheLeader(c *harness.Cluster, b *browser) {
+	b.sees("#driver", "("+c.Address+") has led since", "no standby")
+	page := strings.TrimPrefix(siteOf(b.t, c.Driver).root, "http://")
+	c.Start("driver", "--standby", "--state", c.StateDir, "--listen", harness.OwnLoopback()+":0", "--http", page)
+	b.sees("#driver", "Standing by")
+	drivers, err := c.Client().Drivers(b.t.Context())
+	check(b.t, err)
+	c.Driver.Kill()
+	b.sees("#driver", "("+drivers[1].Addresses[0]+") has led since", "no standby")
 }
 
 func asksForTheToken(_ *harness.Cluster, b *browser) {

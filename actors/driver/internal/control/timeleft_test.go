@@ -141,6 +141,18 @@ func TestAStragglerHasNoTimeLeftOnceTheJobWaitsOnlyForIt(t *testing.T) {
 	s.expect(1, forecast.Forecast{Straggling: true})
 }
 
+func TestAStragglerThatAGraphWaitsForLeavesNoTimeLeft(t *testing.T) {
+	s := newTimedStory(t, func(_, index uint64) time.Duration {
+		return map[bool]time.Duration{true: time.Hour, false: 10 * time.Second}[index == 0]
+	}, "join a cpus=4")
+	s.submitSpec(messages.JobSpec{Graph: messages.FixedGraph}, barriers(20, 0, 0))
+	if s.advance(25 * time.Second); s.forecast(1).Seconds == 0 {
+		t.Error("there is no estimate while the other tasks may well outlast the slow one")
+	}
+	s.advance(50 * time.Second)
+	s.expect(1, forecast.Forecast{Straggling: true})
+}
+
 func TestAJobThatCannotMoveHasNoTimeLeft(t *testing.T) {
 	for name, stall := range map[string]func(*timedStory){
 		"paused":  func(s *timedStory) { s.do("pause 1") },
@@ -237,6 +249,15 @@ func TestTimeLeftFollowsAGraph(t *testing.T) {
 			s.staysWithin(1, 0.01)
 		})
 	}
+}
+
+func TestAGuessThatProvesWrongIsDropped(t *testing.T) {
+	s := newTimedStory(t, func(_, index uint64) time.Duration { return time.Duration(10+1000*index) * time.Second }, "join a cpus=2")
+	s.submitSpec(messages.JobSpec{Graph: messages.FixedGraph}, barriers(1, 0, 0))
+	s.advance(14 * time.Second)
+	s.expect(1, forecast.Forecast{Seconds: 6, Guessed: true})
+	s.advance(time.Minute)
+	s.expect(1, forecast.Forecast{})
 }
 
 func TestTimeLeftTakesEstimatesAndCorrectsThem(t *testing.T) {

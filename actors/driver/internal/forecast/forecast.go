@@ -75,12 +75,14 @@ type run struct {
 	// rests goes with Running. stragglerEnd is the longest rest of a straggler, and runningEnd that of any task.
 	rests                    []float64
 	stragglerEnd, runningEnd float64
-	unknown                  bool
+	// stragglers has their indexes.
+	stragglers map[int]bool
+	unknown    bool
 }
 
 // Forecast works the job's forecast out.
 func (j *Job) Forecast() Forecast {
-	r := &run{Job: j}
+	r := &run{Job: j, stragglers: map[int]bool{}}
 	r.assessRunning()
 	var end float64
 	if j.Graph != nil {
@@ -89,7 +91,7 @@ func (j *Job) Forecast() Forecast {
 		end = r.playPlain()
 	}
 	switch {
-	case r.Stalled || r.unknown:
+	case r.Stalled || r.unknown || r.Straggling:
 	case r.stragglerEnd > 0 && r.stragglerEnd >= end:
 		r.Straggling = true
 	default:
@@ -125,8 +127,11 @@ func (r *run) assessRunning() {
 	for i, a := range r.Running {
 		e, elapsed := r.expect(a.Index), a.Elapsed.Seconds()
 		rest, straggles := e.rest(elapsed)
-		if r.rests[i], r.runningEnd = rest, max(r.runningEnd, rest); straggles {
-			r.stragglerEnd = max(r.stragglerEnd, rest)
+		r.rests[i], r.runningEnd = rest, max(r.runningEnd, rest)
+		if straggles && e.guessed { // it is the guess for its stage that has proved wrong
+			r.unknown = true
+		} else if straggles {
+			r.stragglerEnd, r.stragglers[a.Index] = max(r.stragglerEnd, rest), true
 		}
 		if !e.guessed {
 			r.Rate += 1 / max(e.mean(), elapsed, 1e-6)

@@ -149,6 +149,10 @@ func (r *run) schedule(left *remainder) (now float64) {
 		}
 	}
 	for s.fill(now); len(s.ends) > 0; s.fill(now) {
+		// If nothing but stragglers runs, whatever is left waits for them.
+		if len(s.ends) <= len(r.stragglers) && !slices.ContainsFunc(s.ends, func(e end) bool { return !r.stragglers[int(left.indexes[e.task])] }) {
+			r.Straggling = true
+		}
 		now = s.ends[0].at
 		for len(s.ends) > 0 && s.ends[0].at <= now {
 			task := heap.Pop(&s.ends).(end).task

@@ -3,7 +3,6 @@ package web
 import (
 	"cmp"
 	"net/http"
-	"os"
 	"time"
 
 	"github.com/muster/muster/actors/driver/internal/control"
@@ -13,9 +12,9 @@ import (
 
 // about is what every page needs to know of the driver that serves it.
 type about struct {
-	Now   time.Time `json:"now"`
-	Host  string    `json:"host"`
-	Local bool      `json:"local"`
+	Now     time.Time               `json:"now"`
+	Drivers []messages.DriverStatus `json:"drivers"`
+	Local   bool                    `json:"local"`
 	// Join is the command that adds an executor.
 	Join string `json:"join,omitempty"`
 	// Busy asks pages to refresh less often.
@@ -25,8 +24,7 @@ type about struct {
 // about goes through the actor, so that an answer shows the whole driver to be alive.
 func (s *Server) about(r *http.Request) (about, error) {
 	pulse, err := service.Ask(r.Context(), s.Service, (*control.Control).Pulse)
-	a := about{Now: time.Now(), Local: s.Local, Join: s.Join}
-	a.Host, _ = os.Hostname() // it is only shown
+	a := about{Now: time.Now(), Drivers: list(s.Drivers()), Local: s.Local, Join: s.Join}
 	a.Busy = s.history.busy(a.Now, pulse)
 	return a, err
 }

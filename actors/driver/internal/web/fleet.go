@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/muster/muster/actors/driver/internal/control"
 	"github.com/muster/muster/actors/driver/internal/service"
@@ -15,6 +16,8 @@ import (
 
 const (
 	executorsPerPage = 60
+	// recentLoss is how long the overview tells of a lost executor while others work. On a cluster of short-lived hosts, none comes back.
+	recentLoss = time.Hour
 )
 
 func executorStates() []string {
@@ -65,7 +68,10 @@ type trouble struct {
 func (s *Server) trouble(ctx context.Context) (trouble, error) {
 	const listed = 4
 	all, err := s.allExecutors(ctx)
-	all = slices.DeleteFunc(all, func(e messages.ExecutorStatus) bool { return !isOut(&e) && len(e.Faults) == 0 })
+	anyLeft := len(all) > 0 && all[0].Lost == nil
+	all = slices.DeleteFunc(all, func(e messages.ExecutorStatus) bool {
+		return !isOut(&e) && len(e.Faults) == 0 || anyLeft && e.Lost != nil && time.Since(*e.Lost) > recentLoss
+	})
 	return trouble{len(all), list(all[:min(len(all), listed)])}, err
 }
 

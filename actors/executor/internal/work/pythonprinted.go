@@ -54,6 +54,9 @@ func (p *printed) deliver(ctx context.Context, traceback string, outcome *messag
 		}
 		outcome.Traceback = uint32(len(traceback))
 	}
+	if outcome.Cause != messages.Succeeded {
+		outcome.StderrEnd = endOfLong(stderr)
+	}
 	if outcome.Stdout, err = j.deliverStream(ctx, blobName(a, stdoutPart), stdout, stdout, a.owner.Delivering); err == nil {
 		outcome.Stderr, err = j.deliverStream(ctx, blobName(a, stderrPart), stderr, stderr, a.owner.Delivering)
 	}

@@ -90,6 +90,8 @@ func describeTimeLeft(job *client.JobStatus, stalledFor []client.WaitReason) str
 	switch {
 	case job.Guessed && job.SecondsLeft > 0:
 		return timeLeft(job) + ", if the stages that have not run yet are like the others"
+	case job.BacklogSeconds > 0:
+		return output.TimeLeft(job.BacklogSeconds, job.Guessed) + " for the tasks that have arrived"
 	case job.Stalled && len(stalledFor) > 0:
 		return "unknown: " + stalledFor[0].Text
 	case job.Straggling:

@@ -129,7 +129,7 @@ func (m *meter) explain(ctx context.Context) string {
 		if m.status.Running == 0 && !m.status.Sealed {
 			return "waiting for input"
 		} else if m.status.Straggling {
-			return "waiting for a straggler"
+			return "a task runs late"
 		}
 		return ""
 	}

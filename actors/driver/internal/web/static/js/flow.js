@@ -2,17 +2,27 @@
 
 import { h } from "./dom.js";
 
+// untangle leaves out the edges that close a cycle, as those of stages that take turns do, and those that a longer
+// chain implies, which would only add clutter. It also gives the ancestors of each node.
+function untangle(count, edges) {
+  const ancestors = Array.from({ length: count }, () => new Set());
+  const kept = [];
+  for (const edge of edges.toSorted((a, b) => (a.from > a.to) - (b.from > b.to) || a.to - b.to || b.from - a.from)) {
+    const { from, to } = edge;
+    if (ancestors[from].has(to) || ancestors[to].has(from)) continue;
+    kept.push(edge);
+    for (const own of ancestors.filter((own, at) => at === to || own.has(to))) {
+      for (const earlier of [from, ...ancestors[from]]) own.add(earlier);
+    }
+  }
+  return { shown: kept, ancestors };
+}
+
 // flow takes nodes, each {content, href, current, model}, and edges, each {from, to, dashed, critical} by the nodes' places.
 export function flow(label, nodes, edges) {
-  const forward = edges.filter(({ from, to }) => from < to).sort((a, b) => a.to - b.to);
+  const { shown, ancestors } = untangle(nodes.length, edges);
   const depths = nodes.map(() => 0);
-  const ancestors = nodes.map(() => new Set());
-  for (const { from, to } of forward) {
-    depths[to] = Math.max(depths[to], depths[from] + 1);
-    ancestors[to] = new Set([...ancestors[to], ...ancestors[from], from]);
-  }
-  // An edge that a longer chain implies would only add clutter.
-  const shown = forward.filter(({ from, to }) => !forward.some((other) => other.to === to && ancestors[other.from].has(from)));
+  for (const { from, to } of shown.toSorted((a, b) => ancestors[a.to].size - ancestors[b.to].size)) depths[to] = Math.max(depths[to], depths[from] + 1);
   // A box that nothing comes before stands next to the first box that needs it.
   nodes.forEach((_, at) => {
     const next = shown.filter(({ from }) => from === at).map(({ to }) => depths[to]);

@@ -39,6 +39,7 @@ export function timing(job, now) {
   const elapsed = between(job.submitted, job.ended ?? now) - (job.idle_seconds ?? 0);
   if (job.ended) return h("span.quiet", `took ${duration(elapsed)}`);
   if (job.seconds_left) return `${timeLeft(job)} left`;
-  if (job.stalled || job.straggling) return h("a", { href: jobLink(job.id) }, job.stalled ? "why it waits" : "has a straggler");
+  if (job.backlog_seconds) return `at least ${roughly(job.backlog_seconds)} left`;
+  if (job.stalled || job.straggling) return h("a", { href: jobLink(job.id) }, job.stalled ? "why it waits" : "a task runs late");
   return h("span.quiet", `for ${roughly(elapsed)}`);
 }

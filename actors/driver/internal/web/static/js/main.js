@@ -90,7 +90,9 @@ function showConnection(failed, asOf) {
   main.classList.toggle("stale", state !== "live" && state !== "ended");
   notice.hidden = state === "live";
   notice.className = state;
-  patch(notice, [troubles[state], asOf && state !== "ended" && ` What you see is from ${moment(asOf)}.`]);
+  const standbys = state === "silent" ? (driver.drivers ?? []).slice(1).map(({ host }) => host) : [];
+  const takeover = standbys.length > 0 && ` If it has ended, a standby takes over on ${[...new Set(standbys)].join(" or ")}, and serves this page there.`;
+  patch(notice, [troubles[state], takeover, asOf && state !== "ended" && ` What you see is from ${moment(asOf)}.`]);
 }
 
 // fetchLastState keeps what a reader is likely to want once a local run is gone: this view, the jobs and some failed tasks.

@@ -16,7 +16,7 @@ export function durationsCard(job, { histogram: bins, median, p95, slowest, stra
   const stuck = slowest.filter((s) => s.straggler && s.outcome === "running").map((s) => s.task).sort((a, b) => a - b);
   return card({ id: "durations", title: "Durations", tools },
     // The stages of a graph differ in length, so no one length makes a straggler there.
-    bins.length > 0 ? histogram(bins, job.graph ? Infinity : slow) : empty("No task has run to a success yet"),
+    bins.length > 0 ? histogram(bins, job.graph ? Infinity : slow) : empty("No successful attempt yet"),
     slowest.length > 0 && h("div", h("h3", "Longest attempts"), h("ul.items", slowest.map((s) => h("li", { "data-key": `${s.task}/${s.attempt}` },
       h("b", duration(s.seconds)),
       h("div.row.dense", taskName(job.id, { task: s.task, label: s.args }), h("span.facts.grow", s.host), s.outcome !== "succeeded" && pill(s.outcome), times(s)))))),
@@ -37,7 +37,7 @@ export function retryCure(job, causes) {
     peak("timeout") > 0 && ` --timeout ${Math.ceil(2 * (job.limits?.timeout_seconds || peak("timeout")))}s`,
   ];
   const tasks = job.failed + job.cancelled;
-  return tasks > 0 && !job.broken && cure(`To run the ${plural(tasks, "task")} that did not succeed:`, `muster retry ${job.id}${options.filter(Boolean).join("")}`);
+  return tasks > 0 && !job.broken && cure(`To run the ${tasks === 1 ? "task" : plural(tasks, "task")} that did not succeed:`, `muster retry ${job.id}${options.filter(Boolean).join("")}`);
 }
 
 export function failuresCard(job, { causes: read, hosts, attempts, behind }) {

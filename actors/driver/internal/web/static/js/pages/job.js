@@ -63,7 +63,8 @@ function heading(job) {
 // timeLeftStat says why there is no estimate, where there is none.
 function timeLeftStat(job) {
   if (job.seconds_left) return ["Time left", timeLeft(job), job.guessed && "a guess"];
-  const reason = job.paused ? "paused" : job.stalled ? "cannot move" : job.straggling ? "a straggler" : job.sealed ? "too early" : "input open";
+  if (job.backlog_seconds) return ["Time left", roughly(job.backlog_seconds), "or more"];
+  const reason = job.paused ? "paused" : job.stalled ? "cannot move" : job.straggling ? "a task runs late" : job.sealed ? "too early" : "input open";
   return ["Time left", h("span.quiet", "–"), reason];
 }
 

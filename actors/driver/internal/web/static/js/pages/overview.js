@@ -36,7 +36,15 @@ export const overviewPage = {
   }),
 };
 
-const leadership = () => (driver.local ? `on ${driver.host}` : `driver on ${driver.host}`);
+function leadership() {
+  const [leader, ...standbys] = driver.drivers ?? [];
+  if (!leader || driver.local) return leader && `on ${leader.host}`;
+  const name = ({ host, addresses }) => [h("b", host), ` (${addresses[0]})`];
+  return [
+    "The driver on ", name(leader), ` has led since ${moment(leader.since)}. `,
+    standbys.length === 0 ? "It has no standby." : ["Standing by: ", standbys.map((standby, at) => [at > 0 && ", ", name(standby)]), "."],
+  ];
+}
 
 function coresCard({ points, step, cores, cores_used: used, executors }, reach) {
   return card({},

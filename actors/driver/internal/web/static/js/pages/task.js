@@ -56,7 +56,7 @@ function inputCard(job, task) {
   const pastable = task.command && !task.escaped && printable(task.command) === task.command;
   return card({ id: "input" },
     task.command ? section("Command", pastable ? copyable(task.command) : h("code.command", { tabindex: 0 }, task.command))
-      : section(job.needs.function ? "Function" : "Command", h("code.command", (job.needs.function && task.stage) || job.command)),
+      : section(task.problem ? "Command" : "Function", h("code.command", (!task.problem && task.stage) || job.command)),
     task.problem && h("p.bad", `It cannot run: ${task.problem}`),
     !job.graph && task.args.length > 0 && section("Arguments", h("div.row", task.quoted_args.map((arg) => h("code.command", arg)))),
     task.folder && section("Folder", h("code.path", task.folder)),
