@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -60,6 +61,7 @@ func TestImage(t *testing.T) {
 	if !*withKubelet {
 		t.Skip("it compiles muster for a second platform; give -kubelet")
 	}
+	t.Parallel()
 	r := startRegistry(t)
 	if output, err := r.build("base:amd64", "muster:1"); err == nil || !strings.Contains(output, "not an image for arm64") {
 		t.Errorf("from a base for one platform: %v: %s", err, output)
@@ -88,7 +90,7 @@ func TestImage(t *testing.T) {
 		}
 		must(t, binary.Close())
 	}
-	if result := r.Script("$(go env GOARCH)/usr/local/bin/muster version"); !strings.Contains(result.Stdout, "v1.2.3") {
+	if result := r.Script(runtime.GOARCH + "/usr/local/bin/muster version"); !strings.Contains(result.Stdout, "v1.2.3") {
 		t.Errorf("muster version: %+v", result)
 	}
 }

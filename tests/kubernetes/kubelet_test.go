@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -27,6 +28,7 @@ func TestKubelet(t *testing.T) {
 	if !*withKubelet {
 		t.Skip("it boots a virtual machine; give -kubelet")
 	}
+	t.Parallel()
 	if !isolate(t) {
 		return
 	}
@@ -125,8 +127,9 @@ func (l *lab) runWhileDeleting() string {
 
 func (l *lab) wantOutput(job string) {
 	l.T.Helper()
-	if output, want := l.Must("logs", "-k", job), fmt.Sprintf("a %d\nb %[1]d\n", 128<<20); output != want {
-		l.T.Errorf("the job printed %q, want %q", output, want)
+	lines, want := slices.Sorted(strings.Lines(l.Must("logs", job))), fmt.Sprintf("a %d\nb %[1]d\n", 128<<20)
+	if strings.Join(lines, "") != want {
+		l.T.Errorf("the job printed %q, want %q", lines, want)
 	}
 }
 

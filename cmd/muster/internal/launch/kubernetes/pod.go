@@ -134,7 +134,7 @@ func (p *pod) ending() (e ending, over bool) {
 		return ending{text: "has reached its activeDeadlineSeconds"}, true
 	case p.Status.Reason != "" && finished: // its node has refused it, or evicted it for want of memory or disk
 		return ending{text: "was ended by its node: " + p.Status.cause.String(), failure: true}, true
-	case exit != nil && exit.Reason == "OOMKilled":
+	case exit != nil && exit.Reason == "OOMKilled" && exit.ExitCode != 0: // with 0, only a task was killed
 		return ending{text: fmt.Sprintf("was killed for memory: %v; raise its limit, or give the tasks --mem", exit), failure: true}, true
 	case disrupted && (p.deleted() || finished):
 		return ending{text: "was evicted: " + disruption.String()}, true

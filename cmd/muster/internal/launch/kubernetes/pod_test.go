@@ -21,6 +21,7 @@ func TestHowPodsEnd(t *testing.T) {
 		"{phase: Failed, containerStatuses: [{name: e, state: {terminated: {exitCode: 128, reason: StartError, message: \"no\\nmuster\"}}}]}": {"StartError (exit 128): no muster", true},
 		"{phase: Pending, initContainerStatuses: [{name: i, state: {waiting: {reason: InvalidImageName}}}]}":                                  {"cannot start: InvalidImageName", true},
 		"{phase: Failed, initContainerStatuses: [{name: i, state: {terminated: {exitCode: 3}}}]}":                                             {"in the container i: Error (exit 3)", true},
+		"{phase: Succeeded, containerStatuses: [{name: e, state: {terminated: {exitCode: 0, reason: OOMKilled}}}]}":                           {text: "has ended"},
 		"{phase: Failed}": {"phase Failed", true},
 	} {
 		var p pod
