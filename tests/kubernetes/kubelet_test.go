@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -127,9 +126,8 @@ func (l *lab) runWhileDeleting() string {
 
 func (l *lab) wantOutput(job string) {
 	l.T.Helper()
-	lines, want := slices.Sorted(strings.Lines(l.Must("logs", job))), fmt.Sprintf("a %d\nb %[1]d\n", 128<<20)
-	if strings.Join(lines, "") != want {
-		l.T.Errorf("the job printed %q, want %q", lines, want)
+	if output, want := l.Must("logs", job), fmt.Sprintf("a %d\nb %[1]d\n", 128<<20); output != want {
+		l.T.Errorf("the job printed %q, want %q", output, want)
 	}
 }
 

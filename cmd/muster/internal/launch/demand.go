@@ -2,6 +2,8 @@ package launch
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/muster/muster/actors/client"
@@ -21,6 +23,9 @@ func Demand(ctx context.Context, driver *client.Client) (view sizing.View, err e
 	// In this order, an executor that joins in between makes too little demand for a moment, not too much.
 	if view.Executors, err = driver.Executors(ctx); err == nil {
 		view.Jobs, err = driver.Unfinished(ctx)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("the driver has not answered in %v", driverTimeout)
 	}
 	return view, err
 }
