@@ -46,6 +46,7 @@ func TestCgroups(t *testing.T) {
 	}{
 		{"small tasks reuse a group", reuse},
 		{"memory", memory},
+		{"a pipeline with no shell is one task", pipeline},
 		{"CPU time", cpuTime},
 		{"cancel ends all, a normal end spares a daemon", ending},
 		{"only a delegated cgroup is used", delegation},
@@ -113,6 +114,17 @@ func memory(t *testing.T, c *harness.Cluster) {
 	// A limit that leaves no room to start a program must not look like a shortage of the host, and wait for ever.
 	if got := run(t, c, "--mem", "4k", "dd if=/dev/zero of=/dev/null count=1 bs={}M", ":::", "20"); !strings.Contains(got[0].Error, "memory") {
 		t.Errorf("under a tiny limit: %+v", got)
+	}
+}
+
+func pipeline(t *testing.T, c *harness.Cluster) {
+	got := run(t, c, "cat {} | cat - {} && cat {}", ":::", "/proc/self/cgroup")
+	if own, _, _ := strings.Cut(got[0].Stdout, "\n"); !strings.Contains(own, "/task-") || got[0].Stdout != strings.Repeat(own+"\n", 3) {
+		t.Errorf("got %+v", got)
+	}
+	const hog = "dd if=/dev/zero bs={}M count=1 | sleep 900"
+	if got := run(t, c, "--mem", "48M", hog+" | "+hog, ":::", "30"); !strings.Contains(got[0].Error, "memory") {
+		t.Errorf("twice 30 MiB: %+v", got)
 	}
 }
 

@@ -1,7 +1,9 @@
 package template
 
 import (
+	"fmt"
 	"os/exec"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -150,6 +152,60 @@ func TestOnlyPlainWordsGoWithoutAShell(t *testing.T) {
 			t.Errorf("the line %q became %q", line, got)
 		}
 	}
+}
+
+func TestCommonShapesBecomePipelines(t *testing.T) {
+	for text, want := range map[string]string{
+		`a {} >o/{} 2>&1`:        `[[{[a x y] [{1 1 o/x y 0} {2 3  1}]}]]`,
+		`<{} a |& b &>>"l" && c`: `[[{[a] [{0 0 x y 0} {2 3  1}]} {[b] [{1 2 l 0} {2 3  1}]}] [{[c] []}]]`,
+		`a {#}>f`:                `[[{[a 0] [{1 1 f 0}]}]]`,
+		`{} | b`:                 `[[{[x y] []} {[b] []}]]`,
+	} {
+		v := values("x y")
+		v.Number = 0
+		c := mustParse(t, Syntax{}, text)
+		if got := fmt.Sprint(c.Pipelines(v)); got != want {
+			t.Errorf("%s: got %s, want %s", text, got, want)
+		}
+		if got := fmt.Sprint(mustParse(t, Syntax{}).Pipelines(values(c.Line(v)))); got != want {
+			t.Errorf("%s as a line: got %s, want %s", text, got, want)
+		}
+	}
+	for _, text := range []string{
+		`a || b`, `a; b`, `! a | b`, `a && b &`, `a | (b)`, `a && A=1 b`, `a >$f`, `a >*.c`, `a >~/f`, `a 3>f`, `a <>f`, `a >&-`, `a >&f`,
+		`a 2>&3`, `a <<<x`, `a {fd}>f`, `a > >(b)`, `>f`, `{ a; } >f`, `a >1>f`, `time a | b`, `a | {2}`,
+	} {
+		if got := mustParse(t, Syntax{NoAppend: true}, text).Pipelines(values("x")); got != nil {
+			t.Errorf("%s became %v", text, got)
+		}
+	}
+	if got := mustParse(t, Syntax{Shell: "bash"}, "a {} | b").Pipelines(values("x")); got != nil {
+		t.Errorf("with a chosen shell: %v", got)
+	}
+}
+
+// FuzzLine checks that a graph's line has the same pipelines as when its words are written back in quotes.
+func FuzzLine(f *testing.F) {
+	for _, line := range []string{"a b", `a 'b c' >"f" 2>&1`, "a | b &>>f && c <g # d", "a &&\nb"} {
+		f.Add(line)
+	}
+	lines := mustParse(f, Syntax{})
+	f.Fuzz(func(t *testing.T, line string) {
+		if lines.Check(values(line)) != nil {
+			return
+		}
+		for _, command := range slices.Concat(lines.Pipelines(values(line))...) {
+			words := command.BashWords()
+			quoted := ""
+			for _, word := range command.Words {
+				quoted += "''" + quote(word) + " "
+			}
+			script := strings.Replace(words[slices.Index(words, "--")+1], `"$@"`, quoted, 1)
+			if again := lines.Pipelines(values(script)); again != nil && !reflect.DeepEqual(again, []Pipeline{{command}}) {
+				t.Fatalf("%q gives %v, but %q gives %v", line, command, script, again)
+			}
+		}
+	})
 }
 
 func TestVariables(t *testing.T) {

@@ -38,9 +38,9 @@ func (p *Process) spawn(s setting, path string, words []string) (*child, error) 
 	attr := &syscall.ProcAttr{Dir: s.dir, Env: s.env, Files: files, Sys: &sys}
 	r.guardian.Watch(p.slot, c.index, guardian.Starting)
 	var err error
-	fork := r.forks.begin()
+	fork := forking.begin()
 	p.task.Umask.Do(func() { c.pid, err = s.program.forkExec(path, words, attr) })
-	r.forks.end(fork)
+	forking.end(fork)
 	r.guardian.Watch(p.slot, c.index, c.pid)
 	if err != nil {
 		return nil, err

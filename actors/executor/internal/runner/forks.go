@@ -17,6 +17,9 @@ type forks struct {
 	running []fork
 }
 
+// forking has the forks of all Runners, since they share this process's files.
+var forking forks
+
 // fork is closed when the fork has ended.
 type fork chan struct{}
 

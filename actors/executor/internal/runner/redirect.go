@@ -6,15 +6,17 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/actors/internal/template"
 )
 
-// The runner opens only regular files and /dev/null for a task. Opening a named pipe or a device may block or act
+// The runner opens only /dev/null and regular files for a task. Opening a named pipe or a device may block or act
 // on it, and a path such as /dev/stdout or /proc/self/stat would name this process's own files.
+//
+// Nor does it follow a path onto another mount than the task's folder's, or the root's. That may be a network disk
+// whose server is away. A timeout can end a shell that waits for it, but not a call of this process.
 
 var errSpecialFile = errors.New("only a shell can redirect to this file")
 
@@ -24,24 +26,15 @@ var openFlags = [...]int{
 	template.Append: unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND,
 }
 
-// procDevice is the device of the files in /proc, or nil if there are none.
-var procDevice = sync.OnceValue(func() *unix.Stat_t {
+func isRegular(fd int) bool {
 	var stat unix.Stat_t
-	if unix.Stat("/proc/self/stat", &stat) != nil {
-		return nil
-	}
-	return &stat
-})
-
-func isOrdinaryFile(stat *unix.Stat_t) bool {
-	proc := procDevice()
-	return stat.Mode&unix.S_IFMT == unix.S_IFREG && (proc == nil || stat.Dev != proc.Dev)
+	return unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG
 }
 
-// hasSpecialName also covers /dev/tcp and the like, which only bash knows.
-func hasSpecialName(path string) bool {
-	path = filepath.Clean(path)
-	return strings.HasPrefix(path, "/proc/") || strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/")
+// isSpecialFolder is needed besides the rule on mounts for a task that runs there, and for bash's own /dev/tcp.
+func isSpecialFolder(dir string) bool {
+	dir = filepath.Clean(dir) + "/"
+	return strings.HasPrefix(dir, "/proc/") || strings.HasPrefix(dir, "/dev/") && !strings.HasPrefix(dir, "/dev/shm/")
 }
 
 // mayBlock reports whether writing to a file that a task was given could keep the runner waiting.
@@ -58,12 +51,21 @@ func (s *sequence) canRedirect(r template.Redirect) bool {
 	if r.Mode == template.Duplicate || r.Path == os.DevNull {
 		return true
 	}
-	if hasSpecialName(r.Path) {
+	path := s.relative(r.Path)
+	if isSpecialFolder(filepath.Dir(path)) || !filepath.IsAbs(path) && isSpecialFolder(s.dir) {
 		return false
 	}
-	var stat unix.Stat_t
-	err := unix.Fstatat(s.folder, r.Path, &stat, 0)
-	return errors.Is(err, unix.ENOENT) || err == nil && isOrdinaryFile(&stat)
+	fd, err := openOnSameMount(s.folder, path, onlyLook|unix.O_CLOEXEC)
+	defer closeDescriptor(&fd)
+	return errors.Is(err, unix.ENOENT) || err == nil && isRegular(fd)
+}
+
+// relative shortens an absolute path inside the task's folder, which may well be on another mount than the root.
+func (s *sequence) relative(path string) string {
+	if rest, ok := strings.CutPrefix(path, s.dir+"/"); ok && s.dir != "" && rest != "" && rest[0] != '/' && !s.hasMoved {
+		return rest
+	}
+	return path
 }
 
 // redirect applies a command's redirections to its files. closeFiles must follow, also after an error.
@@ -75,7 +77,7 @@ func (p *Process) redirect(files *[3]int, redirects []template.Redirect) (closeF
 			closeDescriptor(&opened[i])
 		}
 		if len(s.pipelines) > 1 && slices.ContainsFunc(redirects, writesFile) {
-			s.holders = append(s.holders, p.runner.forks.underWay()...)
+			s.holders = append(s.holders, forking.underWay()...)
 		}
 	}
 	for _, r := range redirects {
@@ -105,15 +107,11 @@ func (s *sequence) open(r template.Redirect) (int, error) {
 	if r.Path == os.DevNull {
 		return unix.Open(r.Path, flags&^unix.O_CREAT, 0)
 	}
-	fd, err := openWithoutMagic(s.folder, r.Path, flags|unix.O_NONBLOCK)
-	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EPERM) { // a container may forbid the call
-		fd, err = s.openWithoutLinks(r.Path, flags|unix.O_NONBLOCK)
-	}
+	fd, err := openOnSameMount(s.folder, s.relative(r.Path), flags|unix.O_NONBLOCK)
 	if err != nil {
 		return -1, err
 	}
-	var stat unix.Stat_t
-	if unix.Fstat(fd, &stat) != nil || !isOrdinaryFile(&stat) {
+	if !isRegular(fd) {
 		err = errSpecialFile
 	} else {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags&unix.O_APPEND)
@@ -122,17 +120,4 @@ func (s *sequence) open(r template.Redirect) (int, error) {
 		closeDescriptor(&fd)
 	}
 	return fd, err
-}
-
-// openWithoutLinks stands in for openWithoutMagic. It refuses a link, and a folder that links lead into /dev or /proc.
-func (s *sequence) openWithoutLinks(path string, flags int) (int, error) {
-	parent, name := filepath.Split(path)
-	if !filepath.IsAbs(path) {
-		dir, _ := filepath.Abs(s.dir) // if empty, the rest is looked for in the wrong place, and bash takes over
-		parent = dir + "/" + parent
-	}
-	if parent, err := filepath.EvalSymlinks(parent); err != nil || hasSpecialName(parent+"/"+name) {
-		return -1, errSpecialFile
-	}
-	return unix.Openat(s.folder, path, flags|unix.O_NOFOLLOW, 0o666)
 }

@@ -21,9 +21,12 @@ func currentName(folder int, dir string) string {
 	return "/proc/self/fd/" + strconv.Itoa(folder) // a child has the descriptor until its exec
 }
 
-// openWithoutMagic follows ordinary links, but not those of /proc that lead to a process's own files. It needs Linux 5.6.
-func openWithoutMagic(folder int, path string, flags int) (int, error) {
-	how := unix.OpenHow{Flags: uint64(flags), Resolve: unix.RESOLVE_NO_MAGICLINKS}
+// onlyLook opens a file without acting on it.
+const onlyLook = unix.O_PATH
+
+// openOnSameMount fails if the path leads off the mount on which it starts. It needs Linux 5.6.
+func openOnSameMount(folder int, path string, flags int) (int, error) {
+	how := unix.OpenHow{Flags: uint64(flags), Resolve: unix.RESOLVE_NO_XDEV | unix.RESOLVE_NO_MAGICLINKS}
 	if flags&unix.O_CREAT != 0 {
 		how.Mode = 0o666
 	}

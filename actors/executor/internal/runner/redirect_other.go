@@ -16,4 +16,7 @@ func openFolder(dir string) (int, error) {
 // currentName cannot follow a folder that has been renamed.
 func currentName(_ int, dir string) string { return dir }
 
-func openWithoutMagic(int, string, int) (int, error) { return -1, errors.ErrUnsupported }
+const onlyLook = 0
+
+// openOnSameMount has no equivalent here, so bash opens the files.
+func openOnSameMount(int, string, int) (int, error) { return -1, errors.ErrUnsupported }

@@ -61,7 +61,6 @@ type Runner struct {
 	keepSession bool // see terminal.go
 	capacity    int
 	spare       atomic.Int64 // descriptors that sequences may yet take
-	forks       forks
 	polling     atomic.Int32 // tasks that are waited for on a thread
 	starts      atomic.Uint64
 	scanner     scanner

@@ -36,6 +36,7 @@ type sequence struct {
 	folder   int
 	fed      *os.File // the task's end of the pipe to stdin, if it has one
 	isLater  bool     // a pipeline has ended, and may have changed any file
+	hasMoved bool     // dir no longer names the folder
 	holders  []fork   // may hold files that the pipeline writes
 	borrowed int64    // from the runner's spare descriptors
 }
@@ -143,6 +144,7 @@ func (p *Process) startCommand(start func(*Process, setting, template.Simple) (*
 	with, n := s.setting, len(s.begun)
 	if s.isLater {
 		with.dir = currentName(s.folder, s.dir)
+		s.hasMoved = with.dir != s.dir
 	}
 	if n > 0 {
 		with.files[0] = s.pipe

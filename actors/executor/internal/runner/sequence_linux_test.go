@@ -85,13 +85,14 @@ func TestWhatGoesToBashBeforeAnythingStarts(t *testing.T) {
 func TestLaterCommandsSeeWhatEarlierOnesHaveDone(t *testing.T) {
 	eachWayOfWaiting(t, Config{}, func(t *testing.T, r *Runner) {
 		for command, want := range map[string]string{
-			"mkfifo p && echo through > p | cat < p":                              "through\n",
-			"ln -s /dev/stdout l && echo linked > l":                              "linked\n",
-			"ln -s /proc/self/comm l && cat < l":                                  "cat\n",
-			"ln -s /proc/self/cwd l && echo here > l/f && cat f":                  "here\n",
-			"mv {} {}.moved && echo moved > f && cat f && mv {}.moved {}":         "moved\n",
-			"sleep 0.03 && seq 2 && echo 3 && seq 4 5 && echo 6":                  "1\n2\n3\n4\n5\n6\n",
-			"seq 100000 | tr 0-9 a-j | wc -l && yes | head -n 1 && cat && echo .": "100000\ny\n.\n",
+			"mkfifo p && echo through > p | cat < p":                                   "through\n",
+			"ln -s /dev/stdout l && echo linked > l":                                   "linked\n",
+			"ln -s /proc/self/comm l && cat < l":                                       "cat\n",
+			"ln -s /proc/self/cwd l && echo here > l/f && cat f":                       "here\n",
+			"mv {} {}.moved && echo moved > f && cat f && mv {}.moved {}":              "moved\n",
+			"echo a > {}/f && mv {} {}.old && mkdir {} && echo b > {}/f && cat f {}/f": "a\nb\n",
+			"sleep 0.03 && seq 2 && echo 3 && seq 4 5 && echo 6":                       "1\n2\n3\n4\n5\n6\n",
+			"seq 100000 | tr 0-9 a-j | wc -l && yes | head -n 1 && cat && echo .":      "100000\ny\n.\n",
 		} {
 			program, dir := prepareWithTools(t, r, command)
 			p := start(t, program, with(dir))
@@ -100,23 +101,6 @@ func TestLaterCommandsSeeWhatEarlierOnesHaveDone(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestOpeningWithoutLinksStaysOutOfProcAndDev(t *testing.T) {
-	s := &sequence{setting: setting{dir: t.TempDir()}}
-	must(t, os.Symlink("/dev/stderr", s.dir+"/stderr"))
-	must(t, os.Symlink("/dev/fd", s.dir+"/fd"))
-	must(t, os.Symlink(".", s.dir+"/here"))
-	var err error
-	s.folder, err = openFolder(s.dir)
-	must(t, err)
-	defer closeDescriptor(&s.folder)
-	for path, opens := range map[string]bool{"f": true, "here/g": true, s.dir + "/h": true, "stderr": false, "fd/2": false} {
-		fd, err := s.openWithoutLinks(path, openFlags[template.Append])
-		if closeDescriptor(&fd); (err == nil) != opens {
-			t.Errorf("%s: %v", path, err)
-		}
-	}
 }
 
 func TestStopEndsEveryProgramAndStartsNoMore(t *testing.T) {
@@ -233,8 +217,8 @@ func TestSequenceWaitsForDescriptorsAndLeaksNone(t *testing.T) {
 	}
 }
 
+// It runs alone, since other tests fork behind the runner's back.
 func TestFileWrittenByOneStepCanBeRunByTheNext(t *testing.T) {
-	t.Parallel()
 	program, dir := prepareWithTools(t, newRunner(t, Config{}), "echo '#!/bin/sh' > {} && ./{}")
 	var tasks sync.WaitGroup
 	for slot := range 4 {
@@ -249,4 +233,31 @@ func TestFileWrittenByOneStepCanBeRunByTheNext(t *testing.T) {
 		})
 	}
 	tasks.Wait()
+}
+
+func TestTaskThatRedirectsToAHungDiskStillTimesOut(t *testing.T) {
+	if !inHost() {
+		t.Parallel()
+		if _, err := os.Stat("/dev/fuse"); err != nil {
+			t.Skip(err)
+		}
+		need(t, "unshare", "-Urm", "sh", "-c", ": <>/dev/fuse")
+		passes(t, host(t, `set -- unshare -Urm "$@"`))
+		return
+	}
+	disk := t.TempDir()
+	server, err := syscall.Open("/dev/fuse", syscall.O_RDWR|syscall.O_CLOEXEC, 0) // it never answers
+	must(t, err)
+	must(t, syscall.Mount("hung", disk, "fuse", 0, fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", server)))
+	defer func() { must(t, syscall.Unmount(disk, syscall.MNT_DETACH)) }()
+	r := newRunner(t, Config{})
+	defer closeDescriptor(&server)
+	for _, command := range []string{"echo > {}/f", "ln -s {} late && cat < late/f"} {
+		program, _ := prepareWithTools(t, r, command)
+		task := with(disk)
+		task.Timeout = 300 * time.Millisecond
+		if got := run(t, program, task); got.Cause != TimedOut {
+			t.Errorf("%s: got %+v", command, got)
+		}
+	}
 }
