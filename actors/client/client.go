@@ -211,6 +211,8 @@ func ask[Req, Resp any](ctx context.Context, c *Client, method rpc.Method[Req, R
 	return reply, c.explain(err)
 }
 
+const lostDriver = "lost the driver; waiting for it to return"
+
 // persist repeats a call while the driver is out of reach or cannot serve it. The call invokes
 // reached once it has heard from the driver, so that each outage is reported once.
 func (c *Client) persist(ctx context.Context, call func(reached func()) error) error {
@@ -220,7 +222,7 @@ func (c *Client) persist(ctx context.Context, call func(reached func()) error) e
 		err := call(func() { warned = false })
 		if errors.Is(err, rpc.ErrUnreachable) && !warned && ctx.Err() == nil {
 			warned = true
-			c.log.Warn().Msg("lost the driver; waiting for it to return")
+			c.log.Warn().Msg(lostDriver)
 		} else if errors.Is(err, rpc.ErrUnavailable) {
 			waiting.note(err)
 		}

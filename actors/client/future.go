@@ -147,11 +147,16 @@ func (t *term) argumentIn(g *Graph) (argument, error) {
 		if parent.graph != g {
 			return argument{}, errOtherGraph
 		}
-		if last := len(parents) - 1; last >= 0 && parents[last].Last+1 == parent.number {
-			parents[last].Last++
-		} else {
-			parents = append(parents, messages.TaskRange{First: parent.number, Last: parent.number})
-		}
+		parents = appendTask(parents, parent.number)
 	}
 	return argument{data: template.Encode(), parents: parents}, nil
+}
+
+// appendTask adds a task to a list of ranges, which keeps the order of use.
+func appendTask(ranges []messages.TaskRange, number uint64) []messages.TaskRange {
+	if last := len(ranges) - 1; last >= 0 && ranges[last].Last+1 == number {
+		ranges[last].Last++
+		return ranges
+	}
+	return append(ranges, messages.TaskRange{First: number, Last: number})
 }

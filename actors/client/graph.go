@@ -166,7 +166,7 @@ func startGraph(ctx context.Context, c *Client, spec jobSpec) (*graphJob, error)
 	}
 	if !c.IsLocal() {
 		j.watch = &graphWatch{job: j.job, results: &j.graphResults}
-		go j.watch.follow(j.ctx)
+		go watchGraph(j.ctx, j.job, j.watch.endCancelled)
 	}
 	go func() {
 		end, err := j.follow()

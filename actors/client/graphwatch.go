@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -30,22 +31,29 @@ func (w *graphWatch) note(ctx context.Context, function string) {
 	}
 }
 
-func (w *graphWatch) follow(ctx context.Context) {
-	warned := false
+// longOutage is how long a driver must be away before that is worth a warning. A restart is not.
+const longOutage = 20 * time.Second
+
+// watchGraph calls look now and then, and warns of a job that waits for an executor or for the driver.
+func watchGraph(ctx context.Context, job *Job, look func(context.Context) error) {
+	warned, reached := false, time.Now()
 	for pause := firstLook; ; pause = min(2*pause, slowestLook) {
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
 			return
 		}
-		// After an error the next look tries again. Whoever reads the results hears of a lost driver.
-		_ = w.endCancelled(ctx)
-		if reasons, err := w.job.Why(ctx); err == nil {
+		_ = look(ctx) // after an error the next look tries again
+		switch reasons, err := job.Why(ctx); {
+		case err == nil:
 			at := slices.IndexFunc(reasons, hasNoExecutor)
 			if at >= 0 && !warned {
-				w.job.client.advise("job %d waits: %s", w.job.ID(), reasons[at].Text)
+				job.client.advise("job %d waits: %s", job.ID(), reasons[at].Text)
 			}
-			warned = at >= 0
+			warned, reached = at >= 0, time.Now()
+		case errors.Is(err, ErrUnreachable) && !reached.IsZero() && time.Since(reached) > longOutage+slowestLook:
+			reached = time.Time{}
+			job.client.advise("job %d waits for the driver to return: %v", job.ID(), err)
 		}
 	}
 }

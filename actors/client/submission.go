@@ -34,8 +34,10 @@ type submission struct {
 	// synced counts the tasks that are on its disk.
 	synced uint64
 	// base, the tasks that an append comes after, is set by the time that opened is closed.
-	base      uint64
-	onDoneKey atomic.Pointer[string]
+	base uint64
+	// ampleBytes is SubmitReply's, and is set by then too.
+	ampleBytes uint64
+	onDoneKey  atomic.Pointer[string]
 
 	opened chan struct{} // closed once the job exists
 	done   chan struct{} // closed once err is set
@@ -162,7 +164,7 @@ func (s *submission) note(reply *messages.SubmitReply) {
 		s.onDoneKey.Store(&reply.OnDoneKey)
 	}
 	if s.id.Swap(reply.Job) == 0 {
-		if s.base = reply.Base; reply.Warning != "" {
+		if s.base, s.ampleBytes = reply.Base, reply.AmpleBytes; reply.Warning != "" {
 			s.client.log.Warn().Msg(reply.Warning)
 		}
 		close(s.opened)

@@ -69,7 +69,7 @@ func newRootCommand(env *shell.Env) *cobra.Command {
 		newDriverCommand(env), newExecutorCommand(env), newLaunchCommand(env), newDriversCommand(env), newExecutorsCommand(env), newPoolsCommand(env),
 		newDrainCommand(env), newUsageCommand(env))
 	addGroup(root, "Study the scheduler:", newSimulateCommand(), newReplayCommand())
-	root.AddCommand(newVersionCommand(), newManualCommand())
+	root.AddCommand(newVersionCommand(), newManualCommand(), newPythonBridgeCommand())
 	addCompletions(env, root)
 	warnOfBareMemory(root, env)
 	actAsProgramName(env, root)

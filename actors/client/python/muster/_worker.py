@@ -1,0 +1,202 @@
+"""The process in which an executor runs calls. The Go package worker is its other side, and explains batches."""
+
+import io
+import os
+import pickle
+import select
+import socket
+import struct
+import sys
+import traceback
+from collections.abc import Callable
+from time import CLOCK_MONOTONIC, clock_gettime_ns
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from . import _frames, _setup
+from ._errors import SetupError, dump_exception
+from ._frames import INLINE_BYTES, Buffer, Head
+from ._leftovers import Leftovers
+from ._pickling import PLAIN, Held, Pickled, copy, dumps, loads, pieces, taken
+
+# A call's task, its attempt, the sizes of its function and its argument, and its counts of shared values and results.
+_CALL = struct.Struct("<QIIIII")
+_LENGTH = struct.Struct("<I")
+# A result's size, and its call's duration.
+_RESULT = struct.Struct("<IQ")
+# A batch ends before its results fill their pipe, which nobody reads until then.
+_PIPE_BYTES = 48 << 10
+_CHECK_INTERVAL = 32
+_CACHED_FUNCTIONS = 256
+_PICKLE_START = 0x80
+
+
+class Task(NamedTuple):
+    """A running call, by the numbers that muster's commands show."""
+
+    job: int
+    task: int
+    attempt: int
+
+
+_running: tuple[int, int, int] | None = None
+
+
+def current_task() -> Task | None:
+    """Returns the call that this process is running, or None if it is not a worker."""
+    return Task(*_running) if _running else None
+
+
+def serve() -> None:
+    # Calls must not read the socket, and their children must not inherit any of these.
+    with socket.socket(fileno=os.dup(0)) as channel:
+        stdout, stderr, results = socket.recv_fds(channel, 1, 3)[1]
+        connection = channel.detach()
+    own = connection, stdout, stderr, results
+    for descriptor in own:
+        os.set_inheritable(descriptor, False)
+    _frames.disconnect([0])
+    os.set_inheritable(0, True)
+    os.register_at_fork(after_in_child=lambda: _frames.disconnect(own))
+    del sys.argv[1:]
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # whole lines keep the output of calls apart
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True, write_through=False)
+    try:
+        _Worker(connection, (stdout, stderr), results).serve()
+    except (EOFError, ConnectionError):
+        pass  # the executor has no more use for this process
+
+
+class _Worker:
+    def __init__(self, connection: int, outputs: tuple[int, int], results: int) -> None:
+        self._connection, self._results = connection, results
+        self._frames = open(connection, "rb", buffering=64 << 10, closefd=False)
+        self._outputs = select.poll()
+        for descriptor in outputs:
+            self._outputs.register(descriptor, select.POLLIN)
+        self._streams = sys.stdout, sys.stderr
+        self._setup: tuple[Buffer, str] | None = None
+        self._held: dict[bytes, Held] = {}
+        self._lent: dict[bytes, memoryview] = {}
+        self._functions: dict[bytes, Callable[..., Any]] = {}
+        self._leftovers = Leftovers()
+        self._calls_left = int(os.environ.pop("MUSTER_WORKER_CALLS", -1))
+
+    def serve(self) -> None:
+        _frames.write(self._connection, [_frames.start(b"r", {})])
+        while True:
+            kind, head, size = _frames.read(self._frames)
+            if kind == b"C":
+                self._run(head, _frames.read_exactly(self._frames, size))
+            elif kind == b"H":
+                self._hold(head, size)
+            else:
+                self._setup = _frames.read_exactly(self._frames, size), head["folder"]
+
+    def _hold(self, head: Head, size: int) -> None:
+        for name in head["drop"] or ():
+            del self._held[name.encode()]
+            self._functions.pop(name.encode(), None)
+        data = _frames.fill(self._frames, _frames.allocate(size))
+        if head["keep"]:
+            self._held[head["name"].encode()] = Held(data)
+        else:
+            self._lent[head["name"].encode()] = data
+
+    def _run(self, head: Head, calls: bytes) -> None:
+        """Runs calls until one must be answered on the socket, or the lease ends."""
+        global _running
+        job, lease, timed, functions, has_printed = head["job"], head["lease"], head["timed"], self._functions, self._outputs.poll
+        at, room, reference, began = 0, _PIPE_BYTES, b"", clock_gettime_ns(CLOCK_MONOTONIC)
+        while True:
+            task, attempt, function_size, argument_size, shared, results = _CALL.unpack_from(calls, at)
+            at += _CALL.size
+            if function_size:
+                reference = calls[at:at + function_size]
+                at += function_size
+            argument = calls[at:at + argument_size]
+            at += argument_size
+            if shared or results:
+                at = self._take_references(calls, at, shared, results)
+            _running, loaded, failure = (job, task, attempt), False, None
+            self._calls_left -= 1
+            try:
+                function = functions.get(reference)
+                if function is None:
+                    function = self._load_function(reference)
+                args = pickle.loads(argument) if argument[0] == _PICKLE_START else loads(self._lent.pop(argument))
+                loaded = True
+                if timed:
+                    _frames.write(self._connection, [_frames.start(b"s", {})])
+                value = function(*args) if type(args) is tuple else function(*args[0], **args[1])
+                data: Pickled = pickle.dumps(value, 5) if type(value) in PLAIN else dumps(value)
+            except BaseException as error:
+                failure, data = _describe(error, loaded)
+            function = args = value = None
+            taken.results = taken.shared = ()
+            for stream in self._streams:
+                try:
+                    stream.flush()
+                except (OSError, ValueError):
+                    self._calls_left = 0  # the call has closed it
+            ended = clock_gettime_ns(CLOCK_MONOTONIC)
+            room -= _RESULT.size + len(data)
+            if (
+                at == len(calls) or failure or not self._calls_left or room < 0 or len(data) > INLINE_BYTES or not isinstance(data, bytes)
+                or has_printed(0) or not self._calls_left % _CHECK_INTERVAL and self._leftovers.piled_up()
+            ):
+                return self._answer(b"d", {"duration": ended - began, **(failure or {})}, data)
+            os.write(self._results, _RESULT.pack(len(data), ended - began) + data)
+            began = ended
+            if clock_gettime_ns(CLOCK_MONOTONIC) >= lease:  # only a reading after the write will do
+                return self._answer(b"x", {}, b"")
+
+    def _take_references(self, calls: bytes, at: int, shared: int, results: int) -> int:
+        parts = []
+        for _ in range(shared + results):
+            start = at + _LENGTH.size
+            at = start + _LENGTH.unpack_from(calls, at)[0]
+            parts.append(calls[start:at])
+        taken.shared = [self._held[name] for name in parts[:shared]]
+        taken.results = [part if part[0] == _PICKLE_START else self._lent.pop(part) for part in parts[shared:]]
+        return at
+
+    def _load_function(self, reference: bytes) -> Callable[..., Any]:
+        if self._setup:
+            calls_left, self._calls_left = self._calls_left, 0  # a worker that is half set up gets no more calls
+            _setup.run(*self._setup)
+            self._setup, self._calls_left = None, calls_left
+        function: Callable[..., Any] = loads(reference if reference[0] == _PICKLE_START else copy([self._held[reference].data]))
+        # A method or another callable object has state, which must not pass from one call to the next.
+        if isinstance(function, (FunctionType, type)) or isinstance(function, BuiltinFunctionType) and isinstance(function.__self__, ModuleType):
+            if len(self._functions) == _CACHED_FUNCTIONS:
+                self._functions.clear()
+            self._functions[reference] = function
+        return function
+
+    def _answer(self, kind: bytes, head: Head, data: Pickled) -> None:
+        self._lent.clear()
+        if not self._calls_left or self._leftovers.piled_up():
+            head["retire"] = True
+        if self._leftovers.may_have_spawned():
+            head["spawned"] = True
+        start = _frames.start(kind, head, len(data))
+        is_small = isinstance(data, bytes) and len(data) <= INLINE_BYTES
+        _frames.write(self._connection, [b"".join([start, *pieces(data)])] if is_small else [start, *pieces(data)])
+
+
+def _describe(error: BaseException, loaded: bool) -> tuple[Head, Pickled]:
+    """Returns what the executor is told of an exception, and what the caller gets."""
+    missing = isinstance(error, ModuleNotFoundError) and error.name is not None
+    if isinstance(error, ModuleNotFoundError) and missing and "modules=" not in str(error):
+        error.msg = (
+            f"{error} on host {os.environ.get('MUSTER_HOST')}; install it for {sys.executable}, "
+            f"or ship it with modules=[{str(error.name).partition('.')[0]!r}]"
+        )
+        error.args = (error.msg,)
+    frames = error.__traceback__ and error.__traceback__.tb_next
+    told = traceback.TracebackException(type(error), error, frames)
+    summary = next((line for line in told.format_exception_only() if not line.startswith(" ")), type(error).__name__).strip()
+    head = {"error": summary, "traceback": "".join(told.format()), "missing": missing and not loaded and not isinstance(error, SetupError)}
+    return head, dump_exception(error)
