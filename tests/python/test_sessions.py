@@ -1,0 +1,193 @@
+"""Long sessions, their ends, and what the commands show of them."""
+
+import gc
+import os
+import pathlib
+import signal
+import subprocess
+import sys
+import textwrap
+from concurrent import futures
+
+import muster
+import pytest
+from support import hold, is_alive, note, notes, release, started, until
+
+
+def test_a_result_is_freed_once_it_is_dropped_and_its_dependents_have_ended(cluster):
+    with muster.Executor() as pool:
+        large = pool.submit(os.urandom, 8 << 20)
+        dependent = pool.submit(lambda data, _: len(data), large, pool.submit(hold))
+        futures.wait([large])
+        del large
+        gc.collect()
+        assert cluster.stored_bytes() > 8 << 20
+        release()
+        assert dependent.result() == 8 << 20
+        until(lambda: cluster.stored_bytes() < 1 << 20)
+
+
+@pytest.mark.parametrize("size", [20_000, 1 << 20])
+def test_a_long_session_meets_no_cap(start_cluster, size):
+    cluster = start_cluster("--max-job-output", "16M", "--max-state-size", "48M")
+    with muster.Executor() as pool:
+        first, shared = pool.submit(bytes, 100_000), pool.put(bytes(200_000))
+        inputs = (bytes(size) for _ in range((60 << 20) // size))
+        assert all(len(echo) == size for echo in pool.imap(lambda data: data, inputs, buffersize=(4 << 20) // size))
+        assert pool.submit(lambda a, b: len(a + b), first, shared).result() == 300_000
+    assert len(cluster.json("status", "--all")) == 1
+
+
+def test_a_session_can_have_any_number_of_different_calls(local):
+    calls = [local.options(timeout=1000 + n).submit(lambda n=n: n) for n in range(1900)]
+    assert local.submit(sum, calls).result() == sum(range(1900))
+
+
+def test_a_restart_of_the_driver_is_invisible(cluster, caplog, capsys):
+    with muster.Executor() as pool:
+        shared = pool.put(bytes(100_000))
+        chain = pool.submit(hold, value=0)
+        started()
+        for n in range(300):
+            chain = pool.submit(lambda total, n, data: print(note(n)) or total + len(data), chain, n, shared)
+        mapped = pool.map(abs, range(20_000))
+        assert next(mapped) == 0
+        for restart in range(2):
+            cluster.driver.kill()
+            cluster.driver.wait()
+            meanwhile = pool.submit(len, bytes(100_000))
+            release()
+            cluster.start_driver()
+            assert meanwhile.result() == 100_000
+        assert chain.result() == 300 * 100_000
+        assert list(mapped) == list(range(1, 20_000))
+    assert notes() == capsys.readouterr().out.split() == [str(n) for n in range(300)]
+    assert caplog.messages == []
+
+
+def test_calls_of_a_lost_executor_run_elsewhere(start_cluster):
+    cluster = start_cluster(hosts=())
+    doomed = cluster.add_executor("a")
+    with muster.Executor() as pool:
+        call = pool.submit(hold, value=1)
+        worker = started()
+        cluster.add_executor("b")
+        doomed.send_signal(signal.SIGINT)
+        until(lambda: not is_alive(worker))
+        release()
+        assert call.result() == 1
+
+
+CALLER = """
+    import muster, support, sys
+    pool = muster.Executor(2)
+    calls = [pool.submit(support.hold, name) for name in "abc"]
+    {}
+"""
+WAITS = {
+    "with": "with pool: calls[0].result()",
+    "shutdown": "pool.shutdown()",
+    "no with": "calls[0].result()",
+    "exit": "",
+    "forked": "import os, time; os.fork() or time.sleep(5) or os._exit(0); support.note('forked'); calls[0].result()",
+}
+
+
+def start_caller(wait):
+    env = {**os.environ, "PYTHONPATH": f"{os.environ['PYTHONPATH']}:{pathlib.Path(__file__).parent}"}
+    program = textwrap.dedent(CALLER).format(WAITS[wait])
+    caller = subprocess.Popen([sys.executable, "-c", "import signal; signal.signal(2, signal.default_int_handler)\n" + program], env=env, stderr=subprocess.DEVNULL)
+    workers = [started("a"), started("b")]
+    return caller, workers + pathlib.Path(f"/proc/{caller.pid}/task/{caller.pid}/children").read_text().split()[:1]
+
+
+@pytest.mark.parametrize("wait", ["with", "shutdown", "no with", "exit"])
+def test_ctrl_c_cancels_the_work(wait):
+    caller, processes = start_caller(wait)
+    caller.send_signal(signal.SIGINT)
+    caller.wait()
+    assert len(processes) == 3 and not any(map(is_alive, processes))
+    assert not os.path.exists("c.started")
+
+
+@pytest.mark.parametrize("wait", ["no with", "forked"])
+def test_a_killed_caller_leaves_no_process(wait):
+    caller, processes = start_caller(wait)
+    until(lambda: wait != "forked" or notes())
+    caller.kill()
+    caller.wait()
+    until(lambda: not any(map(is_alive, processes)))
+
+
+def test_a_killed_callers_job_is_cancelled(cluster):
+    caller, processes = start_caller("no with")
+    caller.kill()
+    caller.wait()
+    until(lambda: cluster.status(1)["state"] == "cancelled" and not any(map(is_alive, processes)))
+
+
+def test_a_killed_muster_breaks_the_pool(local):
+    call = local.submit(hold)
+    worker = started()
+    local._session.bridge._process.kill()
+    assert isinstance(call.exception(), futures.BrokenExecutor)
+    with pytest.raises(futures.BrokenExecutor):
+        local.submit(abs, 1)
+    until(lambda: not is_alive(worker))
+
+
+def test_a_detached_job_is_read_later(cluster):
+    with muster.Executor(detach=True, name="sweep") as pool:
+        gate = pool.submit(hold, value=100_000)
+        pool.map(bytes, [gate, 2])
+        pool.submit(lambda: 1 / os.path.exists("mended"))
+    assert f"muster.futures({pool.job_id})" in str(gate.exception())
+    calls = muster.futures(pool.job_id)
+    assert len(calls) == 4 and not calls[0].done()
+    release()
+    assert isinstance(calls[3].exception(), ZeroDivisionError)
+    cluster.run("wait", "sweep")
+    pathlib.Path("mended").touch()
+    assert cluster.run("retry", "sweep").returncode == 0
+    for _ in range(2):
+        assert list(muster.results("sweep")) == [100_000, bytes(100_000), bytes(2), 1.0]
+    with pytest.raises(RuntimeError, match="no job"):
+        muster.futures(99)
+
+
+def test_the_commands_show_and_steer_calls(cluster):
+    def train():
+        print("epoch 1")
+        return hold()
+
+    def evaluate(_):
+        raise ValueError("bad model")
+
+    with muster.Executor() as pool:
+        model = pool.submit(train)
+        score, unwanted = pool.submit(evaluate, model), pool.submit(note, model)
+        wide = pool.options(cpus=8).submit(sorted, [])
+        started()
+        job = pool.job_id
+        until(lambda: "python: train, evaluate, note, sorted" in cluster.run("status").stdout)
+        assert "sorted" in cluster.run("why", job).stdout
+        assert "evaluate" in cluster.run("status", job, "--tasks").stdout
+        assert "evaluate" in cluster.run("show", job, 2).stdout
+        assert cluster.run("cancel", job, "--tasks", "3,4").returncode == 0
+        assert futures.wait([unwanted, wide]).not_done == set() and unwanted.cancelled()
+        release()
+        assert isinstance(score.exception(), ValueError)
+    logs = cluster.run("logs", job)
+    assert logs.stdout == "epoch 1\n" and "in evaluate\n" in logs.stderr
+    assert "ValueError: bad model" in cluster.run("status", job).stdout
+    assert "detach=True" in cluster.run("retry", job).stderr
+
+
+def test_cancelling_the_job_cancels_its_futures_and_the_pool_goes_on(cluster):
+    with muster.Executor() as pool:
+        call = pool.submit(hold)
+        started()
+        cluster.run("cancel", pool.job_id)
+        with pytest.raises(futures.CancelledError):
+            call.result()
+        assert pool.submit(abs, -1).result() == 1
