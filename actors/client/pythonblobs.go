@@ -134,7 +134,7 @@ func (j *pythonJob) fetch(request int, call uint64, data messages.Data) error {
 	}
 	// A power loss may have taken the result after it was announced. The call then runs again, and makes another blob.
 	found := false
-	_, _ = j.job.readResults(b.ctx, ResultOptions{Task: call}, func(m *messages.TaskResult, _ *liveAttempt) bool {
+	_, _ = j.job.readResults(b.ctx, ResultOptions{Task: call}, func(m *messages.TaskResult, _ *resultReader) bool {
 		if found = m.Outcome.Cause == messages.Succeeded && m.Outcome.Value != nil; found {
 			data = *m.Outcome.Value
 		}

@@ -68,10 +68,10 @@ func (f *pythonFollower) flush() {
 	f.bridge.events.flush()
 }
 
-func (f *pythonFollower) take(m *messages.TaskResult, shown *liveAttempt) bool {
+func (f *pythonFollower) take(m *messages.TaskResult, r *resultReader) bool {
 	o, traceback := &m.Outcome, ""
 	if o.Stdout != nil || o.Stderr != nil {
-		traceback, f.printed = f.passOnPrinted(m, shown), f.printed+int(o.Stdout.Len()+o.Stderr.Len())
+		traceback, f.printed = f.passOnPrinted(m, r), f.printed+int(o.Stdout.Len()+o.Stderr.Len())
 	}
 	value := o.Value
 	if value == nil {
@@ -96,12 +96,10 @@ func (f *pythonFollower) take(m *messages.TaskResult, shown *liveAttempt) bool {
 
 // passOnPrinted sends what has not gone live, and returns the traceback that stderr ends with.
 // Output that cannot be read is left out, since the call's result matters more.
-func (f *pythonFollower) passOnPrinted(m *messages.TaskResult, shown *liveAttempt) string {
+func (f *pythonFollower) passOnPrinted(m *messages.TaskResult, r *resultReader) string {
 	o := &m.Outcome
-	stdout, stderr := Output{job: f.job, data: o.Stdout}, Output{job: f.job, data: o.Stderr}
-	if shown != nil && shown.id == m.ID {
-		stdout.shown, stderr.shown = shown.offset[0], shown.offset[1]
-	}
+	stdout, stderr := Output{job: f.job, data: o.Stdout, ahead: r.ahead.stdout}, Output{job: f.job, data: o.Stderr}
+	stdout.shown, stderr.shown = r.shown(m)
 	end := o.Stderr.Len() - min(uint64(o.Traceback), o.Stderr.Len())
 	if f.prints {
 		_ = stdout.Rest().CopyTo(f.ctx, f.bridge.events.stream(pyPrinted, printedHead{}))

@@ -89,6 +89,7 @@ def cluster(start_cluster):
 def local():
     with muster.Executor(2) as pool:
         yield pool
+        pool._session.abort()  # a test that has failed may have left calls waiting
 
 
 @pytest.fixture(params=["local", "cluster"])
@@ -97,3 +98,4 @@ def pool(request):
         request.getfixturevalue("cluster")
     with muster.Executor(2 if request.param == "local" else None) as pool:
         yield pool
+        pool._session.abort()

@@ -99,9 +99,9 @@ def test_what_cannot_be_pickled_fails_only_its_call(local):
 
 def test_cancel_is_true_only_for_a_call_that_never_starts(pool):
     running = [pool.submit(hold, name) for name in "ab"]
+    started("a"), started("b")
     waiting = [pool.submit(note, n) for n in range(30)]
     dependent = pool.submit(note, waiting[0])
-    started("a"), started("b")
     assert running[0].running() and not waiting[0].running()
     assert not running[0].cancel()
     assert all(future.cancel() and future.cancel() and future.cancelled() for future in waiting[::2])
@@ -114,7 +114,8 @@ def test_cancel_is_true_only_for_a_call_that_never_starts(pool):
 
 def test_cancel_races_with_short_calls(pool):
     calls = [pool.submit(note, n) for n in range(3000)]
-    cancelled = {n for n in range(2999, 0, -41) if calls[n].cancel()}
+    calls[500].result()
+    cancelled = {n for n in range(501, 3000, 41) if calls[n].cancel()}
     futures.wait(calls)
     assert sorted(map(int, notes())) == sorted(set(range(3000)) - cancelled)
 

@@ -57,7 +57,7 @@ def _survives(value: Any) -> bool:
 
 def _rebuild(kind: type[BaseException], args: tuple[Any, ...], attributes: dict[str, Any]) -> BaseException:
     error = kind.__new__(kind, *args)
-    error.args = args
+    BaseException.__setattr__(error, "args", args)
     vars(error).update(attributes)
     return error
 

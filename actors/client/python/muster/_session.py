@@ -60,7 +60,7 @@ class Session:
         # Why the driver has not taken all the calls of a detached job.
         self.undelivered: BaseException | None = None
         self._closing = self._exiting = self._lingering = self._reads = False
-        self._events = Events(self)
+        self._events = Events(weakref.proxy(self))
         self._drained = threading.Event()
         self._finisher = threading.Thread(target=self._finish, name="muster-finisher", daemon=True)
         self._finisher.start()

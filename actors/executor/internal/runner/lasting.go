@@ -1,6 +1,10 @@
 package runner
 
-import "github.com/muster/muster/actors/executor/internal/proctree"
+import (
+	"time"
+
+	"github.com/muster/muster/actors/executor/internal/proctree"
+)
 
 // This file serves processes that last for many tasks, whose owner reads their output itself.
 
@@ -13,7 +17,7 @@ func (o *Output) Write(b []byte) (int, error) {
 
 // Descendants counts the processes that the main one has started and that live, or that it has not reaped.
 func (p *Process) Descendants() int {
-	table := p.runner.scanner.recent(p.started)
+	table := p.runner.scanner.after(time.Now())
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return max(len(p.tree.Members(func() *proctree.Table { return table }))-1, 0) + table.ZombiesOf(p.children[0].pid)
