@@ -111,6 +111,8 @@ func (j *Job) Inspect(ctx context.Context, number uint64, force bool) (*TaskDeta
 		if d.Input, err = (Output{job: j, data: call.PlainArgument(&reply.Input)}).JSON(ctx); err != nil {
 			return nil, fmt.Errorf("the input of task %d: %w", number, err)
 		}
+	} else if python := spec.Work.Python; python != nil {
+		d.Function, d.Stage, d.Folder = d.Stage, "", python.Dir
 	} else if c := spec.Work.Command; c != nil {
 		d.describeCommand(c, force || spec.User == userName())
 		if err := d.describeDeclared(ctx); err != nil {
@@ -161,7 +163,7 @@ func (d *TaskDetail) describeCommand(c *messages.Command, showValues bool) {
 func (d *TaskDetail) WriteScript(ctx context.Context, to io.Writer) error {
 	switch {
 	case d.expanded == nil:
-		return fmt.Errorf("job %d calls the Go function %s, which only its own program can run, so there is no script", d.Job, d.Function)
+		return fmt.Errorf("job %d calls the function %s, which only its own program can run, so there is no script", d.Job, d.Function)
 	case d.Problem != "":
 		return fmt.Errorf("task %d cannot run: %s", d.Task, d.Problem)
 	case d.EnvHidden:

@@ -78,8 +78,9 @@ type pythonBridge struct {
 	// chores counts what is worth a moment's wait after the program has gone.
 	chores sync.WaitGroup
 
-	mu   sync.Mutex
-	jobs map[int]*pythonJob
+	mu        sync.Mutex
+	jobs      map[int]*pythonJob
+	unremoved []*Job
 }
 
 // connect answers the first request. It leaves the client nil if it has told the program why there is none.

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"context"
 	"errors"
 	"sync"
 
@@ -111,8 +110,9 @@ func (j *pythonJob) sendFrees() {
 			return
 		}
 		// What cannot be freed goes with its job.
-		_ = j.job.persist(context.Background(), func(ctx context.Context, _ func()) error {
-			_, err := ask(ctx, j.job.client, api.Free, &request)
+		c := j.bridge.client
+		_ = c.persist(c.closing, func(func()) error {
+			_, err := ask(c.closing, c, api.Free, &request)
 			return err
 		})
 	}

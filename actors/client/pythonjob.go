@@ -87,10 +87,13 @@ func (j *pythonJob) open(head *pythonOpening, setup []byte) {
 	}
 	go func() {
 		end, err := j.follow(true)
-		if end != nil {
+		if j.close(end, err); end != nil {
+			// A submission that is cut off would fail all later calls about its job.
+			j.seal()
+			_ = j.job.Accepted(j.bridge.ctx)
 			tie.release()
 		}
-		if j.close(end, err); !detached {
+		if !detached {
 			c.detach(tie)
 		}
 	}()

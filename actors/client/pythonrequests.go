@@ -2,11 +2,13 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/muster/muster/actors/internal/frame"
 	"github.com/muster/muster/actors/internal/retry"
+	"github.com/muster/muster/actors/internal/rpc"
 	"github.com/muster/muster/messages"
 )
 
@@ -92,14 +94,24 @@ func (b *pythonBridge) answer(r *pythonRequest) (any, error) {
 	return nil, fmt.Errorf("there is no request %q", r.Kind)
 }
 
-// remove deletes a job that has ended. If that fails, the job expires like any other.
+// remove deletes a job that has ended. One that the job after it still waits for goes with the next.
 func (b *pythonBridge) remove(number int) {
 	job, err := b.job(number).await(context.Background())
 	b.mu.Lock()
 	delete(b.jobs, number)
+	jobs := b.unremoved
+	b.unremoved = nil
 	b.mu.Unlock()
 	if err == nil {
-		_ = job.persist(context.Background(), func(ctx context.Context, _ func()) error { return job.Remove(ctx, false) })
+		jobs = append(jobs, job)
+	}
+	for _, job := range jobs {
+		ctx := b.client.closing
+		if err := b.client.persist(ctx, func(func()) error { return job.Remove(ctx, false) }); errors.Is(err, rpc.ErrRefused) {
+			b.mu.Lock()
+			b.unremoved = append(b.unremoved, job)
+			b.mu.Unlock()
+		}
 	}
 }
 

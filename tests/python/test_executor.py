@@ -44,7 +44,7 @@ def test_futures_pass_between_jobs_and_pools(pool):
 
 def test_a_function_is_pickled_anew_at_each_submit(local):
     notebook = {"__name__": "__main__"}
-    exec("factor = 2\ndef scale(x): return factor * x", notebook)
+    exec("factor = 2\ndef scale(x): return factor * x", notebook)  # noqa: S102 - as a notebook does
     first = local.submit(notebook["scale"], 1)
     notebook["factor"] = 3
     assert (first.result(), local.submit(notebook["scale"], 1).result()) == (2, 3)

@@ -46,6 +46,7 @@ def test_put_sends_a_value_to_each_executor_once(cluster):
     size = 16 << 20
     with muster.Executor(max_tasks_per_child=3) as pool:
         table = pool.put(numpy.arange(size // 8))
+        pool.submit(abs, 0).result()  # calls follow the upload
         before = bytes_read(cluster.driver)
         assert list(pool.map(lambda array, at: array[at], [table] * 12, range(12))) == list(range(12))
         assert bytes_read(cluster.driver) - before < 2.5 * size

@@ -27,15 +27,15 @@ def test_a_result_is_freed_once_it_is_dropped_and_its_dependents_have_ended(clus
         until(lambda: cluster.stored_bytes() < 1 << 20)
 
 
-@pytest.mark.parametrize("size", [20_000, 1 << 20])
-def test_a_long_session_meets_no_cap(start_cluster, size):
+@pytest.mark.parametrize(("size", "max_workers"), [(20_000, None), (20_000, 2), (1 << 20, None)])
+def test_a_long_session_meets_no_cap(start_cluster, size, max_workers):
     cluster = start_cluster("--max-job-output", "16M", "--max-state-size", "48M")
-    with muster.Executor() as pool:
+    with muster.Executor(max_workers) as pool:
         first, shared = pool.submit(bytes, 100_000), pool.put(bytes(200_000))
         inputs = (bytes(size) for _ in range((60 << 20) // size))
-        assert all(len(echo) == size for echo in pool.imap(lambda data: data, inputs, buffersize=(4 << 20) // size))
+        assert all(len(echo) == size for echo in pool.imap(lambda data: data, inputs))
         assert pool.submit(lambda a, b: len(a + b), first, shared).result() == 300_000
-    assert len(cluster.json("status", "--all")) == 1
+    assert len(cluster.json("status")) == 1
 
 
 def test_a_session_can_have_any_number_of_different_calls(local):
@@ -52,7 +52,7 @@ def test_a_restart_of_the_driver_is_invisible(cluster, caplog, capsys):
             chain = pool.submit(lambda total, n, data: print(note(n)) or total + len(data), chain, n, shared)
         mapped = pool.map(abs, range(20_000))
         assert next(mapped) == 0
-        for restart in range(2):
+        for _ in range(2):
             cluster.driver.kill()
             cluster.driver.wait()
             meanwhile = pool.submit(len, bytes(100_000))
@@ -191,3 +191,11 @@ def test_cancelling_the_job_cancels_its_futures_and_the_pool_goes_on(cluster):
         with pytest.raises(futures.CancelledError):
             call.result()
         assert pool.submit(abs, -1).result() == 1
+
+
+def test_a_pool_that_has_its_results_can_end_while_the_driver_is_away(cluster):
+    with muster.Executor() as pool:
+        call = pool.submit(abs, -1)
+        futures.wait([call])
+        cluster.driver.kill()
+    assert call.result() == 1

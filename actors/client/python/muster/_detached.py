@@ -10,7 +10,7 @@ from ._session import Session
 
 def futures(job: int | str, *, driver: str | None = None, secret_file: str | os.PathLike[str] | None = None) -> list[Future[Any]]:
     """Returns a future for each call of a detached job, in the order of submission. job is an id or a name."""
-    session = Session(driver=driver, secret_file=secret_file and os.fspath(secret_file), detached=True)
+    session = Session(driver=driver, secret_file=secret_file, detached=True)
     try:
         with session.lock:
             found = session.new_job()

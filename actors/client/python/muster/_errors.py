@@ -1,6 +1,6 @@
 """Exceptions, and how they travel."""
 
-import pickle
+import contextlib
 from concurrent.futures import BrokenExecutor
 from typing import Any
 
@@ -34,13 +34,11 @@ class RemoteTraceback(Exception):
 
 def dump_exception(error: BaseException) -> Pickled:
     """Pickles an exception so that it loads as its own type, whatever its __init__ takes and its attributes hold."""
-    try:
+    with contextlib.suppress(Exception):
         pickled = dumps(error)
         twin = loads(copy(pieces(pickled)))
         if type(twin) is type(error) and str(twin) == str(error):
             return pickled
-    except Exception:
-        pass  # it is rebuilt from its parts instead
     args = tuple(arg if _survives(arg) else repr(arg) for arg in error.args)
     attributes = {name: value for name, value in vars(error).items() if _survives(value)}
     kind = next(base for base in type(error).__mro__ if _survives(base))
@@ -64,9 +62,7 @@ def _rebuild(kind: type[BaseException], args: tuple[Any, ...], attributes: dict[
 
 def load_exception(data: bytes | memoryview, reason: str, host: str, traceback: str) -> BaseException:
     try:
-        error = loads(data)
-        if not isinstance(error, BaseException):
-            raise pickle.UnpicklingError(f"it loads as {type(error).__name__}")
+        error: BaseException = loads(data)
     except Exception as unloadable:
         error = TaskError(f"{reason} (this exception cannot be loaded here: {unloadable})", host=host)
     # Unlike an assignment, this works for a frozen dataclass too.

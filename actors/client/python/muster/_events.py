@@ -39,7 +39,7 @@ class Events:
         elif kind == b"e":
             self._ended(job, head, body)
         elif kind == b"o":
-            job.ample = head["ample"]
+            job.ample = self._session.ample = head["ample"]
         elif kind == b"c":
             self._cancelled(job, head["calls"])
         elif kind == b"z":

@@ -52,11 +52,11 @@ class Executor(futures.Executor):
         if initializer is not None and not callable(initializer):
             raise TypeError("initializer must be a callable")
         first = Options.first(options, initializer, tuple(initargs))
-        self._session = Session(driver=driver, secret_file=secret_file and os.fspath(secret_file), cores=max_workers, detached=detach)
+        self._session = Session(driver=driver, secret_file=secret_file, cores=max_workers, detached=detach)
         self._root: Executor | None = None
         self._workers: list[Workers] = []
         self._checked = {"{}"}
-        weakref.finalize(self, self._session.shutdown, wait=False).atexit = False
+        weakref.finalize(self, self._session.shutdown, wait=False)
         try:
             is_capped = max_workers is not None and not self._session.is_local and options.get("jobs") is None
             self._use(first.changed({"jobs": max_workers}, self._workers) if is_capped else first)
@@ -184,9 +184,6 @@ class Executor(futures.Executor):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Takes no more calls. With wait it returns when all have ended or, if they are detached, are safe with the driver."""
         self._session.shutdown(wait, cancel_futures)
-
-    def __enter__(self) -> "Executor":
-        return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None) -> Literal[False]:
         if isinstance(error, KeyboardInterrupt):

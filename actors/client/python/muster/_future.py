@@ -44,8 +44,8 @@ class Future(futures.Future[T], Sink, Reference):
         self._is_wanted = True
         began = time.monotonic()
         value = super().result(timeout)
-        if type(value) is StoredResult:
-            value = value.value(None if timeout is None else max(timeout - (time.monotonic() - began), 0))
+        if value is self._pickled and type(self._pickled) is StoredResult:
+            value = self._pickled.value(None if timeout is None else max(timeout - (time.monotonic() - began), 0))
         return value
 
     def add_done_callback(self, fn: Callable[[futures.Future[T]], object]) -> None:

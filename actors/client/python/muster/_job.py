@@ -70,7 +70,8 @@ class Job:
             self._copies.clear()
 
     def upload(self, buffers: Sequence[Buffer]) -> tuple[Blob, Large]:
-        blob = Blob(self, "py-" + os.urandom(10).hex(), sum(map(len, buffers)))
+        # By this prefix the driver keeps it, also while no call takes it.
+        blob = Blob(self, "kept-" + os.urandom(10).hex(), sum(map(len, buffers)))
         large = Large([_frames.start(b"B", {"job": self.key, **blob.head()}, blob.size), *buffers])
         self.bridge.calls.put(large)
         return blob, large

@@ -64,7 +64,7 @@ class _Window:
     def size(self) -> int:
         if time.monotonic() - self._counted > _CORES_INTERVAL:
             self._cores, self._counted = max(self._session.bridge.ask("cores").result(), 1), time.monotonic()
-        return max(2 * self._cores, min(_WINDOW_CALLS, self._ended, int(_WINDOW_BYTES / (self._mean_bytes + 1))))
+        return max(2 * self._cores, min(_WINDOW_CALLS, self._ended, int(min(_WINDOW_BYTES, self._session.ample / 2) / (self._mean_bytes + 100))))
 
 
 class Mapping:

@@ -19,9 +19,13 @@ def offer_to_joblib() -> None:
 
 
 def _register(joblib: ModuleType) -> None:
+    joblib.register_parallel_backend("muster", _backend)
+
+
+def _backend(**keywords: Any) -> object:
     from ._joblib import MusterBackend
 
-    joblib.register_parallel_backend("muster", MusterBackend)
+    return MusterBackend(**keywords)
 
 
 class _AfterImport:

@@ -13,7 +13,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from concurrent import futures
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from . import _frames, _handover
@@ -28,10 +28,12 @@ from ._values import Blob, StoredResult
 
 # How long cancel() and running() wait for a driver that is away, before they say no.
 _PATIENCE = 10.0
+# How long a pool that has all its results waits for the driver to end its jobs.
+_END_PATIENCE = 3.0
 
 
 class Session:
-    def __init__(self, *, driver: str | None, secret_file: str | None, cores: int | None = None, detached: bool = False) -> None:
+    def __init__(self, *, driver: str | None, secret_file: str | os.PathLike[str] | None, cores: int | None = None, detached: bool = False) -> None:
         self.detached = detached
         self._owner = os.getpid()
         # The finisher thread takes events and runs functions from this queue. So it also runs all callbacks of
@@ -39,7 +41,8 @@ class Session:
         self.work: SimpleQueue[Event | Callable[[], None]] = SimpleQueue()
         self.bridge = Bridge(self.work.put)
         try:
-            connected = self.bridge.ask("connect", protocol=PROTOCOL, driver=driver, secretFile=secret_file, cores=cores, cluster=detached)
+            secret = os.fspath(secret_file or "")
+            connected = self.bridge.ask("connect", protocol=PROTOCOL, driver=driver, secretFile=secret, cores=cores, cluster=detached)
             self.is_local: bool = connected.result()
         except BaseException:
             self.bridge.close()
@@ -56,6 +59,8 @@ class Session:
         # The calls that wait here for futures of other jobs.
         self._deferred: set[Sink] = set()
         self._blobs: weakref.WeakSet[Blob] = weakref.WeakSet()
+        # How many bytes a job can hold and still be well within the driver's caps.
+        self.ample = 0
         self.broken: BaseException | None = None
         # Why the driver has not taken all the calls of a detached job.
         self.undelivered: BaseException | None = None
@@ -248,7 +253,13 @@ class Session:
             _sessions.discard(self)
 
     def _take_work(self) -> bool:
-        work = self.work.get()
+        is_idle = self._closing and self.jobs and not self._deferred and not any(job.pending for job in list(self.jobs.values()))
+        try:
+            work = self.work.get(timeout=_END_PATIENCE if is_idle else None)
+        except Empty:
+            for job in list(self.jobs.values()):
+                self.forget(job)
+            return True
         if callable(work):
             work()
         elif work is not EXITED:

@@ -10,7 +10,7 @@ from ._pickling import Reduction, Reference, References, loads, taken_shared
 if TYPE_CHECKING:
     from ._job import Job
 
-T = TypeVar("T", covariant=True)
+T_co = TypeVar("T_co", covariant=True)
 
 
 class Blob:
@@ -67,7 +67,7 @@ class StoredResult(Blob):
             return self._loaded[0]
 
 
-class Shared(Reference, Generic[T]):
+class Shared(Reference, Generic[T_co]):
     """A value from Executor.put. Pass it to calls of that pool in place of the value."""
 
     __module__ = "muster"

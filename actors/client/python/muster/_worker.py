@@ -71,7 +71,7 @@ def serve() -> None:
 class _Worker:
     def __init__(self, connection: int, outputs: tuple[int, int], results: int) -> None:
         self._connection, self._results = connection, results
-        self._frames = open(connection, "rb", buffering=64 << 10, closefd=False)
+        self._frames = io.BufferedReader(io.FileIO(connection, closefd=False), 64 << 10)
         self._outputs = select.poll()
         for descriptor in outputs:
             self._outputs.register(descriptor, select.POLLIN)

@@ -216,10 +216,10 @@ func absentText(hosts []string) string {
 
 // Misfit says why no executor known now could run a job, or is empty.
 func (c *Control) Misfit(id JobID) string {
-	if j := c.jobs[id]; j != nil && j.takesResults() {
+	if j := c.jobs[id]; j != nil && j.takesResults() && j.phase != recovering {
 		return c.misfit(j)
 	}
-	return "" // a local job has failed with that reason instead
+	return "" // a local job has failed with that reason instead, and a recovering one's executors are on their way
 }
 
 func (c *Control) misfit(j *job) string {

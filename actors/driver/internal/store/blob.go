@@ -28,6 +28,10 @@ func IsShared(name string) bool {
 	return len(name) == contentNameLength && strings.Trim(name, hexDigits) == ""
 }
 
+// isKept reports whether a blob stays until it is freed, although no record may name it. A Python
+// program uploads such values, and may pass them to calls of a later job.
+func isKept(name string) bool { return strings.HasPrefix(name, "kept-") }
+
 // Blob is a byte string that is too long for a record. It stays readable until it is closed.
 type Blob interface {
 	io.ReaderAt
@@ -104,7 +108,7 @@ func (j *Job) addBlob(name string, add func() (bool, error)) (bool, error) {
 	if added, err := add(); err != nil || !added {
 		return false, j.explain(err)
 	}
-	if slices.Contains(specBlobs(spec), name) {
+	if isKept(name) || slices.Contains(specBlobs(spec), name) {
 		j.blobs.claim(name)
 	}
 	return true, nil

@@ -268,7 +268,9 @@ func (b *diskBlobs) recover(hasFolder bool) error {
 		if err != nil {
 			return err
 		}
-		b.addLoose(file.Name(), info.Size())
+		if b.addLoose(file.Name(), info.Size()); isKept(file.Name()) {
+			delete(b.loose, file.Name())
+		}
 	}
 	b.folder.used.Add(b.bytes)
 	return err
