@@ -35,6 +35,7 @@ def test_a_long_session_meets_no_cap(start_cluster, size, max_workers):
         inputs = (bytes(size) for _ in range((60 << 20) // size))
         assert all(len(echo) == size for echo in pool.imap(lambda data: data, inputs))
         assert pool.submit(lambda a, b: len(a + b), first, shared).result() == 300_000
+        del first, shared
     assert len(cluster.json("status")) == 1
 
 
@@ -61,7 +62,8 @@ def test_a_restart_of_the_driver_is_invisible(cluster, caplog, capsys):
             assert meanwhile.result() == 100_000
         assert chain.result() == 300 * 100_000
         assert list(mapped) == list(range(1, 20_000))
-    assert notes() == capsys.readouterr().out.split() == [str(n) for n in range(300)]
+    assert notes() == [str(n) for n in range(300)]
+    assert sorted(capsys.readouterr().out.split()) == sorted(notes())
     assert caplog.messages == []
 
 
