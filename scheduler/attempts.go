@@ -9,15 +9,20 @@ import (
 
 // attempt is an attempt that runs or is queued.
 type attempt struct {
-	id       AttemptID
-	since    time.Duration
-	set      *TaskSetManager
-	on       *executor
-	need     *need // what it holds, which stays when its set's need changes
-	index    int32
-	sibling  int32 // the slot of the task's next running attempt; of the next free slot when unused
-	setPos   int32 // in set.attempts
-	onPos    int32 // in on.attempts
+	id      AttemptID
+	since   time.Duration
+	set     *TaskSetManager
+	on      *executor
+	need    *need // what it holds, which stays when its set's need changes
+	index   int32
+	sibling int32 // the slot of the task's next running attempt; of the next free slot when unused
+	setPos  int32 // in set.attempts
+	onPos   int32 // in on.attempts
+	attemptState
+}
+
+// attemptState is zero for an attempt that simply runs where its task prefers to.
+type attemptState struct {
 	locality TaskLocality
 	queued   bool
 	// pipelined says that it was launched into a queue, whether or not it has started.
@@ -140,8 +145,7 @@ func (m *TaskSetManager) begin(now time.Duration, p *placement, held *need) (id 
 	t, a := m.tasks.at(p.index), table.at(slot)
 	a.since, a.set, a.on, a.index, a.sibling = now, m, p.on, p.index, t.first
 	a.setPos, a.onPos = int32(len(m.attempts)), int32(len(p.on.attempts))
-	a.locality, a.queued, a.pipelined = p.locality, p.queued, p.queued
-	a.need, a.vacated, a.spared, a.preempted = held, false, false, false
+	a.need, a.attemptState = held, attemptState{locality: p.locality, queued: p.queued, pipelined: p.queued}
 	if len(m.attempts) == cap(m.attempts) {
 		m.attempts = slices.Grow(m.attempts, len(m.attempts))
 	}
@@ -178,11 +182,7 @@ func (m *TaskSetManager) begin(now time.Duration, p *placement, held *need) (id 
 // launch begins an attempt and reports it.
 func (m *TaskSetManager) launch(now time.Duration, p *placement, out *Decisions) {
 	id, earlier := m.begin(now, p, m.need)
-	if len(out.Launches) == cap(out.Launches) {
-		out.Launches = slices.Grow(out.Launches, len(out.Launches)+1) // append grows by only a quarter
-	}
-	out.Launches = out.Launches[:len(out.Launches)+1]
-	l := &out.Launches[len(out.Launches)-1] // filled in place: building it elsewhere and copying it costs a tenth of a launch
+	l := out.addLaunch()
 	l.ID, l.Set, l.Index, l.Attempt, l.Executor = id, m.spec.ID, int(p.index), earlier, p.on.ID
 	l.Locality, l.Speculative, l.Queued, l.Devices = p.locality, p.speculative, p.queued, p.devices
 	if p.speculative {
@@ -221,13 +221,7 @@ func (m *TaskSetManager) end(slot int32, a *attempt) *task {
 		m.group.attempts--
 	}
 
-	moved := m.attempts[len(m.attempts)-1]
-	m.attempts[a.setPos], table.at(moved).setPos = moved, a.setPos
-	m.attempts = m.attempts[:len(m.attempts)-1]
-	moved = a.on.attempts[len(a.on.attempts)-1]
-	a.on.attempts[a.onPos], table.at(moved).onPos = moved, a.onPos
-	a.on.attempts = a.on.attempts[:len(a.on.attempts)-1]
-
+	m.unlist(a)
 	if a.vacated {
 		m.vacated--
 	} else {
@@ -243,6 +237,17 @@ func (m *TaskSetManager) end(slot int32, a *attempt) *task {
 	return t
 }
 
+// unlist takes an attempt out of the lists of its set and its executor.
+func (m *TaskSetManager) unlist(a *attempt) {
+	table, e := &m.s.attempts, a.on
+	moved := m.attempts[len(m.attempts)-1]
+	m.attempts[a.setPos], table.at(moved).setPos = moved, a.setPos
+	m.attempts = m.attempts[:len(m.attempts)-1]
+	moved = e.attempts[len(e.attempts)-1]
+	e.attempts[a.onPos], table.at(moved).onPos = moved, a.onPos
+	e.attempts = e.attempts[:len(e.attempts)-1]
+}
+
 // giveBackRoom returns what an attempt holds to its executor's offer, and takes
 // it out of the executor's queue and the set's share.
 func (m *TaskSetManager) giveBackRoom(slot int32, a *attempt) {
@@ -252,11 +257,7 @@ func (m *TaskSetManager) giveBackRoom(slot int32, a *attempt) {
 		devices = s.attempts.devices[slot]
 		delete(s.attempts.devices, slot)
 	}
-	if a.need.coresOnly { // saves a call in each decision
-		a.on.offer.addCores(a.need.cpus)
-	} else {
-		a.on.offer.add(a.need, devices, 1)
-	}
+	a.on.offer.add(a.need, devices, 1)
 	s.cluster.markChanged(a.on)
 	if a.queued {
 		m.queued--

@@ -62,12 +62,15 @@ func (s *TaskScheduler) ResourceOffers(now time.Duration, offers []*WorkerOffer,
 	r := &s.round
 	s.wake.latest = now
 	s.expireExclusions(now)
-	s.beginRound(now, offers, all)
 	launched := s.attempts.next
-	if s.policy.rerank {
+	switch {
+	case !all && s.roundByShortcut(now, offers, out):
+	case s.policy.rerank:
+		s.beginRound(now, offers, all)
 		s.placeByRank(now, out)
 		s.queueShortTasks(now, offers, out)
-	} else {
+	default:
+		s.beginRound(now, offers, all)
 		s.placeInTurns(now, out)
 	}
 
@@ -94,12 +97,7 @@ func (s *TaskScheduler) ResourceOffers(now time.Duration, offers []*WorkerOffer,
 
 func (s *TaskScheduler) beginRound(now time.Duration, offers []*WorkerOffer, all bool) {
 	r, c := &s.round, &s.cluster
-	r.number++
-	r.all = all
-	r.beginPhase(false)
-	if r.budget = s.cfg.RoundBudget; r.budget <= 0 || !s.policy.rerank {
-		r.budget = 1 << 62
-	}
+	r.begin(all, s.roundBudget())
 	switch {
 	case all && !r.unfinished:
 		s.wake.roundDue, s.wake.retryAt = false, never
@@ -126,6 +124,19 @@ func (s *TaskScheduler) beginRound(now time.Duration, offers []*WorkerOffer, all
 		}
 	}
 	c.changed = still
+}
+
+func (s *TaskScheduler) roundBudget() int {
+	if s.cfg.RoundBudget <= 0 || !s.policy.rerank {
+		return 1 << 62
+	}
+	return s.cfg.RoundBudget
+}
+
+func (r *round) begin(all bool, budget int) {
+	r.number++
+	r.all, r.budget = all, budget
+	r.beginPhase(false)
 }
 
 // beginPhase starts a phase with no open executor. Once they have been chosen, findCandidates follows.
@@ -204,7 +215,7 @@ func (s *TaskScheduler) placeByRank(now time.Duration, out *Decisions) {
 			s.refused(now, m)
 		case m.spec.Gang && m.placeGang(now, out):
 			m.refresh()
-		case !m.spec.Gang && m.launchByShortcut(now, out):
+		case m.turnByShortcut(now, out):
 			if !m.staysAlone() {
 				m.refresh()
 			}

@@ -63,10 +63,18 @@ func (s *TaskScheduler) succeed(now time.Duration, id AttemptID, runTime time.Du
 	if len(s.contenders.sets) != 1 { // a set that runs alone stays in the cache
 		m.prefetch()
 	}
-	t := m.end(slot, a)
 	if a.on.stalled = false; ran {
 		a.on.lastSuccess = now
 	}
+	if m.succeedByShortcut(a, out) {
+		m.measure(a, runTime, ran)
+		s.attempts.remove(slot, a)
+		if !m.staysAlone() || m.spec.Speculate {
+			m.afterEvent(now, out)
+		}
+		return
+	}
+	t := m.end(slot, a)
 	if ran && t.is(taskHasHistory) {
 		m.noteHost(a, t)
 		if !t.is(taskEnded) {
@@ -78,14 +86,10 @@ func (s *TaskScheduler) succeed(now time.Duration, id AttemptID, runTime time.Du
 		m.freeEnded(a.index, t)
 	} else {
 		m.measure(a, runTime, ran)
-		if !m.succeedByShortcut(a, t, out) {
-			m.endTask(a.index, t, id, CauseSucceeded, out)
-		}
+		m.endTask(a.index, t, id, CauseSucceeded, out)
 	}
 	s.attempts.remove(slot, a)
-	if !m.staysAlone() || m.spec.Speculate {
-		m.afterEvent(now, out)
-	}
+	m.afterEvent(now, out)
 }
 
 // Fail ends an attempt that did not succeed. The task waits again unless a TaskEnd is appended.

@@ -24,32 +24,32 @@ func TestShortcutChangesNoDecision(t *testing.T) {
 	}
 }
 
-// Here one set mostly has uneven executors to itself, so the shortcut repeats.
+// Here one set mostly has uneven executors to itself, which is when most of the shortcuts apply.
 func TestShortcutFillsAClusterInTheSameOrder(t *testing.T) {
 	t.Parallel()
 	run := func(seed uint64, shortcut bool) (out Decisions) {
 		random, cfg := rand.New(rand.NewPCG(seed, 0)), DefaultConfig()
 		cfg.RoundBudget = 5 << random.IntN(7)
-		s := New(cfg)
+		s, length := New(cfg), time.Millisecond<<(10*random.IntN(2))
 		s.policy.shortcut = shortcut
 		for id := range ExecutorID(20) {
-			name := fmt.Sprint("e", id)
-			if _, err := s.AddExecutor(0, Executor{ID: id, Name: name, Host: name, Capacity: Capacity{Cores: 1 + random.IntN(8)}}, &out); err != nil {
+			name, capacity := fmt.Sprint("e", id), Capacity{Cores: 1 + random.IntN(8)}
+			if _, err := s.AddExecutor(0, Executor{ID: id, Name: name, Host: name, Capacity: capacity, MaxQueue: 4 * random.IntN(2)}, &out); err != nil {
 				t.Fatal(err)
 			}
 		}
-		if err := s.SubmitTasks(0, TaskSet{Tasks: 400, MaxAttempts: 3, Request: Request{CPUs: 1 + random.IntN(3)}}, &out); err != nil {
+		if err := s.SubmitTasks(0, TaskSet{Tasks: 1500, MaxAttempts: 3, Request: Request{CPUs: 1 + random.IntN(3)}}, &out); err != nil {
 			t.Fatal(err)
 		}
-		for now := time.Duration(0); now < 100*time.Second; now += time.Second {
+		for now := time.Duration(0); now < 30*time.Second; now += 100 * time.Millisecond {
 			s.Tick(now, &out)
 			offers, all := s.MakeOffers(now)
 			s.ResourceOffers(now, offers, all, &out)
-			for range random.IntN(40) {
-				if id := AttemptID(random.IntN(len(out.Launches) + 1)); random.IntN(50) == 0 {
+			for range 1 + random.IntN(2)*random.IntN(40) {
+				if id := AttemptID(len(out.Launches) - random.IntN(100)); random.IntN(50) == 0 {
 					s.Fail(now, id, FailError, &out)
 				} else {
-					s.Finish(now, id, time.Second, &out)
+					s.Finish(now, id, length, &out)
 				}
 			}
 		}
