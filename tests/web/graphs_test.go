@@ -13,6 +13,7 @@ func TestPipelinesAreShown(t *testing.T) {
 		step{"neighbours", showsNeighbours},
 		step{"a cure works, and the critical path", showsTheCriticalPath},
 		step{"skipped, paused and preempted work", showsWorkThatDidNotRun},
+		step{"a pool under its due", showsAPoolThatIsShort},
 		step{"usage", showsUsage},
 	)
 }
@@ -85,6 +86,14 @@ func showsWorkThatDidNotRun(c *harness.Cluster, b *browser) {
 	if c.Status(filler).Paused {
 		b.t.Error("the job is still paused")
 	}
+}
+
+func showsAPoolThatIsShort(c *harness.Cluster, b *browser) {
+	c.Must("update", "5", "--unset", "preemptible")
+	c.AwaitRunning("5", 2)
+	c.Submit("--pool", "late", "true", ":::", "x")
+	b.click("nav", "Overview")
+	b.sees("#pools", "late 1 core short")
 }
 
 func showsUsage(c *harness.Cluster, b *browser) {
