@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/muster/muster/messages"
 )
@@ -18,6 +19,8 @@ type pythonFollower struct {
 	plain []byte
 	// printed counts the output since then, which the job keeps.
 	printed int
+	// ended counts results, and trickle the small batches of them in a row.
+	ended, endedBefore, trickle uint64
 }
 
 // pythonEnding is the head of pyEnded, which is for any result but a small success. Its body is the value, unless that is a blob.
@@ -42,7 +45,7 @@ func (j *pythonJob) follow(prints bool) (end *messages.JobEnd, err error) {
 		go watchGraph(j.ctx, j.job, j.lookForCancelled)
 	}
 	f := &pythonFollower{pythonJob: j, prints: prints}
-	options := ResultOptions{Idle: f.flush}
+	options := ResultOptions{Idle: f.idle}
 	if prints {
 		options.Live = func(piece LiveOutput) {
 			j.bridge.events.add(pyPrinted, printedHead{piece.Stderr}, piece.Data)
@@ -68,7 +71,24 @@ func (f *pythonFollower) flush() {
 	f.bridge.events.flush()
 }
 
+// A batch of fewer results than this is small, and a program with more calls under way than this is busy.
+const smallBatch, busyCalls = 16, 64
+
+// idle lets results gather while they trickle in for a busy program, since each batch wakes three processes.
+func (f *pythonFollower) idle() {
+	f.flush()
+	if f.trickle++; f.ended-f.endedBefore >= smallBatch || f.job.submission == nil {
+		f.trickle = 0
+	}
+	if f.endedBefore = f.ended; f.trickle > pauseAfter {
+		if calls, _ := f.job.submission.input.count(); calls > f.ended+busyCalls {
+			time.Sleep(pauseTime)
+		}
+	}
+}
+
 func (f *pythonFollower) take(m *messages.TaskResult, r *resultReader) bool {
+	f.ended++
 	o, traceback := &m.Outcome, ""
 	if o.Stdout != nil || o.Stderr != nil {
 		traceback, f.printed = f.passOnPrinted(m, r), f.printed+int(o.Stdout.Len()+o.Stderr.Len())

@@ -6,13 +6,12 @@ import fcntl
 import itertools
 import logging
 import os
-import shutil
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent import futures
-from pathlib import Path
+from io import BufferedIOBase
 from queue import SimpleQueue
 from typing import Any
 
@@ -31,10 +30,10 @@ EXITED: Event = b"", {}, b""
 def find_command() -> str:
     """Prefers the command that was installed with this package, whose environment need not be active."""
     named = os.environ.get("MUSTER_BINARY")
-    beside = (folder / "bin" / "muster" for folder in Path(__file__).absolute().parents[1:5])
-    for candidate in [named] if named else [*map(str, beside), "muster"]:
-        if found := shutil.which(candidate):
-            return found
+    beside = [os.path.abspath(os.path.join(__file__, *[os.pardir] * levels, "bin")) for levels in range(2, 6)]
+    for candidate in [named] if named else [os.path.join(folder, "muster") for folder in (*beside, *os.get_exec_path())]:
+        if os.path.isfile(candidate) and os.access(candidate, os.X_OK):
+            return candidate
     raise FileNotFoundError(f"cannot find the command {named or 'muster'}; install muster's wheel, or set MUSTER_BINARY to its path")
 
 
@@ -167,7 +166,7 @@ class Bridge:
                 reply.set_exception(self.exit_error())
             self._on_event(EXITED)
 
-    def _take(self, stream: Any) -> None:
+    def _take(self, stream: BufferedIOBase) -> None:
         kind, head, size = _frames.read(stream)
         if kind == b"p":
             whole, at = self._arriving[head["id"]] if size else (_frames.allocate(head["size"]), 0)

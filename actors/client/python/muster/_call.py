@@ -1,18 +1,22 @@
 """Calls as they are pickled, and what takes their results."""
 
 import functools
+import operator
 import os
 import pickle
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
+from ._fingerprint import fingerprint
 from ._frames import INLINE_BYTES
 from ._options import Options
 from ._pickling import PLAIN, Deferred, Pickled, References, dumps, load_with_path, pieces
 from ._values import Blob, StoredResult
 
 _MAX_NAME = 100
+_MAX_CALLEES = 1024
 
 
 class Callee:
@@ -43,6 +47,34 @@ class Callee:
         if isinstance(pickled, bytes) and len(pickled) <= INLINE_BYTES and not references.futures and not references.shared:
             return pickled
         return Call(pickled, references)
+
+
+class Callees:
+    """Pickles a function at each use, since its globals may have changed, unless it can tell that they have not."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        # These are by the id of the function and of its code, and keep that alive.
+        self._imported: dict[int, tuple[object, Callee]] = {}
+        self._unchanged: dict[int, tuple[list[object], tuple[int, int], Callee]] = {}
+
+    def find(self, function: Callable[..., Any]) -> Callee:
+        if (imported := self._imported.get(id(function))) is not None:
+            return imported[1]
+        parts = fingerprint(function) if type(function) is FunctionType else None
+        # A pickle also names the submodules that have been imported, and additions to the path.
+        surroundings = len(sys.modules), len(sys.path)
+        known = parts and self._unchanged.get(id(parts[0]))
+        if parts and known and known[1] == surroundings and len(known[0]) == len(parts) and all(map(operator.is_, known[0], parts)):
+            return known[2]
+        callee = Callee(function, self._options)
+        if len(self._imported) + len(self._unchanged) >= _MAX_CALLEES:
+            self._imported, self._unchanged = {}, {}
+        if callee.is_imported:
+            self._imported[id(function)] = function, callee
+        elif parts and len(callee.pickled) <= INLINE_BYTES:
+            self._unchanged[id(parts[0])] = parts, surroundings, callee
+        return callee
 
 
 def _apply(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -79,10 +111,12 @@ class Sink:
     """Takes the end of one call, by exactly one call of _succeed, _fail or _cancel."""
 
     # The key of its job and its number there, which are 0 until it has been sent.
-    __slots__ = "_call", "_key", "_number"
+    __slots__ = "_call", "_function", "_key", "_number"
     _key: int
     _number: int
+    # These keep what the call takes from being freed before it has ended.
     _call: Call | None
+    _function: Blob | None
 
     def _wants_value(self) -> bool:
         """Reports whether a large result should be fetched before _succeed."""

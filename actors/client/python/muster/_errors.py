@@ -1,9 +1,13 @@
 """Exceptions, and how they travel."""
 
 import contextlib
+import os
+import sys
 from concurrent.futures import BrokenExecutor
+from traceback import TracebackException
 from typing import Any
 
+from ._frames import Head
 from ._pickling import Deferred, Pickled, copy, dumps, loads, pieces
 
 
@@ -32,7 +36,23 @@ class RemoteTraceback(Exception):
     __module__ = "muster"
 
 
-def dump_exception(error: BaseException) -> Pickled:
+def describe(error: BaseException, loaded: bool) -> tuple[Head, Pickled]:
+    """Returns what the executor is told of an exception, and what the caller gets."""
+    missing = isinstance(error, ModuleNotFoundError) and error.name is not None
+    if isinstance(error, ModuleNotFoundError) and missing and "modules=" not in str(error):
+        error.msg = (
+            f"{error} on host {os.environ.get('MUSTER_HOST')}; install it for {sys.executable}, "
+            f"or ship it with modules=[{str(error.name).partition('.')[0]!r}]"
+        )
+        error.args = (error.msg,)
+    frames = error.__traceback__ and error.__traceback__.tb_next
+    told = TracebackException(type(error), error, frames)
+    summary = next((line for line in told.format_exception_only() if not line.startswith(" ")), type(error).__name__).strip()
+    head = {"error": summary, "traceback": "".join(told.format()), "missing": missing and not loaded and not isinstance(error, SetupError)}
+    return head, _dump(error)
+
+
+def _dump(error: BaseException) -> Pickled:
     """Pickles an exception so that it loads as its own type, whatever its __init__ takes and its attributes hold."""
     with contextlib.suppress(Exception):
         pickled = dumps(error)

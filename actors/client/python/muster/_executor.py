@@ -8,7 +8,7 @@ from concurrent import futures
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from ._call import Callee
+from ._call import Callees
 from ._frames import INLINE_BYTES
 from ._future import Future
 from ._mapping import Mapping
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_CACHED = 1024
+_CHECKED_OPTIONS = 1024
 
 
 class Executor(futures.Executor):
@@ -73,12 +73,10 @@ class Executor(futures.Executor):
                 raise
             except RuntimeError as error:
                 raise ValueError(*error.args) from None
-            if len(self._checked) < _CACHED:
+            if len(self._checked) < _CHECKED_OPTIONS:
                 self._checked.add(options.text)
         self._options = options
-        # The functions that are pickled by name, by their ids, and the last of the others.
-        self._imported: dict[int, tuple[object, Callee]] = {}
-        self._last: Callee | None = None
+        self._callee = Callees(options).find
 
     def options(self, **options: "Unpack[Keywords]") -> "Executor":
         """Returns this pool with other options for the calls that are made through it. None takes an option back.
@@ -89,18 +87,6 @@ class Executor(futures.Executor):
         view._root = self._root or self  # the pool is shut down when its first object is collected
         view._use(self._options.changed(options, self._workers))
         return view
-
-    def _callee(self, function: Callable[..., Any]) -> Callee:
-        if (known := self._imported.get(id(function))) is not None:
-            return known[1]
-        callee, last = Callee(function, self._options), self._last
-        if callee.is_imported and len(self._imported) < _CACHED:
-            self._imported[id(function)] = function, callee
-        elif last is not None and last.pickled == callee.pickled and last.name == callee.name and callee.bound is None:
-            return last
-        elif callee.bound is None and len(callee.pickled) <= INLINE_BYTES:
-            self._last = callee
-        return callee
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         """Schedules fn(*args, **kwargs). Futures among the arguments, at any depth, are replaced by their results."""

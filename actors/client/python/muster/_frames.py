@@ -5,7 +5,7 @@ import mmap
 import os
 import struct
 from collections.abc import Iterable
-from io import BufferedReader
+from io import BufferedIOBase
 from typing import Any
 
 PROTOCOL = 1
@@ -25,20 +25,20 @@ def start(kind: bytes, head: Head, size: int = 0) -> bytes:
     return HEADER.pack(kind, len(encoded), size) + encoded
 
 
-def read(stream: BufferedReader) -> tuple[bytes, Head, int]:
+def read(stream: BufferedIOBase) -> tuple[bytes, Head, int]:
     """Returns the next frame's kind, its head, and the size of its body, which the caller must read."""
     kind, head_size, size = HEADER.unpack(read_exactly(stream, HEADER.size))
     return kind, json.loads(read_exactly(stream, head_size).decode()), size
 
 
-def read_exactly(stream: BufferedReader, size: int) -> bytes:
+def read_exactly(stream: BufferedIOBase, size: int) -> bytes:
     data = stream.read(size)
     if len(data) < size:
         raise EOFError
     return data
 
 
-def fill(stream: BufferedReader, buffer: memoryview) -> memoryview:
+def fill(stream: BufferedIOBase, buffer: memoryview) -> memoryview:
     if stream.readinto(buffer) < len(buffer):
         raise EOFError
     return buffer

@@ -43,9 +43,10 @@ class Future(futures.Future[T], Sink, Reference):
     def result(self, timeout: float | None = None) -> T:
         self._is_wanted = True
         began = time.monotonic()
-        value = super().result(timeout)
-        if value is self._pickled and type(self._pickled) is StoredResult:
-            value = self._pickled.value(None if timeout is None else max(timeout - (time.monotonic() - began), 0))
+        value: T = super().result(timeout)
+        stored = self._pickled
+        if type(stored) is StoredResult:
+            value = stored.value(None if timeout is None else max(timeout - (time.monotonic() - began), 0))
         return value
 
     def add_done_callback(self, fn: Callable[[futures.Future[T]], object]) -> None:
@@ -65,7 +66,7 @@ class Future(futures.Future[T], Sink, Reference):
         return self._is_wanted
 
     def _succeed(self, pickled: bytes | StoredResult) -> None:
-        self._pickled, self._call = pickled, None
+        self._pickled, self._call, self._function = pickled, None, None
         value: Any = pickled
         try:
             if isinstance(pickled, bytes):
@@ -80,10 +81,10 @@ class Future(futures.Future[T], Sink, Reference):
             self.set_result(value)
 
     def _fail(self, error: BaseException) -> None:
-        self._call = None
+        self._call = self._function = None
         self.set_exception(error)
 
     def _cancel(self) -> None:
-        self._call = None
+        self._call = self._function = None
         super().cancel()
         self.set_running_or_notify_cancel()  # only this wakes wait and as_completed

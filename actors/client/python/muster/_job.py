@@ -117,14 +117,18 @@ class Job:
         return large
 
     def _frame(self, call: Call) -> tuple[bytes, Large | None]:
-        head: Head = {"after": [parent._number for parent in call.parents]}
+        after, argument, call.argument = [parent._number for parent in call.parents], call.argument, b""
+        is_small = isinstance(argument, bytes) and len(argument) <= INLINE_BYTES
+        if is_small and not call.shared:  # as most are, so it is worth sparing them the JSON encoder
+            text = f'{{"after":{after}}}'.encode()
+            return b"".join([HEADER.pack(b"C", len(text), len(argument)), text, *pieces(argument)]), None
+        head: Head = {"after": after}
         if call.shared:
             own = [self._own(blob) for blob in call.shared]
             call.blobs += own
             head["shared"] = [blob.head() for blob in own]
-        argument, call.argument = call.argument, b""
-        if isinstance(argument, bytes) and len(argument) <= INLINE_BYTES:
-            return _frames.start(b"C", head, len(argument)) + argument, None
+        if is_small:
+            return b"".join([_frames.start(b"C", head, len(argument)), *pieces(argument)]), None
         blob, large = self.upload(pieces(argument))
         call.blobs.append(blob)
         return _frames.start(b"C", {**head, "argument": blob.head()}), large

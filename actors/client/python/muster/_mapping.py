@@ -37,7 +37,7 @@ class _Slot(Sink):
         return True
 
     def _succeed(self, pickled: bytes | StoredResult | BaseException) -> None:
-        self.outcome, self._call = pickled, None
+        self.outcome, self._call, self._function = pickled, None, None
         if type(pickled) is StoredResult:
             pickled.free()  # no call can take it
         self.ended.put(self)

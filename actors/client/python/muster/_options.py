@@ -1,19 +1,22 @@
 """The options of a pool or of some of its calls."""
 
-import datetime
-import difflib
+from __future__ import annotations
+
 import json
 import os
 import site
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 from . import _setup
 from ._frames import Head
 
-Duration = float | str | datetime.timedelta
+if TYPE_CHECKING:
+    from datetime import timedelta
+
+Duration: TypeAlias = "float | str | timedelta"
 
 
 class Keywords(TypedDict, total=False):
@@ -99,10 +102,10 @@ class Options:
         self.lane = workers, "require" in flags, json.dumps({name: flags[name] for name in flags.keys() - _OF_CALLS}, sort_keys=True)
 
     @classmethod
-    def first(cls, given: Mapping[str, Any], initializer: Callable[..., object] | None, initargs: tuple[Any, ...]) -> "Options":
+    def first(cls, given: Mapping[str, Any], initializer: Callable[..., object] | None, initargs: tuple[Any, ...]) -> Options:
         return cls(_flags({}, given), Workers(_of_workers({}, given), initializer, initargs), list(sys.path))
 
-    def changed(self, given: Mapping[str, Any], known: list[Workers]) -> "Options":
+    def changed(self, given: Mapping[str, Any], known: list[Workers]) -> Options:
         """None takes an option back. known has the Workers made so far, which are reused and added to."""
         wanted, own = _of_workers(self.workers.given, given), self.workers
         workers = next((other for other in (own, *known) if other.given == wanted), None)
@@ -120,6 +123,8 @@ def _flags(before: Mapping[str, list[str]], given: Mapping[str, Any]) -> dict[st
     flags = dict(before)
     for name, value in given.items():
         if name not in Keywords.__optional_keys__:
+            import difflib
+
             near = difflib.get_close_matches(name.removeprefix("num_").replace("memory", "mem"), Keywords.__optional_keys__, 1)
             raise TypeError(f"there is no option {name!r}" + "".join(f"; did you mean {other!r}?" for other in near))
         if value is None:
@@ -136,6 +141,6 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _text(value: object) -> str:
-    if isinstance(value, datetime.timedelta):
+    if hasattr(value, "total_seconds"):
         value = value.total_seconds()
     return f"{value:.9f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)

@@ -1,15 +1,15 @@
 """Turns values into bytes and back, without copying the memory of large arrays."""
 
-import io
 import pickle
 import struct
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-import cloudpickle
+from ._frames import Buffer, allocate
 
-from ._frames import INLINE_BYTES, Buffer, allocate
+if TYPE_CHECKING:
+    from ._pickler import Pickler
 
 # The standard pickler is several times quicker to set up, and these types need no more.
 PLAIN = frozenset({int, float, str, bytes, bool, type(None)})
@@ -82,31 +82,20 @@ class Deferred:
         return self._reduction
 
 
-class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
-    references: References | None = None
-
-    def reducer_override(self, obj: Any) -> Any:
-        if obj is taken_result:
-            return NotImplemented  # spares cloudpickle the search for its module
-        if isinstance(obj, Reference) and self.references is not None:
-            return obj._stand_in(self.references)
-        return super().reducer_override(obj)
+# Setting a pickler up takes longer than pickling a small value, so those that are not in use are kept.
+_spare_picklers: list["Pickler"] = []
 
 
 def dumps(value: Any, references: References | None = None) -> Pickled:
-    large: list[Buffer] = []
+    try:
+        pickler = _spare_picklers.pop()
+    except IndexError:
+        from ._pickler import Pickler  # a worker can answer its first call without cloudpickle
 
-    def is_small(buffer: pickle.PickleBuffer) -> bool:
-        raw = buffer.raw()
-        if len(raw) > INLINE_BYTES:
-            large.append(raw)
-        return len(raw) <= INLINE_BYTES
-
-    file = io.BytesIO()
-    pickler = _Pickler(file, 5, is_small)
-    pickler.references = references
-    pickler.dump(value)
-    return Scattered([file.getvalue(), *large]) if large else file.getvalue()
+        pickler = Pickler()
+    pickled = pickler.dumps(value, references)
+    _spare_picklers.append(pickler)
+    return pickled
 
 
 def loads(data: Buffer) -> Any:

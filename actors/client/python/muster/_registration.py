@@ -3,7 +3,6 @@
 joblib has no entry points for this, and importing it here would triple the time that a worker takes to start.
 """
 
-import importlib.util
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -37,6 +36,8 @@ class _AfterImport:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name != "joblib" or self._searching:
             return None
+        import importlib.util
+
         self._searching = True
         try:
             spec = importlib.util.find_spec(name)

@@ -23,7 +23,6 @@ from ._events import Events
 from ._frames import PROTOCOL, Buffer
 from ._job import Job
 from ._options import Options
-from ._pickling import References
 from ._values import Blob, StoredResult
 
 # How long cancel() and running() wait for a driver that is away, before they say no.
@@ -120,8 +119,7 @@ class Session:
                 using = self._using = job, callee, function
             self._uses_left -= 1
             if using[2] is not None:
-                call = call if isinstance(call, Call) else Call(call, References())
-                call.blobs.append(using[2])
+                sink._function = using[2]
             return job.add(call, sink)
         except BaseException:
             # After a Ctrl-C here, the two sides may disagree on the next call's number. So this job gets no more.

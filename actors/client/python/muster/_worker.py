@@ -1,5 +1,6 @@
 """The process in which an executor runs calls. The Go package worker is its other side, and explains batches."""
 
+import importlib
 import io
 import os
 import pickle
@@ -7,14 +8,12 @@ import select
 import socket
 import struct
 import sys
-import traceback
 from collections.abc import Callable
 from time import CLOCK_MONOTONIC, clock_gettime_ns
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from . import _frames, _setup
-from ._errors import SetupError, dump_exception
+from . import _frames
 from ._frames import INLINE_BYTES, Buffer, Head
 from ._leftovers import Leftovers
 from ._pickling import PLAIN, Held, Pickled, copy, dumps, loads, pieces, taken
@@ -26,7 +25,8 @@ _LENGTH = struct.Struct("<I")
 _RESULT = struct.Struct("<IQ")
 # A batch ends before its results fill their pipe, which nobody reads until then.
 _PIPE_BYTES = 48 << 10
-_CHECK_INTERVAL = 32
+# Leftovers are looked for after so many calls, and after work of so many nanoseconds, which any fork takes.
+_CHECK_INTERVAL, _WORTH_A_CHECK = 32, 100_000
 _CACHED_FUNCTIONS = 256
 _PICKLE_START = 0x80
 
@@ -85,10 +85,14 @@ class _Worker:
 
     def serve(self) -> None:
         _frames.write(self._connection, [_frames.start(b"r", {})])
+        later_imports = ["._errors", "._pickler"]
         while True:
             kind, head, size = _frames.read(self._frames)
             if kind == b"C":
                 self._run(head, _frames.read_exactly(self._frames, size))
+                # The first call should not wait for these, but a later one may leave no descriptor to import them with.
+                while later_imports:
+                    importlib.import_module(later_imports.pop(), __package__)
             elif kind == b"H":
                 self._hold(head, size)
             else:
@@ -108,7 +112,8 @@ class _Worker:
         """Runs calls until one must be answered on the socket, or the lease ends."""
         global _running
         job, lease, timed, functions, has_printed = head["job"], head["lease"], head["timed"], self._functions, self._outputs.poll
-        at, room, reference, began = 0, _PIPE_BYTES, b"", clock_gettime_ns(CLOCK_MONOTONIC)
+        at, room, reference = 0, _PIPE_BYTES, b""
+        began = first_began = clock_gettime_ns(CLOCK_MONOTONIC)
         while True:
             task, attempt, function_size, argument_size, shared, results = _CALL.unpack_from(calls, at)
             at += _CALL.size
@@ -132,7 +137,9 @@ class _Worker:
                 value = function(*args) if type(args) is tuple else function(*args[0], **args[1])
                 data: Pickled = pickle.dumps(value, 5) if type(value) in PLAIN else dumps(value)
             except BaseException as error:
-                failure, data = _describe(error, loaded)
+                from ._errors import describe
+
+                failure, data = describe(error, loaded)
             function = args = value = None
             taken.results = taken.shared = ()
             for stream in self._streams:
@@ -142,15 +149,14 @@ class _Worker:
                     self._calls_left = 0  # the call has closed it
             ended = clock_gettime_ns(CLOCK_MONOTONIC)
             room -= _RESULT.size + len(data)
-            if (
-                at == len(calls) or failure or not self._calls_left or room < 0 or len(data) > INLINE_BYTES or not isinstance(data, bytes)
-                or has_printed(0) or not self._calls_left % _CHECK_INTERVAL and self._leftovers.piled_up()
-            ):
-                return self._answer(b"d", {"duration": ended - began, **(failure or {})}, data)
+            if not self._calls_left % _CHECK_INTERVAL and self._leftovers.piled_up():
+                self._calls_left = 0
+            if at == len(calls) or failure or not self._calls_left or room < 0 or len(data) > INLINE_BYTES or type(data) is not bytes or has_printed(0):
+                return self._answer(b"d", {"duration": ended - began, **(failure or {})}, data, ended - first_began)
             os.write(self._results, _RESULT.pack(len(data), ended - began) + data)
             began = ended
             if clock_gettime_ns(CLOCK_MONOTONIC) >= lease:  # only a reading after the write will do
-                return self._answer(b"x", {}, b"")
+                return self._answer(b"x", {}, b"", ended - first_began)
 
     def _take_references(self, calls: bytes, at: int, shared: int, results: int) -> int:
         parts = []
@@ -164,6 +170,8 @@ class _Worker:
 
     def _load_function(self, reference: bytes) -> Callable[..., Any]:
         if self._setup:
+            from . import _setup
+
             calls_left, self._calls_left = self._calls_left, 0  # a worker that is half set up gets no more calls
             _setup.run(*self._setup)
             self._setup, self._calls_left = None, calls_left
@@ -175,28 +183,12 @@ class _Worker:
             self._functions[reference] = function
         return function
 
-    def _answer(self, kind: bytes, head: Head, data: Pickled) -> None:
+    def _answer(self, kind: bytes, head: Head, data: Pickled, busy: int) -> None:
         self._lent.clear()
-        if not self._calls_left or self._leftovers.piled_up():
+        if not self._calls_left or busy > _WORTH_A_CHECK and self._leftovers.piled_up():
             head["retire"] = True
-        if self._leftovers.may_have_spawned():
+        if busy > _WORTH_A_CHECK and self._leftovers.may_have_spawned():
             head["spawned"] = True
         start = _frames.start(kind, head, len(data))
         is_small = isinstance(data, bytes) and len(data) <= INLINE_BYTES
         _frames.write(self._connection, [b"".join([start, *pieces(data)])] if is_small else [start, *pieces(data)])
-
-
-def _describe(error: BaseException, loaded: bool) -> tuple[Head, Pickled]:
-    """Returns what the executor is told of an exception, and what the caller gets."""
-    missing = isinstance(error, ModuleNotFoundError) and error.name is not None
-    if isinstance(error, ModuleNotFoundError) and missing and "modules=" not in str(error):
-        error.msg = (
-            f"{error} on host {os.environ.get('MUSTER_HOST')}; install it for {sys.executable}, "
-            f"or ship it with modules=[{str(error.name).partition('.')[0]!r}]"
-        )
-        error.args = (error.msg,)
-    frames = error.__traceback__ and error.__traceback__.tb_next
-    told = traceback.TracebackException(type(error), error, frames)
-    summary = next((line for line in told.format_exception_only() if not line.startswith(" ")), type(error).__name__).strip()
-    head = {"error": summary, "traceback": "".join(told.format()), "missing": missing and not loaded and not isinstance(error, SetupError)}
-    return head, dump_exception(error)
