@@ -133,3 +133,6 @@ const NoExitCode = 255
 
 // JobOutputFull is why a task fails whose output its job has no room for.
 const JobOutputFull = "the job's output passed the driver's limit (--max-job-output); write to files instead"
+
+// The values of JobStatus.Python.
+const PythonAttached, PythonDetached = "attached", "detached"

@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import fcntl
+import io
 import itertools
 import logging
 import os
@@ -11,7 +12,6 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent import futures
-from io import BufferedIOBase
 from queue import SimpleQueue
 from typing import Any
 
@@ -153,7 +153,7 @@ class Bridge:
 
     def _read(self, descriptor: int) -> None:
         try:
-            with open(descriptor, "rb", buffering=_PIPE_BYTES, closefd=False) as stream, contextlib.suppress(EOFError):
+            with io.BufferedReader(io.FileIO(descriptor, closefd=False), _PIPE_BYTES) as stream, contextlib.suppress(EOFError):
                 while True:
                     self._take(stream)
         finally:
@@ -166,7 +166,7 @@ class Bridge:
                 reply.set_exception(self.exit_error())
             self._on_event(EXITED)
 
-    def _take(self, stream: BufferedIOBase) -> None:
+    def _take(self, stream: io.BufferedIOBase) -> None:
         kind, head, size = _frames.read(stream)
         if kind == b"p":
             whole, at = self._arriving[head["id"]] if size else (_frames.allocate(head["size"]), 0)

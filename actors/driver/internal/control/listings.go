@@ -26,8 +26,7 @@ type Activity struct {
 	// Retrying is nil unless tasks that have failed are being tried again.
 	Retrying *messages.RetryingTasks
 	Forecast forecast.Forecast
-	// Functions names some of those that a job of Python calls has been given.
-	Functions []string
+	Python   PythonActivity
 }
 
 // Activities answers for each of some runs.
@@ -38,7 +37,7 @@ func (c *Control) Activities(runs []uint64) []Activity {
 			running, _ := c.attemptCounts(j)
 			activities[i] = Activity{Running: running, Dependent: j.dependentTasks(), Blocked: j.phase == blocked}
 			activities[i].Retrying, activities[i].Forecast = j.retryingTasks(), c.forecastOf(j)
-			activities[i].Functions = j.pythonFunctions()
+			activities[i].Python = j.pythonActivity()
 		}
 	}
 	return activities

@@ -75,15 +75,26 @@ func (c *Control) callsCancelled(j *job, tasks []messages.TaskRange) {
 // listedFunctions bounds the names that a job's status gives.
 const listedFunctions = 8
 
-// pythonFunctions names those that a job of Python calls has been given, the first ones first.
-func (j *job) pythonFunctions() (names []string) {
+// PythonActivity is empty unless a job of Python calls is running.
+type PythonActivity struct {
+	// Functions names some of those that it has been given, the first ones first.
+	Functions []string
+	// Needs are those of the stage with the most calls that wait for room, or nil.
+	Needs *messages.AttemptNeeds
+}
+
+func (j *job) pythonActivity() (a PythonActivity) {
 	if j.Spec.Work.Python == nil || j.graph == nil {
-		return nil
+		return a
 	}
+	most := 0
 	for _, s := range j.graph.stages[1:] {
-		if len(names) < listedFunctions && !slices.Contains(names, s.label()) {
-			names = append(names, s.label())
+		if len(a.Functions) < listedFunctions && !slices.Contains(a.Functions, s.label()) {
+			a.Functions = append(a.Functions, s.label())
+		}
+		if waiting := s.open - s.started; waiting > most {
+			most, a.Needs = waiting, s.terms[0].Needs
 		}
 	}
-	return names
+	return a
 }

@@ -33,10 +33,17 @@ func (s *Service) cancelled(_ context.Context, ref *messages.JobRef) (*messages.
 	return &messages.CancelledReply{Tasks: messages.PackRanges(tasks)}, coded(err)
 }
 
-// pythonCommand is what listings show in place of a command. functions is empty for a job that has ended.
-func pythonCommand(python *messages.Python, functions []string) string {
+// describePython gives a status what the job's spec lacks, since each call brings its own function and needs.
+func describePython(s *messages.JobStatus, spec *messages.JobSpec, activity *control.PythonActivity) {
+	python, functions := spec.Work.Python, activity.Functions
+	if s.Python = messages.PythonAttached; python.Detached {
+		s.Python = messages.PythonDetached
+	}
 	if python.Label != "" && !slices.Contains(functions, python.Label) {
 		functions = slices.Insert(functions, 0, python.Label)
 	}
-	return strings.TrimSuffix("python: "+strings.Join(functions, ", "), ": ")
+	s.Command = strings.TrimSuffix("python: "+strings.Join(functions, ", "), ": ")
+	if n := activity.Needs; n != nil { // launchers go by these
+		s.Needs.CPUs, s.Needs.Memory, s.Needs.GPUs, s.Needs.Resources = max(n.CPUs, 1), n.Memory, n.GPUs, messages.Amounts(n.Resources)
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/actors/client"
 	"github.com/muster/muster/cmd/muster/internal/output"
 	"github.com/muster/muster/cmd/muster/internal/shell"
+	"github.com/muster/muster/messages"
 )
 
 // maxOpenWaits bounds the calls that one `muster wait` keeps open. Further jobs are waited for as these end.
@@ -122,7 +123,11 @@ func (w *waiter) waitForOne(ctx context.Context, job *client.Job) (client.JobSta
 	} else if end.Skipped > 0 {
 		w.say("skipped %d of %s as up to date", end.Skipped, output.Count(end.Tasks, "task"))
 	}
-	failures.Print(w.screen, end.Tasks, "To run them again: "+retryCommand(w.env, end.ID, failures.raised...))
+	again := "To run them again: " + retryCommand(w.env, end.ID, failures.raised...)
+	if end.Python == messages.PythonAttached {
+		again = "Their Python program has had these errors, and only it can run them again."
+	}
+	failures.Print(w.screen, end.Tasks, again)
 	if end.Reason != "" && !end.Broken {
 		w.say("job %d was %s; %s did not finish", end.ID, shell.Printable(end.Reason), output.Count(end.Cancelled, "task"))
 	} else if end.Cancelled > end.HeldBack && !end.Broken {

@@ -11,6 +11,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/muster/muster/actors/client"
+	"github.com/muster/muster/messages"
 )
 
 // Limits are what stops a task that grows too large or runs too long. Zero means none, or not known.
@@ -19,13 +20,16 @@ type Limits struct {
 	Timeout time.Duration
 	// Varying says that tasks may have limits of their own, and InGraph that a graph's file gives them.
 	Varying, InGraph bool
+	// InPython says that a Python program gives them, and that only it can run the tasks again.
+	InPython bool
 }
 
 // LimitsOf takes the limits that a driver reports.
 func LimitsOf(status *client.JobStatus) Limits {
 	return Limits{
 		Memory: status.Needs.Memory, Timeout: time.Duration(status.Limits.TimeoutSeconds * float64(time.Second)),
-		Varying: status.Graph || status.Limits.Varying != nil, InGraph: status.Graph && status.Needs.Function == "",
+		Varying: status.Graph || status.Limits.Varying != nil, InGraph: status.Graph && status.Needs.Function == "" && status.Python == "",
+		InPython: status.Python == messages.PythonAttached,
 	}
 }
 
@@ -52,6 +56,8 @@ func (f *Failures) ExplainLimits(ctx context.Context, fleet Fleet, limits Limits
 		// An option of the whole job would also lower the limit of the tasks that were held back and need more.
 		if raised != nil && limits.InGraph {
 			g.limit = strings.TrimSuffix(g.limit, strings.Join(raised, " ")) + fmt.Sprintf("%q: %q", raised[0][len("--"):], raised[1])
+		} else if raised != nil && limits.InPython {
+			g.limit = strings.TrimSuffix(g.limit, strings.Join(raised, " ")) + fmt.Sprintf("%s=%q", raised[0][len("--"):], raised[1])
 		} else if raised != nil && !slices.Contains(options, raised[0]) {
 			options = append(options, raised...)
 		}

@@ -37,7 +37,7 @@ export function retryCure(job, causes) {
     peak("timeout") > 0 && ` --timeout ${Math.ceil(2 * (job.limits?.timeout_seconds || peak("timeout")))}s`,
   ];
   const tasks = job.failed + job.cancelled;
-  return tasks > 0 && !job.broken && cure(`To run the ${tasks === 1 ? "task" : plural(tasks, "task")} that did not succeed:`, `muster retry ${job.id}${options.filter(Boolean).join("")}`);
+  return tasks > 0 && !job.broken && job.python !== "attached" && cure(`To run the ${tasks === 1 ? "task" : plural(tasks, "task")} that did not succeed:`, `muster retry ${job.id}${options.filter(Boolean).join("")}`);
 }
 
 export function failuresCard(job, { causes: read, hosts, attempts, behind }) {

@@ -62,7 +62,7 @@ function inputCard(job, task) {
     task.folder && section("Folder", h("code.path", task.folder)),
     task.prefer.length > 0 && section("Preferred hosts", h("p", task.prefer.join(", "))),
     task.state === "failed" && [
-      cure("To run it again:", `muster retry ${job.id} --tasks ${task.task}`),
+      job.python !== "attached" && cure("To run it again:", `muster retry ${job.id} --tasks ${task.task}`),
       task.command && cure("To try it by hand:", `muster show ${job.id} ${task.task} --script > task.sh`),
     ]);
 }
