@@ -16,8 +16,11 @@ func (s *Slots) SetRoundTrip(roundTrip time.Duration) {
 	s.roundTrip = roundTrip
 }
 
-// patience is how many sweeps a queued attempt waits for a core. A distant driver queues more than a round trip of work.
-func (s *Slots) patience() int { return queueSweeps + int(2*s.roundTrip/sweepInterval) }
+// isOverdue says whether a queued attempt has waited too long for a core. It allows two round trips more,
+// since a distant driver queues more than one of work.
+func (s *Slots) isOverdue(a *attempt) bool {
+	return s.sweeps-a.arrived >= queueSweeps+int(2*s.roundTrip/sweepInterval)
+}
 
 // Expect implements session.Slots.
 func (s *Slots) Expect(tasks []messages.UpcomingTask) {

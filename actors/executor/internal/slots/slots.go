@@ -298,8 +298,12 @@ func (s *Slots) sweep() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sweeping = false
-	if s.sweeps++; len(s.queue) > 0 && s.sweeps-s.queue[0].arrived >= s.patience() {
-		waiting := len(s.queue)
+	s.sweeps++
+	switch waiting := len(s.queue); {
+	case waiting == 0 || !s.isOverdue(s.queue[0]):
+	case s.roundTrip > 0: // with an empty queue the cores would idle for a round trip, so the later ones stay
+		s.handBack(func(a *attempt) bool { return a.Queued && s.isOverdue(a) })
+	default:
 		s.handBack(func(a *attempt) bool { return a.Queued })
 		s.blocked = s.blocked || len(s.queue) < waiting
 	}
