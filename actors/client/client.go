@@ -46,7 +46,8 @@ var (
 
 // Config says where work runs. The zero value is usable.
 type Config struct {
-	// Driver is HOST:PORT. It defaults to the variable MUSTER_DRIVER.
+	// Driver is HOST:PORT, or those of a leader and its standbys with commas between them. It defaults
+	// to the variable MUSTER_DRIVER.
 	Driver string
 	// SecretFile defaults to the variable MUSTER_SECRET_FILE, then to the default state folder's.
 	SecretFile string

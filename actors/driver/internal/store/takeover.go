@@ -24,7 +24,8 @@ func awaitLock(ctx context.Context, dir string, log zerolog.Logger, waiting func
 		if err == nil {
 			return l.takeLease(dir, self, seen.leaseTimes(dir, l), log)
 		}
-		if !errors.Is(err, errInUse) && !Passing(err) {
+		// A lock service that has answered before may be restarting.
+		if hiccup := Passing(err) || told && errors.Is(err, unix.ENOLCK); !hiccup && !errors.Is(err, errInUse) {
 			return nil, err
 		}
 		if seen.look(dir, self); !told {
