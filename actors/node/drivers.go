@@ -27,7 +27,10 @@ const (
 	maxLearned = 32
 )
 
-var searchPauses = retry.Pauses{First: 25 * time.Millisecond, Longest: 250 * time.Millisecond}
+var (
+	searchPauses = retry.Pauses{First: 25 * time.Millisecond, Longest: 250 * time.Millisecond}
+	errNoAnswer  = errors.New("no answer in time")
+)
 
 // Drivers is the addresses at which a cluster's leader may be: those that were given, and those of
 // the standbys that a leader has named. Only the leader listens, so whichever answers is the one.
@@ -134,7 +137,7 @@ func (d *Drivers) search(ctx context.Context, addresses []string) (string, error
 			}
 			failures[got.address] = got.err
 		case <-ctx.Done():
-			return "", cmp.Or(d.explain(addresses, failures), ctx.Err())
+			return "", d.explain(addresses, failures)
 		}
 	}
 	return "", d.explain(addresses, failures)
@@ -159,7 +162,7 @@ func (d *Drivers) explain(addresses []string, failures map[string]error) error {
 		if err := failures[address]; errors.Is(err, rpc.ErrWrongSecret) || errors.Is(err, rpc.ErrNotDriver) {
 			stranger = cmp.Or(stranger, err)
 		} else {
-			absent = cmp.Or(absent, err, context.DeadlineExceeded)
+			absent = cmp.Or(absent, err, errNoAnswer)
 		}
 	}
 	d.mu.Lock()

@@ -45,6 +45,9 @@ func (a *Announcer) Run(ctx context.Context) error {
 			case !everListed && (errors.Is(err, rpc.ErrWrongSecret) || errors.Is(err, locate.ErrNoSecret)):
 				refusal = fmt.Errorf("a standby needs the leader's secret, and %s does not hold it; give --secret-file as the leader has it", a.SecretFile)
 				return refusal
+			case everListed && !warned:
+				warned = true
+				a.Log.Warn().Msg("lost touch with the leader; if its host is down, this driver takes over once the file server frees its lock")
 			case !warned:
 				warned = true
 				a.Log.Warn().Msgf("the leader cannot be told of this standby, so only members that have its address in --driver will find it: %v", err)
