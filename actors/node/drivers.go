@@ -28,7 +28,7 @@ const (
 )
 
 var (
-	searchPauses = retry.Pauses{First: 25 * time.Millisecond, Longest: 250 * time.Millisecond}
+	searchPauses = retry.Pauses{First: 25 * time.Millisecond, Longest: 150 * time.Millisecond}
 	errNoAnswer  = errors.New("no answer in time")
 )
 
