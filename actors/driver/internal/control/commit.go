@@ -191,7 +191,7 @@ func (c *Control) acknowledgeSynced(updates []messages.Link, unwritten []JobID) 
 		if advanced {
 			e.Synced = e.Covered
 		}
-		if !e.Gone && (e.Held >= worthFreeing || advanced && (e.Draining || c.attempts.noneOn(e))) {
+		if !e.Gone && (e.HeldMuchAt != 0 && e.HeldMuchAt <= e.Covered || advanced && (e.Draining || c.attempts.noneOn(e))) {
 			c.acknowledge(e)
 		}
 	}

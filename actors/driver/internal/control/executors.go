@@ -141,7 +141,9 @@ func (c *Control) answerHeartbeat(e *fleet.Executor, clock time.Duration) {
 	for _, run := range e.Ended {
 		c.send(e.Spec.Address, &messages.UpdateJob{Link: e.Session.Next(), Run: run, Ended: true})
 	}
-	e.Ended, e.Held, e.Unanswered = nil, 0, 0
+	if e.Ended, e.Unanswered = nil, 0; e.HeldMuchAt <= e.Covered {
+		e.Held, e.HeldMuchAt = 0, 0
+	}
 	ack := &messages.HeartbeatAck{Link: e.Session.Last(), Synced: e.Synced, Echo: clock}
 	if e.Covered > e.Synced && len(e.UnwrittenRuns) <= maxKills { // more would not fit a frame
 		ack.Partial = &messages.PartialAck{Synced: e.Covered, UnwrittenRuns: e.UnwrittenRuns}

@@ -77,6 +77,9 @@ func (c *Control) applyUpdate(e *fleet.Executor, m fleet.Update) {
 		c.taskStatus(e, status, m.StartOf(status))
 		c.applyDecisions()
 	}
+	if e.Held >= worthFreeing && e.HeldMuchAt == 0 {
+		e.HeldMuchAt = m.Link.Seq
+	}
 	for i := range m.Probes {
 		c.probed(e, &m.Probes[i])
 	}

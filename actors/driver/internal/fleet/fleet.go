@@ -70,7 +70,9 @@ type Executor struct {
 	Synced, Covered uint64
 	UnwrittenRuns   []uint64
 	// Held is about the bytes of results that it has sent since its last acknowledgement.
-	Held              int
+	Held int
+	// HeldMuchAt is the update with which Held became worth an acknowledgement, or 0. One that does not cover it frees nothing.
+	HeldMuchAt        uint64
 	Succeeded, Failed uint64
 	// Unanswered counts the beats since its session began or it was last acknowledged.
 	Unanswered int
@@ -191,7 +193,7 @@ func (f *Fleet) OpenSession(e *Executor) {
 	delete(f.bySession, e.Session.ID)
 	f.sessions++
 	e.Session = session.Session{ID: uint64(f.epoch)<<32 | uint64(f.sessions)}
-	e.Phase, e.Ended, e.Deferred, e.Synced, e.Covered, e.Unanswered = Reconciling, nil, nil, 0, 0, 0
+	e.Phase, e.Ended, e.Deferred, e.Synced, e.Covered, e.Unanswered, e.HeldMuchAt = Reconciling, nil, nil, 0, 0, 0, 0
 	f.version++
 	f.bySession[e.Session.ID] = e
 }
