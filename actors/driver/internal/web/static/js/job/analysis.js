@@ -19,7 +19,7 @@ export function durationsCard(job, { histogram: bins, median, p95, slowest, stra
     bins.length > 0 ? histogram(bins, job.graph ? Infinity : slow) : empty("No successful attempt yet"),
     slowest.length > 0 && h("div", h("h3", "Longest attempts"), h("ul.items", slowest.map((s) => h("li", { "data-key": `${s.task}/${s.attempt}` },
       h("b", duration(s.seconds)),
-      h("div.row.dense", taskName(job.id, { task: s.task, label: s.args }), h("span.facts.grow", s.host), s.outcome !== "succeeded" && pill(s.outcome), times(s)))))),
+      h("div.row.dense", taskName(job.id, { task: s.task, label: s.args || s.stage }), h("span.facts.grow", s.host), s.outcome !== "succeeded" && pill(s.outcome), times(s)))))),
     stuck.length > 0 && !job.needs.function && cure("If stuck, start again:", `muster requeue ${job.id} --tasks ${[...new Set(stuck)]}`));
 }
 
@@ -54,7 +54,7 @@ export function failuresCard(job, { causes: read, hosts, attempts, behind }) {
     hosts.length > 0 && table([
       ["Host", "fill.most", (host) => h("a", { href: changed({ host: host.host, match: undefined, offset: undefined }), model: { reveal: "timeline" } }, host.host)],
       ["Share that failed", "bar", (host) => gauge(meter({ failed: host.failed }, host.attempts), share(host.failed, host.attempts), "4.5ch")],
-      ["Attempts", "number", (host) => `${count(host.failed)} of ${count(host.attempts)}`],
+      ["Attempts", "number.labelled", (host) => `${count(host.failed)} of ${count(host.attempts)}`],
     ], hosts, (host) => host.host),
     !job.ended && [badHostCure(causes, hosts, attempts), job.failed > 0 && retryCure(job, causes)]);
 }
@@ -74,5 +74,5 @@ function causeItem(job, { cause, attempts, final, tasks, example, host }) {
     h("b", cause),
     h("p.facts", fates.filter(Boolean).join("; "),
       tasks.length > 0 && [". See task ", tasks.map((task, i) => [i > 0 && ", ", h("a", { href: taskLink(job.id, task) }, task)])]),
-    line && h("code.quiet.clamped", { title: line }, line)));
+    line && line !== cause && h("code.quiet.clamped", { title: line }, line)));
 }
