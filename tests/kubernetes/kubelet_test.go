@@ -152,7 +152,10 @@ func chartOnNode(t *testing.T, l *lab) {
 	run(l.Shell, "kubectl", "delete", "pod", "muster-driver-0")
 	l.forward()
 	l.wantOutput(job)
-	l.Must("run", "--workdir", "/tmp", "true", ":::", "a")
+	first := daemon(l.Shell, "kubectl", strings.Fields("exec muster-driver-0 -- muster run --workdir /tmp echo {} ::: a b c")...)
+	if l.await("the manual's first job has ended", first.Ended); len(first.Stdout()) != len("a\nb\nc\n") || first.Wait().Exit != 0 {
+		t.Errorf("it gave %+v", first.Wait())
+	}
 	t.Log(log())
 	run(l.Shell, "helm", "uninstall", "muster")
 	l.await("no pod is left", func() bool { return len(l.executorPods()) == 0 })

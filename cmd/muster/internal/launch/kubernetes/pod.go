@@ -133,7 +133,7 @@ func (p *pod) ending() (e ending, over bool) {
 	case p.Status.Reason == "DeadlineExceeded" && finished:
 		return ending{text: "has reached its activeDeadlineSeconds"}, true
 	case p.Status.Reason != "" && finished: // its node has refused it, or evicted it for want of memory or disk
-		return ending{text: "was ended by its node: " + p.Status.cause.String(), failure: true}, true
+		return ending{text: "was ended by its node: " + p.Status.String(), failure: true}, true
 	case exit != nil && exit.Reason == "OOMKilled" && exit.ExitCode != 0: // with 0, only a task was killed
 		return ending{text: fmt.Sprintf("was killed for memory: %v; raise its limit, or give the tasks --mem", exit), failure: true}, true
 	case disrupted && (p.deleted() || finished):
