@@ -15,7 +15,7 @@ import (
 )
 
 // guestPatience is long because the node is emulated.
-const guestPatience = 4 * time.Minute
+const guestPatience = 6 * time.Minute
 
 // lab is a cluster with one real node, and the image in a registry that the node can reach.
 type lab struct {

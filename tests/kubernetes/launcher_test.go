@@ -23,7 +23,7 @@ func TestAPIServer(t *testing.T) {
 		"PodsComeAndGo": podsComeAndGo, "TemplateShapesPods": templateShapesPods, "KilledLauncher": killedLauncher, "TwoLaunchers": twoLaunchers,
 		"DeletionAndEviction": deletionAndEviction, "Stopping": stopping, "Unschedulable": unschedulable, "MissingImage": missingImageBacksOff,
 		"SlowStart": slowStart, "OutOfMemory": outOfMemory, "FailingExecutor": failingExecutor, "Quota": quota, "MissingRight": missingRight,
-		"Mistakes": mistakes, "Kubeconfigs": kubeconfigs, "ExpiringCredentials": expiringCredentials, "Chart": chartInstalls,
+		"LaggingNode": laggingNode, "Mistakes": mistakes, "Kubeconfigs": kubeconfigs, "ExpiringCredentials": expiringCredentials, "Chart": chartInstalls,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -17,11 +17,13 @@ import (
 	"github.com/muster/muster/tests/harness"
 )
 
-// Images that a stand-in does not run.
+// Images that a stand-in treats in ways of their own.
 const (
 	missingImage = "missing.test/muster"
 	// slowImage stays in ContainerCreating.
 	slowImage = "slow.test/muster"
+	// unreportedImage runs, but its pod shows as pending until it has ended, as on a node whose reports lag.
+	unreportedImage = "unreported.test/muster"
 )
 
 // standIn plays the node of a namespace. It runs each pod's first container as a process of this machine, and
@@ -125,6 +127,9 @@ func (s *standIn) start(p pod) error {
 		close(c.ended)
 	}()
 	s.containers[p.Metadata.UID] = c
+	if spec.Image == unreportedImage {
+		return nil
+	}
 	return s.report(p, "Running", object{"running": object{}})
 }
 

@@ -54,6 +54,14 @@ func slowStart(t *testing.T, s *site) {
 	s.awaitPods(0)
 }
 
+func laggingNode(t *testing.T, s *site) {
+	launcher := s.launch("--image", unreportedImage, "--idle-timeout", "3s")
+	job := s.submitHeld(1)
+	awaitSaid(t, launcher, "has joined")
+	s.release(job)
+	awaitSaid(t, launcher, "has ended\n")
+}
+
 func outOfMemory(t *testing.T, s *site) {
 	launcher := s.launch()
 	job := s.submitHeld(1)

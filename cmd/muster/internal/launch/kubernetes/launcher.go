@@ -57,6 +57,8 @@ type tracked struct {
 	*pod
 	// counted is set once the Sizer knows of it, and vanished once Kubernetes no longer does.
 	counted, vanished bool
+	// joined is set once its executor has been seen, which may be before its node reports that it runs.
+	joined bool
 	// outdated is set if the last launcher made it with other options, which may be why it has not started.
 	outdated bool
 	// reported is set once the launcher has said how the pod ended, and unschedulable once that it found no node.
@@ -146,6 +148,7 @@ func (l *launcher) decide(ctx context.Context, list bool) (d sizing.Decision, er
 	l.settled = true
 	for _, t := range l.pods {
 		member := members[t.id()]
+		t.joined = t.joined || member != nil
 		_, over := t.ending()
 		// A deleted pod holds its room while it finishes its tasks. One on a dead node may never go away.
 		finishing := member != nil && t.deleted() && t.executor().State.Running != nil
@@ -154,12 +157,12 @@ func (l *launcher) decide(ctx context.Context, list bool) (d sizing.Decision, er
 		case t.reported:
 		case t.vanished || over && !finishing:
 			ended = append(ended, t)
-		case t.outdated && member == nil && !t.started():
+		case t.outdated && !t.joined && !t.started():
 			t.reported = true
 			l.Say("deleting pod %s, which was made with other options and has not started", t.name())
 		default:
 			t.counted, live = true, append(live, t)
-			view.Allocations = append(view.Allocations, t.allocation(member != nil))
+			view.Allocations = append(view.Allocations, t.allocation(t.joined))
 		}
 	}
 	endings := map[string]sizing.Ending{}
@@ -167,7 +170,7 @@ func (l *launcher) decide(ctx context.Context, list bool) (d sizing.Decision, er
 		endings[e.ID] = e
 	}
 	for _, t := range live {
-		l.reportProgress(t, members[t.id()] != nil)
+		l.reportProgress(t)
 	}
 	for _, t := range ended {
 		l.reportEnd(t, endings[t.id()])
@@ -177,10 +180,10 @@ func (l *launcher) decide(ctx context.Context, list bool) (d sizing.Decision, er
 }
 
 // reportProgress leaves a pod that finds no node pending, since that is what makes an autoscaler add one.
-func (l *launcher) reportProgress(t *tracked, joined bool) {
+func (l *launcher) reportProgress(t *tracked) {
 	why, unscheduled := t.condition("PodScheduled", "False")
 	switch {
-	case joined:
+	case t.joined:
 		l.news.Tell(t.id(), "pod %s has joined", t.name())
 	case unscheduled:
 		l.news.Tell(t.id(), "pod %s cannot be scheduled: %v", t.name(), why)
@@ -276,7 +279,7 @@ func (l *launcher) define(number int, owner object) (definition object, id strin
 
 // readEvents asks about the oldest pod that has a node and has not started. The others probably wait for the same.
 func (l *launcher) readEvents(ctx context.Context) {
-	i := slices.IndexFunc(l.pods, func(t *tracked) bool { return t.Spec.NodeName != "" && !t.started() && !t.reported })
+	i := slices.IndexFunc(l.pods, func(t *tracked) bool { return t.Spec.NodeName != "" && !t.started() && !t.joined && !t.reported })
 	if i < 0 {
 		l.eventsReadAt = time.Now()
 	} else if time.Since(l.eventsReadAt) >= eventPoll {
