@@ -12,11 +12,18 @@ import (
 )
 
 func forceFlag(cmd *cobra.Command, force *bool) {
-	cmd.Flags().BoolVar(force, "force", false, "also if the job is another user's")
+	cmd.Flags().BoolVar(force, "force", false, "do it even if the job is another user's")
 }
 
 func newPauseCommand(env *shell.Env) *cobra.Command {
-	cmd := &cobra.Command{Use: "pause JOB...", Short: "Start no more tasks of jobs; running tasks finish", Args: argument(aJob, 1, -1)}
+	cmd := &cobra.Command{
+		Use:   "pause JOB...",
+		Short: "Start no more tasks of a job; running tasks finish",
+		Long: `Start no more tasks of these jobs until "muster resume". Tasks that are running
+finish; "muster requeue" stops those too. JOB is a job's id or name.`,
+		Example: `  muster pause frames`,
+		Args:    argument(aJob, 1, -1),
+	}
 	var force bool
 	forceFlag(cmd, &force)
 	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
@@ -29,7 +36,14 @@ func newPauseCommand(env *shell.Env) *cobra.Command {
 }
 
 func newResumeCommand(env *shell.Env) *cobra.Command {
-	cmd := &cobra.Command{Use: "resume JOB...", Short: "Let paused jobs go on", Args: argument(aJob, 1, -1)}
+	cmd := &cobra.Command{
+		Use:   "resume JOB...",
+		Short: "Let a paused job go on",
+		Long: `Let jobs that "muster pause" has paused start tasks again. JOB is a job's id or
+name. To run failed tasks again, use "muster retry".`,
+		Example: `  muster resume frames`,
+		Args:    argument(aJob, 1, -1),
+	}
 	var force bool
 	forceFlag(cmd, &force)
 	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
@@ -44,7 +58,10 @@ func newResumeCommand(env *shell.Env) *cobra.Command {
 func newCancelCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cancel JOB...",
-		Short: "End jobs, or only some of their tasks, and stop what runs",
+		Short: "End a job, or only some of its tasks",
+		Long: `End jobs, or only some of their tasks. Running tasks are sent the signal TERM,
+and KILL 2 seconds later. The results so far are kept, and "muster retry" runs
+the cancelled tasks again. JOB is a job's id or name.`,
 		Example: `  muster cancel frames
   muster cancel frames --tasks 5,20-90
   muster cancel frames --waiting`,
@@ -109,8 +126,11 @@ func cancelJob(ctx context.Context, env *shell.Env, job *client.Job, o client.Ca
 func newRequeueCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "requeue JOB... (--tasks LIST | --running N)",
-		Short: "Stop running tasks so that they run again, at no cost",
-		Long:  "Stop running tasks so that they run again. They get TERM and the job's --grace,\npublish nothing, and lose no attempt. Pause the job first to keep the room free.",
+		Short: "Stop running tasks and put them back in the queue",
+		Long: `Stop running tasks and put them back in the queue. They are sent the signal
+TERM, and KILL after the job's --grace. Their output is dropped, and the stop
+does not count against --retries. They usually start again at once, so pause the
+job first if you want to free their cores.`,
 		Example: `  muster requeue frames --tasks 17
   muster pause frames && muster requeue frames --running 8`,
 		Args: argument(aJob, 1, -1),
@@ -118,8 +138,8 @@ func newRequeueCommand(env *shell.Env) *cobra.Command {
 	var o client.RequeueOptions
 	forceFlag(cmd, &o.Force)
 	var chosen taskChoice
-	cmd.Flags().Var(&chosen, "tasks", "those of these tasks that run, as in 5,20-90")
-	cmd.Flags().IntVar(&o.Running, "running", 0, "the `N` tasks that started last")
+	cmd.Flags().Var(&chosen, "tasks", "stop these tasks if they are running, as in 5,20-90")
+	cmd.Flags().IntVar(&o.Running, "running", 0, "stop the `N` tasks that started last")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if (o.Running > 0) == (chosen != nil) {
 			return errors.New("say which tasks to requeue, with either --tasks LIST or --running N, where N is 1 or more")
@@ -141,7 +161,16 @@ func newRequeueCommand(env *shell.Env) *cobra.Command {
 }
 
 func newRemoveCommand(env *shell.Env) *cobra.Command {
-	cmd := &cobra.Command{Use: "rm JOB...", Short: "Delete ended jobs with their results and output", Args: argument(aJob, 1, -1)}
+	cmd := &cobra.Command{
+		Use:   "rm JOB...",
+		Short: "Delete an ended job, with its results and output",
+		Long: `Delete ended jobs from the driver, with their results and what their tasks
+printed. Files that the tasks wrote in your folders stay. JOB is a job's id or
+name. To end a job that still runs, use "muster cancel".`,
+		Example: `  muster rm frames
+  muster rm 7 8 9`,
+		Args: argument(aJob, 1, -1),
+	}
 	var force bool
 	forceFlag(cmd, &force)
 	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {

@@ -24,14 +24,16 @@ func newDriverCommand(env *shell.Env) *cobra.Command {
 	var standby bool
 	cmd := &cobra.Command{
 		Use:   "driver",
-		Short: "Run the scheduler that executors join and jobs are sent to",
-		Long: `Run a driver, and print the line that joins an executor to it and the link to
-its web page. Jobs are kept in the state folder: a driver that is started on it
-again goes on where the last one stopped, and adopts the tasks that still run.
-SIGTERM stops the driver but not the tasks. SIGHUP reloads the pool file.
+		Short: "Run a cluster's driver, which keeps jobs and hands out tasks",
+		Long: `Run a cluster's driver, which keeps the jobs and hands their tasks to executors.
+It prints the command that joins an executor, and the link to its web page.
 
-With --standby it waits while another driver has the state folder, and takes
-over when that one's process ends. Executors and clients follow by themselves.`,
+Jobs are kept in the state folder. If the driver stops, running tasks go on, and
+a driver that you start on the same folder carries on from there. The signal HUP
+makes it read the pool file again.
+
+With --standby it waits while another driver uses the state folder, and takes
+over when that one's process ends. Executors and commands follow by themselves.`,
 		Example: `  muster driver                    # for this machine only
   muster driver --listen :7077 --state /var/lib/muster --pool-file fairscheduler.xml
   muster driver --standby --listen :7077 --state /shared/muster    # on each of two hosts`,
@@ -51,24 +53,24 @@ over when that one's process ends. Executors and clients follow by themselves.`,
 		*to = preset
 		flags.Var((*shell.Size)(to), name, usage)
 	}
-	flags.StringVar(&cfg.Listen, "listen", "", "`HOST:PORT` to listen on (default 127.0.0.1:7077, or a free port if that is taken)")
+	flags.StringVar(&cfg.Listen, "listen", "", "`HOST:PORT` to listen on; :7077 lets other machines connect (default 127.0.0.1:7077, or a free port if that is taken)")
 	flags.StringVar(&cfg.Advertise, "advertise", "", "`HOST[:PORT]` at which executors and clients find this driver (default: from --listen)")
 	flags.BoolVar(&standby, "standby", false, "wait while another driver has the state folder, and then take over")
 	flags.StringVar(&cfg.StateDir, "state", "", "`DIR` for jobs and their output (default ~/.local/state/muster)")
 	flags.StringVar(&cfg.SecretFile, "secret-file", os.Getenv("MUSTER_SECRET_FILE"), "`FILE` with the cluster's secret, created if missing (default DIR/secret)")
-	flags.StringVar(&poolFile, "pool-file", "", "`FILE` of pools, in the format of Spark's fairscheduler.xml")
+	flags.StringVar(&poolFile, "pool-file", "", "`FILE` that gives groups of jobs their shares, in the format of Spark's fairscheduler.xml")
 	flags.StringVar(&cfg.HTTP.Listen, "http", "", "`HOST:PORT` of the web page and metrics, or off (default 127.0.0.1:7080, or a free port if that is taken)")
 	flags.StringVar(&cfg.HTTP.CertFile, "http-cert", "", "`FILE` with a certificate, to serve the page over HTTPS")
 	flags.StringVar(&cfg.HTTP.KeyFile, "http-key", "", "`FILE` with the certificate's key")
-	flags.BoolVar(&cfg.HTTP.Insecure, "http-insecure", false, "serve the page beyond loopback without a certificate")
+	flags.BoolVar(&cfg.HTTP.Insecure, "http-insecure", false, "serve the page to other machines without HTTPS")
 	flags.StringSliceVar(&cfg.HTTP.Names, "http-name", nil, "another host `NAME` under which browsers reach the page")
-	duration(&cfg.ExecutorTimeout, driver.DefaultExecutorTimeout, "executor-timeout", "give up an executor that is silent for this long")
-	duration(&cfg.AbandonAfter, driver.DefaultAbandonAfter, "abandon-after", "fail a job whose submitter vanished this long ago with input unsent")
+	duration(&cfg.ExecutorTimeout, driver.DefaultExecutorTimeout, "executor-timeout", "if an executor is silent for this long, run its tasks elsewhere")
+	duration(&cfg.AbandonAfter, driver.DefaultAbandonAfter, "abandon-after", "if a submit breaks off before all its input is sent, fail the job after this long")
 	duration(&cfg.Retention, driver.DefaultRetention, "retention", "remove a job this long after its end")
 	size(&cfg.MaxTaskSize, driver.DefaultMaxTaskSize, "max-task-size", "fail a task whose arguments take more than this")
 	size(&cfg.MaxTaskOutput, driver.DefaultMaxTaskOutput, "max-task-output", "fail a task that prints more than this")
 	size(&cfg.MaxJobOutput, driver.DefaultMaxJobOutput, "max-job-output", "fail the tasks whose output takes a job past this")
-	size(&cfg.MaxStateSize, driver.DefaultMaxStateSize, "max-state-size", "pause launches while the state folder is this large")
+	size(&cfg.MaxStateSize, driver.DefaultMaxStateSize, "max-state-size", "start no tasks while the state folder is this large")
 	return cmd
 }
 
@@ -148,10 +150,12 @@ func newExecutorCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "executor",
 		Short: "Offer this machine to a driver and run its tasks",
-		Long: `Join a driver and run its tasks. The executor keeps trying until the driver is
-up, and its tasks go on while the driver is away. SIGTERM drains it: tasks that
-have started finish, and then it leaves. Ctrl-C or a second SIGTERM stops the
-tasks, which run again elsewhere.`,
+		Long: `Offer this machine's cores, memory and GPUs to a driver, and run the tasks that
+it sends. The executor keeps trying until the driver is up, and its tasks go on
+while the driver is away.
+
+On the signal TERM, it lets its running tasks finish and then exits. On Ctrl-C
+or a second TERM it stops them, and they run again elsewhere.`,
 		Example: `  muster executor                  # join the driver on this machine
   muster executor --driver head:7077 --secret-file secret --cpus 16 --gpus 2`,
 		Args: argument("", 0, 0),
@@ -162,6 +166,6 @@ tasks, which run again elsewhere.`,
 	}
 	cmd.Flags().SortFlags = false
 	cfg.AddFlags(cmd.Flags())
-	cmd.MarkFlagsMutuallyExclusive("gpus", "gpu-ids")
+	exclusive(cmd, "gpus", "gpu-ids")
 	return cmd
 }

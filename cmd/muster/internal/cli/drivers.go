@@ -12,7 +12,14 @@ import (
 )
 
 func newDriversCommand(env *shell.Env) *cobra.Command {
-	cmd := &cobra.Command{Use: "drivers", Short: "List the driver that leads, and its standbys", Args: argument("", 0, 0)}
+	cmd := &cobra.Command{
+		Use:   "drivers",
+		Short: "List the driver that leads, and its standbys",
+		Long: `List the driver that is in charge of the cluster, and the standby drivers that
+wait to take over from it. "muster driver --standby" starts one.`,
+		Example: `  muster drivers`,
+		Args:    argument("", 0, 0),
+	}
 	asJSON := jsonFlag(cmd)
 	return connected(env, cmd, func(ctx context.Context, c *client.Client, _ []string) error {
 		drivers, err := c.Drivers(ctx)

@@ -15,7 +15,8 @@ func newExportCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export JOB",
 		Short: "Write a job's attempts as a timeline, a table or a workload",
-		Long: `Write the attempts of a job that have ended to standard output.
+		Long: `Write the record of a job's attempts to standard output. An attempt is one try
+at a task; those that still run are left out. --format chooses among:
 
   trace     a timeline in the Trace Event format, which Perfetto opens
   csv       a row for each attempt, safe to open in a spreadsheet

@@ -15,7 +15,9 @@ func newFetchCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fetch JOB",
 		Short: "Save the files that a job's tasks have returned",
-		Long:  "Save the files that the finished tasks of a job with --return have left with the\ndriver. Each appears whole, and replaces any file of its name.",
+		Long: `Save the files that a job's finished tasks have sent back with --return. The
+driver keeps them until you fetch them. Each file appears only once it is
+complete, and replaces any file of the same name.`,
 		Example: `  muster submit --name scores --transferfile {} --return {.}.out 'score {} > {.}.out' ::: *.in
   muster wait scores && muster fetch scores`,
 		Args: argument(aJob, 1, 1),

@@ -17,7 +17,15 @@ import (
 )
 
 func newExecutorsCommand(env *shell.Env) *cobra.Command {
-	cmd := &cobra.Command{Use: "executors", Short: "List the executors of a cluster", Args: argument("", 0, 0)}
+	cmd := &cobra.Command{
+		Use:   "executors",
+		Short: "List the executors of a cluster",
+		Long: `List the executors that have joined the driver, usually one for each machine.
+CPUS shows the cores in use and the cores in all, as in 3/8.`,
+		Example: `  muster executors
+  muster executors --json`,
+		Args: argument("", 0, 0),
+	}
 	asJSON := jsonFlag(cmd)
 	return connected(env, cmd, func(ctx context.Context, c *client.Client, _ []string) error {
 		executors, err := c.Executors(ctx)
@@ -66,7 +74,16 @@ func executorRow(e *client.ExecutorStatus) []string {
 }
 
 func newPoolsCommand(env *shell.Env) *cobra.Command {
-	cmd := &cobra.Command{Use: "pools", Short: "List the pools, with the cores that each holds and is due", Args: argument("", 0, 0)}
+	cmd := &cobra.Command{
+		Use:   "pools",
+		Short: "List the pools, and how they share the cores",
+		Long: `List the pools. A pool is a group of jobs that gets a share of the cluster, and
+"muster submit --pool NAME" puts a job in one. CORES is how many cores a pool
+holds now, and DUE how many its share comes to. The shares are set in the file
+that "muster driver --pool-file" names.`,
+		Example: `  muster pools`,
+		Args:    argument("", 0, 0),
+	}
 	asJSON := jsonFlag(cmd)
 	return connected(env, cmd, func(ctx context.Context, c *client.Client, _ []string) error {
 		pools, err := c.Pools(ctx)
@@ -93,8 +110,11 @@ func newDrainCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drain EXECUTOR...",
 		Short: "Let executors finish their tasks and leave",
-		Long:  "Give executors no more tasks; each exits once those it has started have ended.\nEXECUTOR is an id, or a host for all of its executors.",
-		Args:  argument("an executor's id or a host", 1, -1),
+		Long: `Give executors no more tasks. Each exits when its running tasks have ended.
+EXECUTOR is an id from "muster executors", or a host's name for all the
+executors on that host.`,
+		Example: "  muster drain node7",
+		Args:    argument("an executor's id or a host", 1, -1),
 	}
 	return connected(env, cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		var failures []error

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/actors/client"
 	"github.com/muster/muster/cmd/muster/internal/launch"
@@ -24,6 +25,9 @@ func newLaunchCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "launch",
 		Short: "Start executors over ssh, through Slurm or on Kubernetes",
+		Long: `Start executors for a driver on other machines, so that you need not log in to
+each. Start the driver first, and leave the launcher running beside it.`,
+		Example: "  muster launch ssh node1 node2\n  muster launch slurm --max-workers 20 --walltime 4h -- -p batch -c 16",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return fmt.Errorf("there is no launcher %q; use `muster launch ssh HOST...`, `muster launch slurm` or `muster launch kubernetes`", args[0])
@@ -181,13 +185,14 @@ With --srun, fill the nodes of the allocation that this command runs in.`,
 	flags.Var((*shell.Duration)(&cfg.Poll), "poll", "how often to run squeue while there are allocations")
 	flags.BoolVar(&srun, "srun", false, "fill the current allocation; options after -- go to srun")
 	for _, name := range []string{"max-workers", "walltime", "name", "log-dir", "poll"} {
-		cmd.MarkFlagsMutuallyExclusive("srun", name)
+		exclusive(cmd, "srun", name)
 	}
-	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
-		if strings.HasPrefix(err.Error(), "unknown") {
-			return fmt.Errorf("%w; options for sbatch go after --", err)
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown {
+			problem, _, _ := strings.Cut(explainFlagError(cmd, err).Error(), ";")
+			return fmt.Errorf("%s; options for sbatch go after --", problem)
 		}
-		return err
+		return explainFlagError(cmd, err)
 	})
 	return launching(env, cmd, new(driverPatience), func(ctx context.Context, c *client.Client, cluster launch.Cluster) error {
 		if cfg.Cluster = cluster; srun {

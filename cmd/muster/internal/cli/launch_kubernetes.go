@@ -25,8 +25,8 @@ func newLaunchKubernetesCommand(env *shell.Env) *cobra.Command {
 		Aliases: []string{"k8s"},
 		Short:   "Get executors from Kubernetes while tasks wait",
 		Long: `Create pods while tasks wait that would fit them. Each runs an executor, which
-offers the pod's limits and leaves when it is idle. The image needs muster on its
-PATH, and the pods must be able to dial the driver.
+offers the pod's limits and leaves when it is idle. The image needs muster on
+its PATH, and the pods must be able to connect to the driver.
 
 The cluster is the one that kubectl would use: that of your kubeconfig or, in a
 pod, the pod's own. The pods get the driver's secret through a Secret.`,

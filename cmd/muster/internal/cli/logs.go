@@ -32,11 +32,12 @@ func newLogsCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "logs JOB",
 		Short: "Print the output of a job's tasks",
-		Long: `Print what the job's finished tasks wrote, in task order: their stdout to
-stdout and their stderr to stderr. With --follow, go on until the job ends, and
-print the lines of running tasks as they come. With --task, a task that was
-stopped when its job was cancelled or halted shows what it had printed, and with
---tail as well so does a running task. A Go function's results are shown as JSON.`,
+		Long: `Print what a job's finished tasks wrote, in task order. Their stdout goes to
+stdout, and their stderr to stderr. The results of a Go function are shown as
+JSON. JOB is a job's id or name.
+
+To see a task that is still running, use --follow, or --task with --tail. --task
+also shows what a task had printed before its job was cancelled or halted.`,
 		Example: "  muster logs frames --failed --tail 5\n  muster logs frames --task 17 --follow",
 		Args:    argument(aJob, 1, 1),
 	}
@@ -48,7 +49,7 @@ stopped when its job was cancelled or halted shows what it had printed, and with
 	cmd.Flags().IntVar(&l.lines, "tail", 0, "only the last `N` lines that each task has printed so far")
 	cmd.Flags().BoolVar(&l.tag, "tag", false, "begin each line with its task's arguments, or in a graph its id")
 	cmd.Flags().BoolVar(&l.asJSON, "json", false, "print one JSON record for each task")
-	cmd.Flags().BoolVar(&l.raw, "raw", false, "print a Go function's results as CBOR")
+	cmd.Flags().BoolVar(&l.raw, "raw", false, "print a Go function's results in their binary form, CBOR")
 	return readJob(env, cmd, func(ctx context.Context, job *client.Job) error {
 		status, err := job.Status(ctx)
 		if err == nil && cmd.Flags().Changed("task") {

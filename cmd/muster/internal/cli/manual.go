@@ -15,10 +15,10 @@ import (
 // renderer whose start-up every run of muster would pay for.
 func newManualCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:    "manual DIR",
-		Short:  "Write the man pages into a folder",
-		Hidden: true,
-		Args:   argument("a folder", 1, 1),
+		Use:     "manual DIR",
+		Short:   "Write the man pages into a folder",
+		Example: "  muster manual ~/.local/share/man/man1",
+		Args:    argument("a folder", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := os.MkdirAll(args[0], 0o777); err != nil {
 				return err

@@ -16,10 +16,11 @@ func newReplayCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "replay [TRACE]",
 		Short: "Print the decisions that Spark's rules give for a recorded trace",
-		Long: `Replay reads a trace in JSON Lines, from TRACE or from standard input, and runs it through
-the scheduling core under Spark's rules. It prints one JSON object per operation.`,
+		Long: `Check muster's scheduler against Spark's. This reads a trace of scheduling
+events in JSON Lines, from TRACE or from standard input, and prints what the
+scheduler decides under Spark's rules: one JSON object for each operation.`,
 		Example: "  muster replay tests/conformance/traces/fair-001.jsonl",
-		Args:    cobra.MaximumNArgs(1),
+		Args:    argument("", 0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return readJSONLines(cmd, args, func(trace io.Reader) error { return sim.Replay(trace, cmd.OutOrStdout()) })
 		},

@@ -21,10 +21,11 @@ func newResultsCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "results JOB",
 		Short: "Write a table of a job's tasks, with their inputs and output",
-		Long: `Write a row for each task, in task order and whatever its state: its number, the
-columns of its input, its state, exit code, seconds, peak memory in bytes, error,
-and its stdout without the last line end. The CSV is safe to open in a
-spreadsheet. A Go function's argument and result are shown as JSON.`,
+		Long: `Write a table with a row for each of a job's tasks, finished or not, in order.
+The columns are the task's number, its input values, its state, exit code,
+seconds, peak memory in bytes and error, and what it printed to stdout, without
+the last line end. The CSV is safe to open in a spreadsheet. A Go function's
+argument and result are shown as JSON.`,
 		Example: `  muster results sweep > sweep.csv
   muster results sweep --format json | jq '.[] | select(.state == "failed")'`,
 		Args: argument(aJob, 1, 1),

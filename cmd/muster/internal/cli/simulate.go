@@ -27,16 +27,17 @@ func newSimulateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "simulate WORKLOAD",
 		Short: "Compare scheduling policies on a simulated cluster",
-		Long: `Simulate runs a workload through the scheduling core on virtual time, under Spark's policy
-and under muster's. WORKLOAD is JSON Lines ("-" for standard input): the cluster, then a job per line.
+		Long: `Show how a workload would be scheduled under Spark's policy and under muster's,
+without running anything. WORKLOAD is a file, or - for standard input. Its first
+line describes the cluster in JSON, and each further line a job:
 
   {"hosts": [{"name": "h0", "rack": "r0", "cpus": 4, "speed": 1}], "penalty": {"rack": 1.4, "any": 2}}
   {"at": 49000, "name": "job0", "tasks": [{"ms": 2110, "prefer": ["h0"]}]}
   {"name": "graph", "tasks": [{"ms": 900, "stage": "trim"}, {"ms": 4000, "stage": "align", "after": [1]}]}
 
-docs/scheduling.md has the other members.`,
+docs/scheduling.md has the other fields.`,
 		Example: "  muster simulate tests/workloads/example.jsonl",
-		Args:    cobra.ExactArgs(1),
+		Args:    argument("a workload's file, or - for standard input", 1, 1),
 		RunE:    options.run,
 	}
 	cmd.Flags().StringVar(&options.policy, "policy", "", "run only this `POLICY`: spark or muster")

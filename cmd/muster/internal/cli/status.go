@@ -39,6 +39,8 @@ func newStatusCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [JOB]",
 		Short: "List the jobs, or show one job or its tasks",
+		Long: `List the jobs, newest first. Given a job's id or name, show how far that job has
+got, and its failures grouped by cause. Add --tasks to list its tasks.`,
 		Example: `  muster status
   muster status --user "$USER" --state running --watch
   muster status frames
@@ -285,7 +287,15 @@ func elapsed(job *client.JobStatus) time.Duration {
 }
 
 func newWhyCommand(env *shell.Env) *cobra.Command {
-	cmd := &cobra.Command{Use: "why JOB", Short: "Say what holds a job's waiting tasks back", Args: argument(aJob, 1, 1)}
+	cmd := &cobra.Command{
+		Use:   "why JOB",
+		Short: "Say why a job's tasks have not started",
+		Long: `Say why a job's waiting tasks have not started, and what would help. For
+example, they may ask for more memory than any machine has, or wait for
+another job. JOB is a job's id or name.`,
+		Example: `  muster why frames`,
+		Args:    argument(aJob, 1, 1),
+	}
 	asJSON := jsonFlag(cmd)
 	return readJob(env, cmd, func(ctx context.Context, job *client.Job) error {
 		reasons, err := job.Why(ctx)

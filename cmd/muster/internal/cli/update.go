@@ -32,22 +32,22 @@ func addOptionFlags(cmd *cobra.Command) *optionFlags {
 	o := &optionFlags{set: pflag.NewFlagSet("options", pflag.ContinueOnError)}
 	flags, limits := o.set, &o.Limits
 	flags.Var(o.need("cpus", "N"), "cpus", "cores for each task, or a column such as {threads}")
-	flags.Var(o.need("mem", "SIZE"), "mem", "memory for each task; 8G,16G tries both")
+	flags.Var(o.need("mem", "SIZE"), "mem", "memory for each task, which is stopped if it uses more; 8G,16G tries 16G if 8G is too little")
 	flags.Var(o.need("gpus", "N"), "gpus", "GPUs, or a fraction of one, for each task")
 	flags.Func("resource", "`NAME=N` of a named resource for each task, or NAME=0 for none", o.setResources)
 	flags.Var(o.need("timeout", "DURATION"), "timeout", "stop an attempt after this long")
-	flags.IntVar(&limits.Attempts, "retries", 0, "give each task `N` attempts")
+	flags.IntVar(&limits.Attempts, "retries", 0, "try each task up to `N` times in all")
 	flags.Var((*shell.Duration)(&limits.RetryDelay), "retry-delay", "wait this long between a task's attempts")
 	flags.IntVarP(&limits.MaxRunning, "jobs", "j", 0, "run at most `N` tasks at once")
 	flags.Var((*shell.Duration)(&limits.Delay), "delay", "wait this long between starts")
-	flags.Var(o.need("estimate", "DURATION"), "estimate", "keep tasks off executors that end sooner than this")
+	flags.Var(o.need("estimate", "DURATION"), "estimate", "how long a task should take, which keeps it off executors that will be gone by then")
 	flags.Var((*shell.Duration)(&limits.LocalityWait), "locality-wait", "how long tasks wait for a preferred host")
 	flags.StringVar(&limits.Pool, "pool", "", "run in the pool `NAME`")
 	flags.IntVar(&limits.Priority, "priority", 0, "a higher `N` runs first within the pool")
-	flags.BoolVar(&limits.Preemptible, "preemptible", false, "give way to jobs that have a better claim")
-	flags.Var((*shell.Duration)(&limits.Grace), "grace", "the time from TERM to KILL for a task that gives way")
+	flags.BoolVar(&limits.Preemptible, "preemptible", false, "let the job be interrupted: its tasks are stopped, and run later, when other jobs are due their cores")
+	flags.Var((*shell.Duration)(&limits.Grace), "grace", "how long a task that is preempted or requeued has between the signals TERM and KILL")
 	flags.StringArrayVar(&o.variables, "env", nil, "send the variable or function `NAME`, or NAME=VALUE")
-	flags.StringSliceVar(&o.unset, "unset", nil, "take back an `OPTION`, such as mem, resource:NAME or env:NAME")
+	flags.StringSliceVar(&o.unset, "unset", nil, "remove an `OPTION` from the job, such as mem, resource:NAME or env:NAME")
 	cmd.Flags().AddFlagSet(flags)
 	forceFlag(cmd, &o.Force)
 	return o
@@ -163,9 +163,9 @@ func newRetryCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retry JOB...",
 		Short: "Run the failed and cancelled tasks of a job again",
-		Long: `Run the failed and cancelled tasks of a job again, also while its others still
-run. The options that are given replace the job's. If the job then succeeds,
-those that wait for it start.`,
+		Long: `Run the failed and cancelled tasks of a job again. You need not wait for its
+other tasks to end. Options that you give here replace the job's own. If the job
+then succeeds, the jobs that wait for it start.`,
 		Example: `  muster retry frames --mem 16G --timeout 2h
   muster retry frames --tasks 5,20-90
   muster retry frames --tasks 3 --downstream`,
@@ -174,7 +174,7 @@ those that wait for it start.`,
 	o := addOptionFlags(cmd)
 	var chosen taskChoice
 	cmd.Flags().Var(&chosen, "tasks", "run these tasks again, even if they succeeded, as in 5,20-90 or by a graph's ids")
-	downstream := cmd.Flags().Bool("downstream", false, "with --tasks, also run again what depends on them, in this job and in later ones")
+	downstream := cmd.Flags().Bool("downstream", false, "with --tasks, also redo the tasks that depend on them, in this job and in later ones")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if *downstream && chosen == nil {
 			return errors.New("--downstream needs --tasks, which says where to start; what waits for a failed task goes on after a plain retry")

@@ -22,12 +22,13 @@ func newUsageCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "usage",
 		Short: "Add up the core, GPU and memory hours of users, pools or jobs",
-		Long: `Add up the cores, GPUs and memory that attempts have held, times how long they ran.
-Every attempt counts: also those that failed, were stopped or still run, and those of
-jobs that were removed or have expired. Memory is what --mem reserved, in GiB.
+		Long: `Add up the core, GPU and memory hours that tasks have used. A task that holds 4
+cores for half an hour uses 2 core hours. Memory is what --mem reserved, in GiB.
+Every attempt counts, even if it failed, was stopped or still runs, and even if
+its job has since been removed.
 
-Names are self-declared. Each client says who its user is and nothing checks that, so
-the figures suit colleagues who trust each other, and not billing.`,
+Nothing checks the user name that a job comes with, so the figures suit
+colleagues who trust each other, and not billing.`,
 		Example: `  muster usage --since 7d
   muster usage --since 2026-03-01 --by pool --json`,
 		Args: argument("", 0, 0),

@@ -24,9 +24,11 @@ func newWaitCommand(env *shell.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "wait JOB...",
 		Short: "Wait for jobs to end",
-		Long: `Wait for jobs to end, through restarts of the driver. The exit status is the
-number of failed or cancelled tasks of them all (at most 101), or 255 for
-muster's own error.`,
+		Long: `Wait for jobs to end, and sum up their failures. The wait goes on if the driver
+restarts. JOB is a job's id or name.
+
+The exit status is 0 if every task succeeded. Otherwise it is the number of
+failed or cancelled tasks (at most 101), or 255 if muster itself had an error.`,
 		Example: "  muster wait frames\n  muster wait 7 8 encode",
 		Args:    argument(aJob, 1, -1),
 	}

@@ -11,7 +11,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/cmd/muster/internal/defaults"
 	"github.com/muster/muster/cmd/muster/internal/shell"
@@ -22,18 +21,27 @@ func NewRunCommand(env *shell.Env) *cobra.Command {
 	cmd := newCommand(env, (*plan).run, &cobra.Command{
 		Use:   "run [options] [COMMAND] [::: VALUES | :::: FILES]...",
 		Short: "Run a command for each input, here or on a cluster",
-		Long: `Run a command for each line of standard input, or for each combination of the
-values after ::: and the lines of the files after ::::. With no command, each
-value is one; with --once, the command runs once and has no input. Tasks run on
-this machine unless a driver is named. Options come before the command, and are
-spelled as in GNU parallel.
+		Long: `Run a command once for each input value, several at a time. The values are the
+words after :::, the lines of the files after ::::, or else the lines of
+standard input. Given several lists, muster runs every combination. With no
+command, each value is itself a command.
 
-  {}  the value    {.} without its extension    {/} its base name
-  {//} its folder  {/.} base name, no extension {2} the second value or column
-  {#} task number  {%} slot number              {name} a column, with --header :
+Tasks run on this machine, unless --driver or $MUSTER_DRIVER names a cluster.
+Options come before the command, and are spelled as in GNU parallel.
 
-The exit status is the number of failed tasks (at most 101), or 255 for
-muster's own error.`,
+muster fills in these placeholders. If the command has none, the value is added
+at its end. An option that takes a TEMPLATE can have them too.
+
+  {}      the value: data/a.txt       {2}     the second value or column
+  {.}     without extension: data/a   {name}  a column, with --header :
+  {/}     without folder: a.txt       {#}     the task's number, from 1
+  {/.}    without either: a           {%}     a slot number, which tasks that
+  {//}    the folder: data                    run at the same time do not share
+
+A SIZE is written like 512M or 4G, and a DURATION like 90s, 30m or 1d12h.
+
+The exit status is 0 if every task succeeded. Otherwise it is the number of
+failed tasks (at most 101), or 255 if muster itself had an error.`,
 		Example: `  find . -name '*.log' | muster run gzip
   muster run -k 'convert {} {.}.png' ::: *.jpg
   muster run ./train --lr {1} --seed {2} ::: 0.1 0.01 ::: 1 2 3
@@ -53,19 +61,24 @@ func NewSubmitCommand(env *shell.Env) *cobra.Command {
 	cmd := newCommand(env, (*plan).submit, &cobra.Command{
 		Use:   "submit [options] [COMMAND] [::: VALUES | :::: FILES]...",
 		Short: "Hand a job to a driver and print its id",
-		Long: `Hand a job to a driver, print its id and return. By then the job is on the
-driver's disk and needs this terminal no longer. The command and its input are
-as for "muster run". Follow the job with status, logs and wait.`,
+		Long: `Hand a job to a cluster's driver, print the job's id and return. The driver has
+then saved the job, so you can log out. Follow it with "muster status", "muster
+logs" and "muster wait".
+
+Write the command and its input as for "muster run", whose --help explains :::
+and placeholders such as {}.`,
 		Example: `  muster submit --name frames ./render {} :::: frames.txt
   muster submit --after frames ./encode {} ::: 720 1080
   muster submit --after-each frames ./upload {}
   muster submit --append frames :::: more-frames.txt
   muster wait "$(muster submit --gpus 1 ./train --seed {} ::: 1 2 3)"`,
 	})
-	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		f.Hidden = f.Hidden || attachedOnly[f.Name] != "" || slices.Contains(displayOnly, f.Name) || f.Name == "have" || f.Name == "gpu-ids"
-	})
-	defaults.Exclude(cmd, slices.Concat(slices.Collect(maps.Keys(attachedOnly)), displayOnly, []string{"have", "gpu-ids"})...)
+	// These are still read, so that whoever types one is told what to use instead.
+	inapplicable := slices.Concat(slices.Collect(maps.Keys(attachedOnly)), displayOnly, []string{"have", "gpu-ids"})
+	for _, name := range append(inapplicable, "http", "ssh") {
+		cmd.Flags().Lookup(name).Hidden = true
+	}
+	defaults.Exclude(cmd, inapplicable...)
 	return cmd
 }
 

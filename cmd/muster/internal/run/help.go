@@ -7,43 +7,26 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/muster/muster/cmd/muster/internal/shell"
 )
 
 // printUsage lists the flags under headings, since there are too many for one list.
 func printUsage(cmd *cobra.Command) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Usage:\n  %s\n\nExamples:\n%s\n", cmd.UseLine(), cmd.Example)
-	describe := func(f *pflag.Flag) {
-		if f.Hidden {
-			return
-		}
-		kind, usage := pflag.UnquoteUsage(f)
-		short := ""
-		if f.Shorthand != "" {
-			short = "-" + f.Shorthand + ","
-		}
-		fmt.Fprintf(&text, "  %-3s %-24s %s\n", short, "--"+f.Name+" "+kind, usage)
-	}
 	all := new(options).flags()
+	var listed []*pflag.Flag
 	for _, section := range sections {
-		var shown []*pflag.Flag
+		start := len(listed)
 		for _, f := range all[section] {
-			shown = append(shown, cmd.Flags().Lookup(f.name()))
+			listed = append(listed, cmd.Flags().Lookup(f.name()))
 		}
-		if slices.ContainsFunc(shown, func(f *pflag.Flag) bool { return !f.Hidden }) {
-			fmt.Fprintf(&text, "\n%s:\n", section)
-		}
-		for _, f := range shown {
-			describe(f)
-		}
+		text.WriteString(shell.HelpSection(string(section), listed[start:]))
 	}
-	text.WriteString("\nGeneral:\n")
 	cmd.InheritedFlags() // merges them into Flags
-	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		if _, own := f.Value.(flagValue); !own {
-			describe(f)
-		}
-	})
+	rest := slices.DeleteFunc(shell.ListFlags(cmd.Flags()), func(f *pflag.Flag) bool { return slices.Contains(listed, f) })
+	text.WriteString(shell.HelpSection("General", rest))
 	_, err := fmt.Fprint(cmd.OutOrStderr(), text.String())
 	return err
 }
