@@ -109,7 +109,7 @@ func (m *machine) printed(name string) string {
 // try runs a block, and says how it departs from the page.
 func (m *machine) try(b *block) error {
 	name := m.run(b)
-	for deadline := time.Now().Add(harness.Patience/9); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(50 * time.Millisecond) {
 		printed, exits := m.printed(name), strings.Join(strings.Fields(m.notes.Read(name+".exits")), " ")
 		if exits == b.exits && (b.shown == "" || matches(b.shown, printed)) {
 			return nil

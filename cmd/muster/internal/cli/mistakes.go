@@ -77,10 +77,14 @@ func explainValue(flag *pflag.Flag, value string, cause error) error {
 	advice := cause.Error()
 	switch flag.Value.Type() {
 	case "int", "int64", "uint64":
-		if !errors.Is(cause, strconv.ErrRange) && !strings.HasPrefix(value, "-") {
+		switch _, notWhole := strconv.ParseInt(value, 10, 64); {
+		case errors.Is(cause, strconv.ErrRange):
+			advice = "that has too many digits"
+		case notWhole == nil:
+			advice = "use a whole number of 0 or more"
+		default:
 			return fmt.Errorf("--%s needs a whole number, not %q", flag.Name, value)
 		}
-		advice = "use a whole number that is neither negative nor so large"
 	case "bool":
 		advice = "it needs no value"
 	case "duration":

@@ -35,7 +35,7 @@ line describes the cluster in JSON, and each further line a job:
   {"at": 49000, "name": "job0", "tasks": [{"ms": 2110, "prefer": ["h0"]}]}
   {"name": "graph", "tasks": [{"ms": 900, "stage": "trim"}, {"ms": 4000, "stage": "align", "after": [1]}]}
 
-docs/scheduling.md has the other fields.`,
+docs/simulator.md has the other fields.`,
 		Example: "  muster simulate tests/workloads/example.jsonl",
 		Args:    argument("a workload's file, or - for standard input", 1, 1),
 		RunE:    options.run,
