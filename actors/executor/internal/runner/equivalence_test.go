@@ -188,7 +188,8 @@ func TestGeneratedTemplatesRunAsInBash(t *testing.T) {
 		syntax := template.Syntax{Pipefail: g.IntN(2) == 0, Repeat: g.rarely(), NoAppend: true}
 		cmd, err := template.Parse([]string{text}, syntax)
 		must(t, err)
-		if g.IntN(4) == 0 { // as the line of a graph file
+		// Some run as the line of a graph file. bash quotes that in its report of a signal, which a newline would break up.
+		if g.IntN(4) == 0 && !slices.Contains(task.Values.Args, "\n") {
 			text, task.Values.Args = "{}", []string{cmd.Line(task.Values)}
 		}
 		if g.rarely() {

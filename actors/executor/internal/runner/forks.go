@@ -1,8 +1,10 @@
 package runner
 
 import (
+	"errors"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -57,4 +59,15 @@ func awaitForks(all []fork) {
 			return
 		}
 	}
+}
+
+// spawnOnceFree tries again while the program is busy, since the kernel lets go of a fork's files a moment after
+// it has reported the exec.
+func (p *Process) spawnOnceFree(s setting, path string, words []string) (*child, error) {
+	c, err := p.spawn(s, path, words)
+	for began := time.Now(); errors.Is(err, syscall.ETXTBSY) && time.Since(began) < forkPatience && p.interruption() == 0; {
+		time.Sleep(probeInterval)
+		c, err = p.spawn(s, path, words)
+	}
+	return c, err
 }

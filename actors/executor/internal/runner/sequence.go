@@ -178,7 +178,7 @@ func (p *Process) startDirectly(with setting, c template.Simple) (*child, error)
 	case s.program.isEcho(c.Words[0]):
 		return &child{reaped: true, status: p.runEcho(c.Words[1:], with.files)}, nil
 	case s.isLater:
-		return p.spawn(with, s.program.freshPath(c.Words[0]), c.Words)
+		return p.spawnOnceFree(with, s.program.freshPath(c.Words[0]), c.Words)
 	}
 	return p.spawn(with, s.program.directPath(c.Words[0]), c.Words)
 }
