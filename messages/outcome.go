@@ -136,3 +136,12 @@ const JobOutputFull = "the job's output passed the driver's limit (--max-job-out
 
 // The values of JobStatus.Python.
 const PythonAttached, PythonDetached = "attached", "detached"
+
+// The blobs of a Python job's arguments start with KeptPrefix, and stay until they are freed although no
+// record may name them. Those of its results end with ValueSuffix.
+const KeptPrefix, ValueSuffix = "kept-", "value"
+
+// IsPythonValue reports whether a blob of a Python job is an argument or a result, and not printed text.
+func IsPythonValue(blob string) bool {
+	return strings.HasPrefix(blob, KeptPrefix) || strings.HasSuffix(blob, ValueSuffix)
+}

@@ -55,8 +55,9 @@ func (s *TaskScheduler) CheckSpeculation(now time.Duration, out *Decisions) {
 }
 
 // mayStraggle says whether enough of the set has ended to judge the attempts that still run.
+// The stages of a graph stay open until its last task has ended, so they go by the tasks that they have had.
 func (m *TaskSetManager) mayStraggle() bool {
-	return m.spec.Speculate && m.sealed && len(m.attempts) > m.vacated && m.stragglers.recorded > 0 &&
+	return m.spec.Speculate && (m.sealed || m.spec.Group != 0) && len(m.attempts) > m.vacated && m.stragglers.recorded > 0 &&
 		float64(m.succeeded+m.failed) >= math.Floor(m.s.cfg.Speculation.Quantile*float64(m.tasks.count()))
 }
 

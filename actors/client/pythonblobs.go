@@ -39,6 +39,7 @@ func (b *pythonBlobs) upload(name string) *pythonUpload {
 }
 
 func (j *pythonJob) beginUpload(name string) *pythonUpload {
+	j.hadBlobs.Store(true)
 	j.blobs.mu.Lock()
 	defer j.blobs.mu.Unlock()
 	return j.blobs.upload(name)

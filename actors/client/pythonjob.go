@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/actors/internal/api"
@@ -42,12 +43,20 @@ type pythonJob struct {
 	// failed has why uploads have failed, by name. Only the goroutine that takes steps uses it.
 	failed map[string]error
 	blobs  pythonBlobs
+	// hadBlobs is set with its first large value.
+	hadBlobs atomic.Bool
+	// replaced ends once the job that takes over has been opened, which may name this one.
+	replaced context.Context
+	replace  func()
+	// removed is closed once the program has let go of it.
+	removed chan struct{}
 }
 
 func newPythonJob(b *pythonBridge, number int) *pythonJob {
-	j := &pythonJob{bridge: b, number: number, opened: make(chan struct{}), failed: map[string]error{}}
+	j := &pythonJob{bridge: b, number: number, opened: make(chan struct{}), removed: make(chan struct{}), failed: map[string]error{}}
 	j.ctx, j.stop = context.WithCancelCause(b.ctx)
 	j.input, j.seal = context.WithCancel(context.Background())
+	j.replaced, j.replace = context.WithCancel(context.Background())
 	return j
 }
 
@@ -56,6 +65,9 @@ var errNoMoreCalls = errors.New("the job has ended")
 // open returns once the job exists, or the program has been told why it does not.
 func (j *pythonJob) open(head *pythonOpening, setup []byte) {
 	defer close(j.opened)
+	if head.Follows != 0 {
+		defer j.bridge.job(head.Follows).replace()
+	}
 	spec, err := j.spec(head, setup)
 	var tie *attachment
 	if err == nil {
@@ -81,9 +93,11 @@ func (j *pythonJob) open(head *pythonOpening, setup []byte) {
 	if c.IsLocal() {
 		ample = ampleLocalBytes
 	}
-	j.bridge.events.send(pyOpened, map[string]any{"job": j.number, "ample": ample}, nil)
+	j.bridge.events.send(pyOpened, map[string]any{"job": j.number, "ample": ample, "ampleHeld": max(j.job.submission.ampleBytes, ample)}, nil)
 	if detached {
 		j.bridge.chores.Go(func() { j.leaveRunning(tie) })
+	} else if !c.IsLocal() {
+		j.bridge.chores.Go(func() { j.tidyUp(tie) })
 	}
 	go func() {
 		end, err := j.follow(true)
@@ -143,6 +157,21 @@ func (j *pythonJob) leaveRunning(tie *attachment) {
 	patience, cancel := context.WithTimeout(context.Background(), cancelPatience/2)
 	defer cancel()
 	_ = j.job.Accepted(patience) // a program that ends in good order has waited for this already
+}
+
+// tidyUp waits until the program has gone. It then deletes what only that could read, unless the job has been removed.
+func (j *pythonJob) tidyUp(tie *attachment) {
+	select {
+	case <-j.removed:
+		return
+	case <-j.bridge.ctx.Done():
+	}
+	if tie.cancel(); j.replaced.Err() != nil {
+		j.bridge.remove(j.number)
+	} else if j.hadBlobs.Load() || context.Cause(j.ctx) != errNoMoreCalls { //nolint:errorlint // it is never wrapped
+		c := j.bridge.client
+		_, _ = ask(c.closing, c, api.Free, &messages.FreeRequest{Job: j.job.ref, All: true}) // otherwise they expire with the job
+	}
 }
 
 // add sends the next call. If the job has ended, pyClosed tells the program.

@@ -45,6 +45,7 @@ func (b *pythonBridge) takeRequests(requests *frame.Reader) error {
 		case "free": // the chores begin here, so that none is missed at the end
 			b.job(r.Job).free(r.pythonBlob, r.Result)
 		case "remove":
+			close(b.job(r.Job).removed)
 			b.chores.Go(func() { b.remove(r.Job) })
 		default:
 			go func() {
@@ -96,7 +97,9 @@ func (b *pythonBridge) answer(r *pythonRequest) (any, error) {
 
 // remove deletes a job that has ended. One that the job after it still waits for goes with the next.
 func (b *pythonBridge) remove(number int) {
-	job, err := b.job(number).await(context.Background())
+	j := b.job(number)
+	<-j.replaced.Done()
+	job, err := j.await(context.Background())
 	b.mu.Lock()
 	delete(b.jobs, number)
 	jobs := b.unremoved

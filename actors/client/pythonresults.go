@@ -102,9 +102,10 @@ func (f *pythonFollower) take(m *messages.TaskResult, r *resultReader) bool {
 		f.plain = append(f.plain, value.Inline...)
 		return true
 	}
+	f.hadBlobs.CompareAndSwap(false, value.Blob != "")
 	head := pythonEnding{pythonBlob: pythonBlob{value.Blob, value.BlobSize}, Job: f.number, Call: m.Index + 1, Host: m.Host, Traceback: traceback}
 	if o.Cause == messages.DependencyFailed {
-		head.Failure = "dependency"
+		head.Failure, head.Reason = "dependency", o.Describe()
 	} else if o.Cause != messages.Succeeded {
 		failure := newTaskError(head.Call, m)
 		head.Failure, head.Reason = string(failure.Kind), failure.Reason

@@ -241,3 +241,56 @@ def test_no_driver_is_an_error_at_once(cluster):
     cluster.driver.wait()
     with pytest.raises(ConnectionError, match=cluster.address):
         muster.Executor()
+
+
+def test_calls_see_the_globals_that_an_initializer_has_set():
+    script = {"__name__": "__main__"}
+    exec(SCRIPT, script)  # noqa: S102 - as a script does
+    with muster.Executor(2, initializer=script["init"], initargs=[10]) as pool:
+        assert list(pool.map(script["scale"], [1, 2])) == [(10, "filled"), (20, "filled")]
+        assert pool.submit(script["fib"], 80).result() == 23416728348467685
+
+
+SCRIPT = """
+import functools
+factor, cache = 1, {}
+def init(n):
+    global factor, fresh
+    factor, fresh, cache["key"] = n, 0, "filled"
+def scale(x): return x * factor + fresh, cache["key"]
+@functools.cache
+def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+"""
+
+
+def test_a_class_is_as_it_was_at_submit_there_and_stays_as_it_is_here():
+    class Config:
+        rate = 0
+
+    def read():
+        return Config.rate
+
+    with muster.Executor(1) as pool:
+        for Config.rate in 1, 2, 1, 2, 1:
+            assert pool.submit(read).result() == Config.rate
+        instance = pool.submit(lambda _: Config(), pool.submit(hold))
+        Config.rate = 5
+        release()
+        assert type(instance.result()) is Config and Config.rate == 5
+
+
+@pytest.mark.parametrize("priority", [None, 3])
+def test_a_failure_passes_along_a_long_chain(local, priority):
+    chain = [local.options(priority=priority).submit(lambda: hold() or throw(lambda: ValueError("x" * 100_000)))]
+    for _ in range(1500):
+        chain.append(local.submit(abs, chain[-1]))
+    release()
+    local.shutdown()
+    assert {type(call.exception(0)) for call in chain} == {ValueError}
+
+
+def test_an_error_of_imaps_source_comes_after_the_results_before_it(local):
+    results = local.imap(abs, (10 // n for n in (2, 1, 0)))
+    assert [next(results), next(results)] == [5, 10]
+    with pytest.raises(ZeroDivisionError):
+        next(results)

@@ -1,5 +1,6 @@
 """Long sessions, their ends, and what the commands show of them."""
 
+import csv
 import gc
 import os
 import pathlib
@@ -37,6 +38,15 @@ def test_a_long_session_meets_no_cap(start_cluster, size, max_workers):
         assert pool.submit(lambda a, b: len(a + b), first, shared).result() == 300_000
         del first, shared
     assert len(cluster.json("status")) == 1
+
+
+def test_results_that_are_kept_meet_no_cap_on_a_job(start_cluster):
+    start_cluster("--max-job-output", "8M")
+    with muster.Executor() as pool:
+        kept = []
+        for _ in range(20):
+            kept.append(pool.submit(bytes, 1 << 20))
+            assert len(kept[-1].result()) == 1 << 20
 
 
 def test_a_session_can_have_any_number_of_different_calls(local):
@@ -83,6 +93,7 @@ def test_calls_of_a_lost_executor_run_elsewhere(start_cluster):
 CALLER = """
     import muster, support, sys
     pool = muster.Executor(2)
+    large = pool.put(bytes(4 << 20)), pool.submit(bytes, 4 << 20).result()
     calls = [pool.submit(support.hold, name) for name in "abc"]
     {}
 """
@@ -91,6 +102,9 @@ WAITS = {
     "shutdown": "pool.shutdown()",
     "no with": "calls[0].result()",
     "exit": "",
+    "finally": "try: calls[0].result()\nfinally: pool.shutdown()",
+    "caught": "try: support.note('waiting'); calls[0].result()\nexcept KeyboardInterrupt: sys.exit(130)",
+    "asyncio": "import asyncio\nasync def main():\n with pool: support.note('waiting'); await asyncio.wrap_future(calls[0])\nasyncio.run(main())",
     "forked": "import os, time; os.fork() or time.sleep(5) or os._exit(0); support.note('forked'); calls[0].result()",
 }
 
@@ -103,9 +117,10 @@ def start_caller(wait):
     return caller, workers + pathlib.Path(f"/proc/{caller.pid}/task/{caller.pid}/children").read_text().split()[:1]
 
 
-@pytest.mark.parametrize("wait", ["with", "shutdown", "no with", "exit"])
+@pytest.mark.parametrize("wait", ["with", "shutdown", "no with", "exit", "finally", "caught", "asyncio"])
 def test_ctrl_c_cancels_the_work(wait):
     caller, processes = start_caller(wait)
+    until(lambda: "note" not in WAITS[wait] or notes())
     caller.send_signal(signal.SIGINT)
     caller.wait()
     assert len(processes) == 3 and not any(map(is_alive, processes))
@@ -126,6 +141,7 @@ def test_a_killed_callers_job_is_cancelled(cluster):
     caller.kill()
     caller.wait()
     until(lambda: cluster.status(1)["state"] == "cancelled" and not any(map(is_alive, processes)))
+    assert cluster.stored_bytes() < 1 << 20
 
 
 def test_a_killed_muster_breaks_the_pool(local):
@@ -182,6 +198,8 @@ def test_the_commands_show_and_steer_calls(cluster):
     logs = cluster.run("logs", job)
     assert logs.stdout == "epoch 1\n" and "in evaluate\n" in logs.stderr
     assert "ValueError: bad model" in cluster.run("status", job).stdout
+    rows = csv.DictReader(cluster.run("results", job, "--format", "csv").stdout.splitlines())
+    assert [(row["stage"], row["state"]) for row in rows][:2] == [("train", "succeeded"), ("evaluate", "failed")]
     assert "detach=True" in cluster.run("retry", job).stderr
 
 
@@ -201,3 +219,12 @@ def test_a_pool_that_has_its_results_can_end_while_the_driver_is_away(cluster):
         futures.wait([call])
         cluster.driver.kill()
     assert call.result() == 1
+
+
+def test_calls_that_are_made_in_answer_to_ctrl_c_run():
+    try:
+        raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        with muster.Executor(1) as pool:
+            pool.submit(note, "saved")
+    assert notes() == ["saved"]

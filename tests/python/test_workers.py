@@ -183,3 +183,22 @@ def test_a_failed_initializer_breaks_the_pool():
             pool.submit(abs, 1).result()
         with pytest.raises(muster.SetupError):
             pool.submit(abs, 1)
+
+
+def test_a_call_that_redirects_stdout_or_forks_does_not_harm_the_next(capsys):
+    def fork():
+        if not os.fork():
+            sys.exit(4)
+        return os.waitstatus_to_exitcode(os.wait()[1])
+
+    with muster.Executor(1) as pool:
+        pool.submit(lambda: setattr(sys, "stdout", None)).result()
+        assert pool.submit(fork).result() == 4
+        pool.submit(print, "heard")
+    assert capsys.readouterr() == ("heard\n", "")
+
+
+def test_a_straggler_gets_a_copy(cluster):
+    with muster.Executor(speculate=True) as pool:
+        results = pool.map(lambda n: hold() if n == 3 and muster.current_task().attempt == 1 and not notes() and note(n) else n, range(12))
+        assert list(results) == list(range(12))

@@ -25,8 +25,8 @@ class Events:
 
     def __init__(self, session: "Session") -> None:
         self._session = session
-        # The large values on their way, for calls that end once they are here.
-        self.fetching = 0
+        # The calls that have ended, and whose large value or whose parent's exception is still on its way.
+        self.unsettled = 0
 
     def take(self, event: Event) -> None:
         kind, head, body = event
@@ -40,6 +40,7 @@ class Events:
             self._ended(job, head, body)
         elif kind == b"o":
             job.ample = self._session.ample = head["ample"]
+            job.ample_held = head["ampleHeld"]
         elif kind == b"c":
             self._cancelled(job, head["calls"])
         elif kind == b"z":
@@ -61,7 +62,7 @@ class Events:
         if sink is None:
             return
         if stored is not None and (head["failure"] or sink._wants_value()):
-            self.fetching += 1
+            self.unsettled += 1
             # The list is emptied, since the fetch refers to its callbacks and the result to its fetch.
             ending = [functools.partial(self._fetched, sink, head, stored)]
             stored.fetch().add_done_callback(lambda _: self._session.work.put(ending.pop()))
@@ -71,7 +72,7 @@ class Events:
             sink._succeed(stored or body)
 
     def _fetched(self, sink: Sink, head: Head, stored: StoredResult) -> None:
-        self.fetching -= 1
+        self.unsettled -= 1
         if (error := stored.fetch().exception()) is not None:
             sink._fail(error)
         elif head["failure"]:
@@ -80,17 +81,24 @@ class Events:
             sink._succeed(stored)
 
     def _fail(self, sink: Sink, head: Head, pickled: bytes | memoryview) -> None:
-        if head["failure"] == "dependency":
-            _handover.when_failed(sink._call.parents if sink._call else [], sink._fail)
+        if head["failure"] == "dependency" and sink._call is not None:
+            self.unsettled += 1
+            _handover.when_failed(sink._call.parents, self._session, functools.partial(self._inherit, sink))
             return
         reason, host = head["reason"], head["host"]
         if pickled:
             error = load_exception(pickled, reason, host, head["traceback"])
         else:
             place = f" on host {host}" if host and host not in reason else ""
-            error = TaskError(f"task {head['call']} has failed{place}: {reason}", head["failure"], host)
+            if "--max-job-output" in reason:
+                reason = "the pool's results and printed text have passed the driver's --max-job-output; drop the futures that you have read, or use imap"
+            error = TaskError(f"task {head['call']} has failed{place}: {reason}", "other" if head["failure"] == "dependency" else head["failure"], host)
         if isinstance(error, SetupError):
             self._session.broken = error
+        sink._fail(error)
+
+    def _inherit(self, sink: Sink, error: BaseException) -> None:
+        self.unsettled -= 1
         sink._fail(error)
 
     def _cancelled(self, job: Job, ranges: list[list[int]]) -> None:

@@ -5,8 +5,7 @@ import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent import futures
-from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._call import Callees
 from ._frames import INLINE_BYTES
@@ -168,12 +167,8 @@ class Executor(futures.Executor):
         return min([max(cores, 1), *map(int, self._options.flags.get("jobs", []))])
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Takes no more calls. With wait it returns when all have ended or, if they are detached, are safe with the driver."""
-        self._session.shutdown(wait, cancel_futures)
+        """Takes no more calls. With wait it returns when all have ended or, if they are detached, are safe with the driver.
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None) -> Literal[False]:
-        if isinstance(error, KeyboardInterrupt):
-            self._session.abort()
-        else:
-            self.shutdown()
-        return False
+        After a Ctrl-C it cancels them instead.
+        """
+        self._session.shutdown(wait, cancel_futures)

@@ -43,7 +43,11 @@ class Future(futures.Future[T], Sink, Reference):
     def result(self, timeout: float | None = None) -> T:
         self._is_wanted = True
         began = time.monotonic()
-        value: T = super().result(timeout)
+        try:
+            value: T = super().result(timeout)
+        except KeyboardInterrupt:
+            self._session.interrupted = not self.done()
+            raise
         stored = self._pickled
         if type(stored) is StoredResult:
             value = stored.value(None if timeout is None else max(timeout - (time.monotonic() - began), 0))

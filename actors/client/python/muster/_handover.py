@@ -27,13 +27,14 @@ def is_within(job: Job, call: Call, session: "Session") -> bool:
     return within
 
 
-def _when_done(parents: Sequence[Any], then: Callable[[], None]) -> None:
+def _when_done(parents: Sequence[Any], session: "Session", then: Callable[[], None]) -> None:
+    """Has the finisher thread call then. Calling it from a callback would recurse along a chain of futures."""
     ended = itertools.count(1)
     # The list is emptied, since futures keep their callbacks and would keep each other's results.
-    last, count = [then], len(parents)
+    last, count, later = [then], len(parents), session.work.put
     for parent in parents:
         # Unlike muster's own, this add_done_callback does not fetch a large result.
-        futures.Future.add_done_callback(parent, lambda _: next(ended) == count and last.pop()())
+        futures.Future.add_done_callback(parent, lambda _: next(ended) == count and later(last.pop()))
 
 
 def _failure_of(parents: Sequence[Any]) -> BaseException | None:
@@ -46,9 +47,9 @@ def _failure_of(parents: Sequence[Any]) -> BaseException | None:
     return None
 
 
-def when_failed(parents: Sequence[Any], fail: Callable[[BaseException], None]) -> None:
+def when_failed(parents: Sequence[Any], session: "Session", fail: Callable[[BaseException], None]) -> None:
     """Passes on the exception of the first parent that has failed, which may still be on its way."""
-    _when_done(parents, lambda: fail(_failure_of(parents) or futures.CancelledError()))
+    _when_done(parents, session, lambda: fail(_failure_of(parents) or futures.CancelledError()))
 
 
 def when_ready(call: Call, session: "Session", send: Callable[[Call | BaseException], None]) -> None:
@@ -63,7 +64,7 @@ def when_ready(call: Call, session: "Session", send: Callable[[Call | BaseExcept
             outcome = error
         send(outcome)
 
-    _when_done(call.parents, hand_over)
+    _when_done(call.parents, session, hand_over)
 
 
 def _with_results(arguments: memoryview, call: Call, session: "Session") -> Call:

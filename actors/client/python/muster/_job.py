@@ -48,6 +48,8 @@ class Job:
         # Its log has about sent plus received bytes, and should not grow much past ample. The driver says how much that is.
         self.sent = self.received = 0
         self.ample = 32 << 20
+        # The same for the large results that have not been freed.
+        self.held, self.ample_held = 0, 1 << 30
         self._stages: set[tuple[str, str]] = set()
         self._functions: dict[bytes, _Function] = {}
         self._copies: weakref.WeakKeyDictionary[Blob, Blob] = weakref.WeakKeyDictionary()
@@ -58,7 +60,7 @@ class Job:
 
     def is_full(self) -> bool:
         """While most of its calls have yet to end, another job would only run beside it."""
-        is_large = self.sent + self.received > self.ample and 2 * len(self.pending) <= self.count
+        is_large = (self.sent + self.received > self.ample or self.held > self.ample_held) and 2 * len(self.pending) <= self.count
         return (is_large or len(self._stages) >= _MAX_STAGES) and not self.detached
 
     def seal(self) -> None:

@@ -3,7 +3,7 @@
 import collections
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent import futures
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -106,10 +106,11 @@ class Mapping:
         It refers to the pool, which would be shut down if it were collected.
         """
         try:
-            if inputs is not None:
-                yield from self._stream(inputs, limit)
+            broken = (yield from self._stream(inputs, limit)) if inputs is not None else None
             while self._slots:
                 yield self._value(self._next())
+            if broken is not None:
+                raise broken
         except BaseException as error:
             self._give_up(error)
             raise
@@ -117,14 +118,18 @@ class Mapping:
             if self._progress:
                 self._progress.close()
 
-    def _stream(self, inputs: Iterator[tuple[Any, ...]], limit: int | None) -> Iterator[Any]:
+    def _stream(self, inputs: Iterator[tuple[Any, ...]], limit: int | None) -> Generator[Any, None, Exception | None]:
+        """Returns what inputs has raised, which belongs after the results of those before."""
         window = _Window(self._session)
         size = limit or window.size()
         while True:
             if len(self._slots) < size:
-                args = next(inputs, None)
-                if args is None:
-                    return
+                try:
+                    args = next(inputs)
+                except StopIteration:
+                    return None
+                except Exception as error:
+                    return error
                 window.note(self.submit(args), 0)
                 # A result that is ready does not wait for a slow source to fill the window.
                 if len(self._slots) < size and not self._has_next():
@@ -173,6 +178,7 @@ class Mapping:
 
     def _give_up(self, error: BaseException) -> None:
         """Nobody will read the other results. A detached job goes on all the same."""
+        self._session.interrupted = isinstance(error, KeyboardInterrupt)
         if not self._session.detached:
             self._session.cancel(self._slots, running=isinstance(error, KeyboardInterrupt))
         self._slots.clear()

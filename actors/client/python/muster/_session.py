@@ -17,7 +17,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from . import _frames, _handover
-from ._bridge import EXITED, Bridge, Event, Large
+from ._bridge import EXITED, Bridge, Event, Large, log
 from ._call import Call, Callee, Sink
 from ._events import Events
 from ._frames import PROTOCOL, Buffer
@@ -63,6 +63,10 @@ class Session:
         self.broken: BaseException | None = None
         # Why the driver has not taken all the calls of a detached job.
         self.undelivered: BaseException | None = None
+        # A Ctrl-C has ended a wait for a result, and the program has made no call since.
+        self.interrupted = False
+        # The exception that the program was handling when it made its last call.
+        self._handling: BaseException | None = None
         self._closing = self._exiting = self._lingering = self._reads = False
         self._events = Events(weakref.proxy(self))
         self._drained = threading.Event()
@@ -87,12 +91,15 @@ class Session:
         if earlier is not None and not earlier.sealed:
             if not earlier.is_full():
                 return earlier
-            earlier.replaced = True
             earlier.seal()
+        if self.detached and self._ids and options.lane not in self._ids:
+            log.warning("muster: calls with other options for the job are a detached job of their own; read it by their pool's job_id")
         job = self._lanes[options.lane] = self.new_job()
         python, setup = {**options.workers.head, "label": label, "detached": self.detached}, options.workers.setup
         head = {"job": job.key, "options": options.text, "python": python, "follows": earlier.key if earlier else 0}
         self.bridge.calls.put(_frames.start(b"O", head, len(setup)) + setup)
+        if earlier is not None:
+            earlier.replaced = True
         job.id = self._ids[options.lane] = self.bridge.ask("id", job=job.key)
         return job
 
@@ -100,6 +107,7 @@ class Session:
         with self.lock:
             if self._closing or self.broken is not None:
                 self.check_open()
+            self.interrupted, self._handling = False, sys.exc_info()[1]
             job = self.job_for(callee.options, callee.name)
             if isinstance(call, bytes) or _handover.is_within(job, call, self):
                 large = self._send(job, callee, call, sink)
@@ -205,6 +213,8 @@ class Session:
         if os.getpid() != self._owner:
             return
         self._closing = True  # with no lock, since the garbage collector may call this
+        if wait and self._is_interruption(sys.exc_info()[1]):
+            self.abort()
         if cancel_futures:
             self.cancel(self._unfinished())
         self._wake()
@@ -220,8 +230,22 @@ class Session:
             if undelivered is not None:
                 raise undelivered
 
+    def _is_interruption(self, error: BaseException | None) -> bool:
+        """Reports whether an exception is a Ctrl-C since the last call, or has followed from one. asyncio.run turns that into a cancellation."""
+        if error is not self._handling and isinstance(error, getattr(sys.modules.get("asyncio"), "CancelledError", ())):
+            return True
+        while error is not None and error is not self._handling:
+            if isinstance(error, KeyboardInterrupt):
+                return True
+            error = error.__context__
+        return False
+
     def abort(self) -> None:
         """Cancels all calls and stops those that run, unless they are detached."""
+        # A Ctrl-C has ended a wait for a result, and the program has made no call since.
+        self.interrupted = False
+        # The exception that the program was handling when it made its last call.
+        self._handling: BaseException | None = None
         self._closing = self._exiting = True
         self.bridge.close()
         if threading.current_thread() is not self._finisher:
@@ -241,9 +265,11 @@ class Session:
                 if self._closing and not self._drained.is_set():
                     self._drain()
                 if self._drained.is_set() and not (self._lingering and not self._exiting and self._results_elsewhere()):
-                    self._close()
+                    self.bridge.close()
         finally:
             self._fail_all()
+            while not self.work.empty():  # calls that wait for the ends of others
+                self._take_work()
             self.bridge.close()
             self.bridge.join()
             self._lingering = False
@@ -277,7 +303,7 @@ class Session:
                 self.forget(job)
             elif self.detached and not self._reads:
                 self._events.leave(job)
-        if self.jobs or self._events.fetching:
+        if self.jobs or self._events.unsettled:
             return
         # A result that other calls have taken may never be read, so it stays with the driver and muster runs on for it.
         if not self.detached and not self._exiting:
@@ -287,14 +313,6 @@ class Session:
 
     def _results_elsewhere(self) -> list[StoredResult]:
         return [blob for blob in self._blobs if isinstance(blob, StoredResult) and not blob.is_here()]
-
-    def _close(self) -> None:
-        for blob in self._blobs:
-            blob.free()
-            if blob.job.replaced:
-                blob.job.replaced = False
-                self.bridge.tell("remove", job=blob.job.key)
-        self.bridge.close()
 
     def _fail_all(self) -> None:
         with self.lock:
@@ -315,7 +333,7 @@ class Session:
         """Ends the pool with the program. Like ProcessPoolExecutor it finishes the calls first, but not after a Ctrl-C."""
         if os.getpid() == self._owner:
             self._exiting = True
-            if not self._reads and not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            if not self._reads and not self.interrupted and not self._is_interruption(getattr(sys, "last_value", None)):
                 self.shutdown(wait=True)
                 self._finisher.join()
             self.abort()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from typing import Any
 
+from ._definitions import initializing
 from ._errors import SetupError
 from ._frames import Buffer
 from ._pickling import dumps, loads, pieces
@@ -62,9 +63,9 @@ def run(packed: Buffer, folder: str) -> None:
     if files:
         sys.path.insert(0, folder)
         importlib.invalidate_caches()
-    initializer, initargs = loads(bytearray(call))
-    if initializer is not None:
+    with initializing(lambda: loads(bytearray(call))) as (initializer, initargs):
         try:
-            initializer(*initargs)
+            if initializer is not None:
+                initializer(*initargs)
         except BaseException as error:
             raise SetupError(f"the initializer has raised {error!r}") from error

@@ -39,12 +39,18 @@ class StoredResult(Blob):
 
     def __init__(self, job: "Job", name: str, size: int, call: int) -> None:
         super().__init__(job, name, size)
+        job.held += size
         self._call = call
         self._lock = threading.RLock()
         self._fetched: futures.Future[memoryview] | None = None
         self._loaded: list[Any] = []
         # Another call has taken it, so the program may never look at it.
         self.passed_on = False
+
+    def free(self) -> None:
+        if not self._freed:
+            self.job.held -= self.size
+        super().free()
 
     def fetch(self) -> futures.Future[memoryview]:
         with self._lock:

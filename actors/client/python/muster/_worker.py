@@ -10,10 +10,9 @@ import struct
 import sys
 from collections.abc import Callable
 from time import CLOCK_MONOTONIC, clock_gettime_ns
-from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from . import _frames
+from . import _definitions, _frames
 from ._frames import INLINE_BYTES, Buffer, Head
 from ._leftovers import Leftovers
 from ._pickling import PLAIN, Held, Pickled, copy, dumps, loads, pieces, taken
@@ -27,7 +26,6 @@ _RESULT = struct.Struct("<IQ")
 _PIPE_BYTES = 48 << 10
 # Leftovers are looked for after so many calls, and after work of so many nanoseconds, which any fork takes.
 _CHECK_INTERVAL, _WORTH_A_CHECK = 32, 100_000
-_CACHED_FUNCTIONS = 256
 _PICKLE_START = 0x80
 
 
@@ -79,8 +77,10 @@ class _Worker:
         self._setup: tuple[Buffer, str] | None = None
         self._held: dict[bytes, Held] = {}
         self._lent: dict[bytes, memoryview] = {}
-        self._functions: dict[bytes, Callable[..., Any]] = {}
         self._leftovers = Leftovers()
+        # A child that a call has forked ends where that call does, as it would at the end of a script.
+        self._forked: list[bool] = []
+        os.register_at_fork(after_in_child=lambda: self._forked.append(True))
         self._calls_left = int(os.environ.pop("MUSTER_WORKER_CALLS", -1))
 
     def serve(self) -> None:
@@ -101,7 +101,7 @@ class _Worker:
     def _hold(self, head: Head, size: int) -> None:
         for name in head["drop"] or ():
             del self._held[name.encode()]
-            self._functions.pop(name.encode(), None)
+            _definitions.functions.pop(name.encode(), None)
         data = _frames.fill(self._frames, _frames.allocate(size))
         if head["keep"]:
             self._held[head["name"].encode()] = Held(data)
@@ -111,7 +111,7 @@ class _Worker:
     def _run(self, head: Head, calls: bytes) -> None:
         """Runs calls until one must be answered on the socket, or the lease ends."""
         global _running
-        job, lease, timed, functions, has_printed = head["job"], head["lease"], head["timed"], self._functions, self._outputs.poll
+        job, lease, timed, functions, has_printed = head["job"], head["lease"], head["timed"], _definitions.functions, self._outputs.poll
         at, room, reference = 0, _PIPE_BYTES, b""
         began = first_began = clock_gettime_ns(CLOCK_MONOTONIC)
         while True:
@@ -137,12 +137,17 @@ class _Worker:
                 value = function(*args) if type(args) is tuple else function(*args[0], **args[1])
                 data: Pickled = pickle.dumps(value, 5) if type(value) in PLAIN else dumps(value)
             except BaseException as error:
+                if self._forked:
+                    raise
                 from ._errors import describe
 
                 failure, data = describe(error, loaded)
             function = args = value = None
             taken.results = taken.shared = ()
-            for stream in self._streams:
+            if self._forked:
+                sys.exit()
+            sys.stdout, sys.stderr = streams = self._streams  # a call may have redirected them
+            for stream in streams:
                 try:
                     stream.flush()
                 except (OSError, ValueError):
@@ -175,13 +180,8 @@ class _Worker:
             calls_left, self._calls_left = self._calls_left, 0  # a worker that is half set up gets no more calls
             _setup.run(*self._setup)
             self._setup, self._calls_left = None, calls_left
-        function: Callable[..., Any] = loads(reference if reference[0] == _PICKLE_START else copy([self._held[reference].data]))
-        # A method or another callable object has state, which must not pass from one call to the next.
-        if isinstance(function, (FunctionType, type)) or isinstance(function, BuiltinFunctionType) and isinstance(function.__self__, ModuleType):
-            if len(self._functions) == _CACHED_FUNCTIONS:
-                self._functions.clear()
-            self._functions[reference] = function
-        return function
+            self._streams = sys.stdout, sys.stderr
+        return _definitions.load_function(reference, lambda: loads(reference if reference[0] == _PICKLE_START else copy([self._held[reference].data])))
 
     def _answer(self, kind: bytes, head: Head, data: Pickled, busy: int) -> None:
         self._lent.clear()

@@ -10,7 +10,7 @@ import (
 )
 
 // free deletes the large arguments and results that a Python program no longer needs.
-func (s *Service) free(_ context.Context, request *messages.FreeRequest) (*messages.Empty, error) {
+func (s *Service) free(ctx context.Context, request *messages.FreeRequest) (*messages.Empty, error) {
 	job, err := s.Find(&request.Job)
 	if err != nil {
 		return nil, err
@@ -18,9 +18,12 @@ func (s *Service) free(_ context.Context, request *messages.FreeRequest) (*messa
 	if python := job.Spec().Work.Python; python == nil || python.Detached {
 		return nil, invalid("job %d keeps its results until it is removed", job.ID())
 	}
+	if request.All {
+		request.Blobs = slices.DeleteFunc(job.BlobNames(), func(name string) bool { return !messages.IsPythonValue(name) })
+	}
 	job.FreeInputs(request.Blobs)
 	s.Tell(control.Freed{Job: idOf(job), Bytes: request.Output})
-	return &messages.Empty{}, nil
+	return &messages.Empty{}, coded(s.sync(ctx)) // the deletion comes with a sync
 }
 
 // cancelled tells a Python program which of its futures will get no result.

@@ -30,7 +30,7 @@ func IsShared(name string) bool {
 
 // isKept reports whether a blob stays until it is freed, although no record may name it. A Python
 // program uploads such values, and may pass them to calls of a later job.
-func isKept(name string) bool { return strings.HasPrefix(name, "kept-") }
+func isKept(name string) bool { return strings.HasPrefix(name, messages.KeptPrefix) }
 
 // Blob is a byte string that is too long for a record. It stays readable until it is closed.
 type Blob interface {
@@ -58,6 +58,8 @@ type blobSet interface {
 	discard(name string)
 	// free gives up a blob although a record has claimed it, unless jobs share it.
 	free(name string)
+	// names lists them all, as far as it can.
+	names() []string
 	// setEnded refuses new blobs and gives up the loose ones, or takes blobs again.
 	setEnded(ended bool)
 	// close refuses new blobs. Those that are open stay readable.
@@ -128,6 +130,9 @@ func (j *Job) OpenBlob(name string) (Blob, error) {
 	blob, err := j.blobs.open(name)
 	return blob, j.explain(err)
 }
+
+// BlobNames lists the job's blobs.
+func (j *Job) BlobNames() []string { return j.blobs.names() }
 
 // DropBlobs gives up blobs that no record will name, such as the output of an attempt that lost to
 // its copy. The job's end does the same for all such blobs.

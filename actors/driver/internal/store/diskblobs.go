@@ -165,6 +165,14 @@ func (b *diskBlobs) open(name string) (Blob, error) {
 	return blob, err
 }
 
+func (b *diskBlobs) names() (names []string) {
+	files, _ := os.ReadDir(b.dir()) // a job with no blob has no folder
+	for _, file := range files {
+		names = append(names, file.Name())
+	}
+	return names
+}
+
 func (b *diskBlobs) wantsClaims() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -3,7 +3,9 @@ package store
 import (
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -194,6 +196,12 @@ func (b *memoryBlobs) release(names []string) {
 func (b *memoryBlobs) size(names []string) (total int64) {
 	b.update(func(held *heldBlob) { total += held.size }, names...)
 	return total
+}
+
+func (b *memoryBlobs) names() []string {
+	b.spools.mu.Lock()
+	defer b.spools.unlock()
+	return slices.Collect(maps.Keys(b.held))
 }
 
 func (b *memoryBlobs) wantsClaims() bool {

@@ -14,8 +14,6 @@ import (
 
 // Large values stream between the driver, files and the worker. None is ever whole in the executor's memory.
 
-const valuePart = "value"
-
 var errOverLimit = errors.New("its output is over the limit")
 
 // copyCached writes a value that other calls may take too.
@@ -58,7 +56,7 @@ func (j *Job) receiveValue(ctx context.Context, a *Attempt, reply *worker.Reply,
 		v.inline = make([]byte, v.size)
 		_, err = io.ReadFull(reply.Value, v.inline)
 	default:
-		data := &messages.Data{Blob: blobName(a, valuePart), BlobSize: uint64(v.size)}
+		data := &messages.Data{Blob: blobName(a, messages.ValueSuffix), BlobSize: uint64(v.size)}
 		v.cached, err = j.openCached(ctx, data, func(to io.Writer) error { return copyInBulk(to, reply.Value) })
 		if errors.Is(err, errNotCached) {
 			v.spooled = new(runner.Output)
@@ -77,9 +75,9 @@ func (j *Job) receiveValue(ctx context.Context, a *Attempt, reply *worker.Reply,
 func (v *pickledValue) deliver(ctx context.Context, j *Job, a *Attempt) (*messages.Data, error) {
 	switch {
 	case v.cached != nil:
-		return j.upload(ctx, blobName(a, valuePart), v.cached, v.size, a.owner.Delivering)
+		return j.upload(ctx, blobName(a, messages.ValueSuffix), v.cached, v.size, a.owner.Delivering)
 	case v.spooled != nil:
-		return j.deliverStream(ctx, blobName(a, valuePart), v.spooled, v.spooled, a.owner.Delivering)
+		return j.deliverStream(ctx, blobName(a, messages.ValueSuffix), v.spooled, v.spooled, a.owner.Delivering)
 	case v.inline != nil:
 		return &messages.Data{Inline: v.inline}, nil
 	}

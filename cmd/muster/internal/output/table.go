@@ -57,7 +57,7 @@ func inputColumns(table *client.Table) []string {
 // inputValues has a row's value for each of the inputColumns of a command, unless the row is short of some.
 func inputValues(table *client.Table, row *client.Row) []string {
 	if table.Steps {
-		return append([]string{row.ID, row.Stage}, row.Args...)
+		return []string{row.ID, row.Stage, strings.Join(row.Args, " ")} // a Python call has no command
 	}
 	return row.Args
 }
