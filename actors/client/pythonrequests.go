@@ -35,7 +35,9 @@ func (b *pythonBridge) takeRequests(requests *frame.Reader) error {
 	for {
 		var r pythonRequest
 		f, err := requests.Next()
-		if err == nil {
+		if err == nil && f.Kind != pyRequest {
+			err = fmt.Errorf("a frame of kind %q is out of place", f.Kind)
+		} else if err == nil {
 			err = f.Decode(&r)
 		}
 		if err != nil {
