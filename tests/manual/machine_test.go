@@ -36,8 +36,8 @@ func startMachine(t *testing.T, blocks []block) *machine {
 	t.Helper()
 	m := &machine{Shell: harness.NewShell(t), notes: &harness.Shell{T: t, Dir: t.TempDir()}}
 	unshare := []string{"--map-root-user", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"}
-	if output, err := m.Program(harness.Need(t, "unshare"), append(unshare, "true")...).CombinedOutput(); err != nil {
-		harness.Unable(t, "cannot make namespaces: "+string(output))
+	if output, err := m.Program(harness.Need(t, "unshare"), append(unshare, "sh", "-c", "PATH=$PATH:/usr/sbin:/sbin ip link set lo up")...).CombinedOutput(); err != nil {
+		harness.Unable(t, "cannot make namespaces with a network: "+string(output))
 	}
 	m.Env = append(m.Env, "NOTES="+m.notes.Dir, "CLONE="+harness.Root())
 	if slices.ContainsFunc(blocks, func(b block) bool { return b.inClone }) {
@@ -47,12 +47,21 @@ func startMachine(t *testing.T, blocks []block) *machine {
 		m.Env = append(m.Env, "PYTHON="+filepath.Join(harness.Fixture(t, "python"), "bin", "python"),
 			"PYTHONPATH="+filepath.Join(harness.Root(), "actors", "client", "python"), "MUSTER_BINARY="+harness.Binary(t))
 	}
+	if slices.ContainsFunc(blocks, func(b block) bool { return strings.Contains(b.code, "\nman ") }) {
+		harness.Need(t, "man")
+	}
 	command := m.Program("unshare", append(unshare, harness.Need(t, "bash"))...)
 	input, err := command.StdinPipe()
 	if err != nil {
 		t.Fatal(err)
 	}
 	m.bash, m.input = m.Spawn(command), input
+	t.Cleanup(func() {
+		// When bash exits, the kernel first ends all that it started, so nothing writes to the folders as they are removed.
+		if input.Close() == nil && !t.Failed() {
+			m.bash.Wait()
+		}
+	})
 	m.send(boot)
 	return m
 }

@@ -81,7 +81,7 @@ func SecretPath(file string) string {
 func Secret(file string) (node.Secret, error) {
 	file = SecretPath(file)
 	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
-		return node.Secret{}, fmt.Errorf("%w at %s: start `muster driver`, or name a copy of its secret with --secret-file", ErrNoSecret, file)
+		return node.Secret{}, fmt.Errorf("%w at %s; this needs a driver: start `muster driver`, which makes that file, or name a copy of your driver's secret with --secret-file", ErrNoSecret, file)
 	}
 	return node.LoadSecret(file)
 }
