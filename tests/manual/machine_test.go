@@ -112,7 +112,7 @@ func (m *machine) run(b *block) string {
 // printed is a block's output so far, with the home folder that the manual shows.
 func (m *machine) printed(name string) string {
 	home := m.Env[slices.IndexFunc(m.Env, func(v string) bool { return strings.HasPrefix(v, "HOME=") })]
-	return strings.ReplaceAll(m.notes.Read(name+".out"), strings.TrimPrefix(home, "HOME="), "/home/ada")
+	return strings.ReplaceAll(m.notes.Read(name+".out"), strings.TrimPrefix(home, "HOME="), "/home/you")
 }
 
 // try runs a block, and says how it departs from the page.
