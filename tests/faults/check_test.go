@@ -81,6 +81,9 @@ func (j *job) check() {
 		s.totals.add("jobs whole without their client", 1)
 	case !acknowledged && status.State == client.Failed && status.Broken:
 		s.totals.add("jobs failed since their input broke off", 1)
+	case !acknowledged && status.State == client.Cancelled && strings.Contains(result.Stderr, "is cancelled, since its input did not arrive whole"):
+		s.totals.add("jobs cancelled by a submit whose input broke off", 1)
+		return
 	default:
 		s.T.Errorf("job %s, whose client exited with %d, ended as %+v", j.label, result.Exit, status)
 		return
