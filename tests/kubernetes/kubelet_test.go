@@ -149,7 +149,7 @@ func chartOnNode(t *testing.T, l *lab) {
 	l.awaitLog(log, `was killed for memory: OOMKilled \(exit 137\).*creating no pod`)
 	l.Run("cancel", greedy) // it may have failed already
 
-	run(l.Shell, "kubectl", "delete", "pod", "muster-driver-0")
+	l.await("the driver's pod is gone", daemon(l.Shell, "kubectl", "delete", "pod", "muster-driver-0").Ended)
 	l.forward()
 	l.wantOutput(job)
 	first := daemon(l.Shell, "kubectl", strings.Fields("exec muster-driver-0 -- muster run --workdir /tmp echo {} ::: a b c")...)
