@@ -242,10 +242,6 @@ class Session:
 
     def abort(self) -> None:
         """Cancels all calls and stops those that run, unless they are detached."""
-        # A Ctrl-C has ended a wait for a result, and the program has made no call since.
-        self.interrupted = False
-        # The exception that the program was handling when it made its last call.
-        self._handling: BaseException | None = None
         self._closing = self._exiting = True
         self.bridge.close()
         if threading.current_thread() is not self._finisher:
