@@ -91,7 +91,7 @@ func (j *Job) Follow(ctx context.Context, command *Command) (iter.Seq2[Task, err
 	case command.Pipe || command.NoInput || len(command.TransferFiles) > 0:
 		return nil, errors.New("--after-each takes its input from the earlier job, so --pipe, --once and --transferfile cannot apply")
 	case earlier == nil:
-		lack = "runs a Go function"
+		lack = "runs a function"
 	case spec.Graph != messages.NoGraph:
 		lack = "is a graph"
 	case earlier.Pipe && !earlier.NoInput:

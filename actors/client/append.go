@@ -82,7 +82,7 @@ func (j *Job) commandSpec(ctx context.Context) (*messages.JobSpec, error) {
 	}
 	spec, err := ask(ctx, j.client, api.Spec, &j.ref)
 	if err == nil && spec.Work.Command == nil {
-		return nil, fmt.Errorf("job %d runs a Go function, not a command", j.ID())
+		return nil, fmt.Errorf("job %d runs a function, not a command", j.ID())
 	}
 	return spec, err
 }

@@ -125,7 +125,8 @@ class Bridge:
         self._reader.start()
 
     def tell(self, kind: str, **members: Any) -> None:
-        self._requests.put(_frames.start(b"R", {"kind": kind, **members}))
+        if self._awaited is not None:  # a value may be dropped as late as the interpreter's end
+            self._requests.put(_frames.start(b"R", {"kind": kind, **members}))
 
     def ask(self, kind: str, **members: Any) -> futures.Future[Any]:
         reply: futures.Future[Any] = futures.Future()

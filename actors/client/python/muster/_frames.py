@@ -1,6 +1,5 @@
 """The framing between Python and muster. The Go package frame describes it."""
 
-import json
 import mmap
 import os
 import struct
@@ -21,6 +20,10 @@ Buffer = bytes | bytearray | memoryview
 
 def start(kind: bytes, head: Head, size: int = 0) -> bytes:
     """Returns all of a frame but its body."""
+    if not head:
+        return HEADER.pack(kind, 0, size)
+    import json  # a worker's usual frames have no head, and it starts sooner without this
+
     encoded = json.dumps(head).encode()
     return HEADER.pack(kind, len(encoded), size) + encoded
 
@@ -28,6 +31,10 @@ def start(kind: bytes, head: Head, size: int = 0) -> bytes:
 def read(stream: BufferedIOBase) -> tuple[bytes, Head, int]:
     """Returns the next frame's kind, its head, and the size of its body, which the caller must read."""
     kind, head_size, size = HEADER.unpack(read_exactly(stream, HEADER.size))
+    if not head_size:
+        return kind, {}, size
+    import json
+
     return kind, json.loads(read_exactly(stream, head_size).decode()), size
 
 

@@ -158,7 +158,7 @@ class Mapping:
 
     def _see(self) -> _Slot:
         try:
-            slot = self._ended.get(timeout=None if self._deadline is None else max(self._deadline - time.monotonic(), 0))
+            slot = self._ended.get() if self._deadline is None else self._ended.get(timeout=max(self._deadline - time.monotonic(), 0))
         except Empty:
             raise futures.TimeoutError from None
         slot.seen = True

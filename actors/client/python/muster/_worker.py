@@ -17,6 +17,8 @@ from ._frames import INLINE_BYTES, Buffer, Head
 from ._leftovers import Leftovers
 from ._pickling import PLAIN, Held, Pickled, copy, dumps, loads, pieces, taken
 
+# What the calls of a frame have in common: their job, the end of their lease, and whether they have a timeout.
+_TERMS = struct.Struct("<QQ?")
 # A call's task, its attempt, the sizes of its function and its argument, and its counts of shared values and results.
 _CALL = struct.Struct("<QIIIII")
 _LENGTH = struct.Struct("<I")
@@ -25,7 +27,7 @@ _RESULT = struct.Struct("<IQ")
 # A batch ends before its results fill their pipe, which nobody reads until then.
 _PIPE_BYTES = 48 << 10
 # Leftovers are looked for after so many calls, and after work of so many nanoseconds, which any fork takes.
-_CHECK_INTERVAL, _WORTH_A_CHECK = 32, 100_000
+_CHECK_INTERVAL, _WORTH_A_CHECK = 32, 200_000
 _PICKLE_START = 0x80
 
 
@@ -85,11 +87,11 @@ class _Worker:
 
     def serve(self) -> None:
         _frames.write(self._connection, [_frames.start(b"r", {})])
-        later_imports = ["._errors", "._pickler"]
+        later_imports = ["json", "._errors", "._pickler"]
         while True:
             kind, head, size = _frames.read(self._frames)
             if kind == b"C":
-                self._run(head, _frames.read_exactly(self._frames, size))
+                self._run(_frames.read_exactly(self._frames, size))
                 # The first call should not wait for these, but a later one may leave no descriptor to import them with.
                 while later_imports:
                     importlib.import_module(later_imports.pop(), __package__)
@@ -108,11 +110,11 @@ class _Worker:
         else:
             self._lent[head["name"].encode()] = data
 
-    def _run(self, head: Head, calls: bytes) -> None:
+    def _run(self, calls: bytes) -> None:
         """Runs calls until one must be answered on the socket, or the lease ends."""
         global _running
-        job, lease, timed, functions, has_printed = head["job"], head["lease"], head["timed"], _definitions.functions, self._outputs.poll
-        at, room, reference = 0, _PIPE_BYTES, b""
+        job, lease, timed = _TERMS.unpack_from(calls)
+        at, room, reference, functions, has_printed = _TERMS.size, _PIPE_BYTES, b"", _definitions.functions, self._outputs.poll
         began = first_began = clock_gettime_ns(CLOCK_MONOTONIC)
         while True:
             task, attempt, function_size, argument_size, shared, results = _CALL.unpack_from(calls, at)
@@ -157,11 +159,11 @@ class _Worker:
             if not self._calls_left % _CHECK_INTERVAL and self._leftovers.piled_up():
                 self._calls_left = 0
             if at == len(calls) or failure or not self._calls_left or room < 0 or len(data) > INLINE_BYTES or type(data) is not bytes or has_printed(0):
-                return self._answer(b"d", {"duration": ended - began, **(failure or {})}, data, ended - first_began)
+                return self._answer(b"d", failure or {}, data, ended - began, ended - first_began)
             os.write(self._results, _RESULT.pack(len(data), ended - began) + data)
             began = ended
             if clock_gettime_ns(CLOCK_MONOTONIC) >= lease:  # only a reading after the write will do
-                return self._answer(b"x", {}, b"", ended - first_began)
+                return self._answer(b"x", {}, b"", 0, ended - first_began)
 
     def _take_references(self, calls: bytes, at: int, shared: int, results: int) -> int:
         parts = []
@@ -183,12 +185,12 @@ class _Worker:
             self._streams = sys.stdout, sys.stderr
         return _definitions.load_function(reference, lambda: loads(reference if reference[0] == _PICKLE_START else copy([self._held[reference].data])))
 
-    def _answer(self, kind: bytes, head: Head, data: Pickled, busy: int) -> None:
+    def _answer(self, kind: bytes, head: Head, data: Pickled, took: int, busy: int) -> None:
         self._lent.clear()
         if not self._calls_left or busy > _WORTH_A_CHECK and self._leftovers.piled_up():
             head["retire"] = True
         if busy > _WORTH_A_CHECK and self._leftovers.may_have_spawned():
             head["spawned"] = True
-        start = _frames.start(kind, head, len(data))
+        start = _frames.start(kind, head, 8 + len(data)) + took.to_bytes(8, "little")
         is_small = isinstance(data, bytes) and len(data) <= INLINE_BYTES
         _frames.write(self._connection, [b"".join([start, *pieces(data)])] if is_small else [start, *pieces(data)])

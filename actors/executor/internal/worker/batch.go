@@ -71,23 +71,22 @@ func appendData(to []byte, data *messages.Data) []byte {
 
 func lengthOf(data *messages.Data) int { return len(data.Inline) + len(data.Blob) }
 
-type callsHead struct {
-	Job uint64 `json:"job"`
-	// Lease is when the last call may begin, in nanoseconds on CLOCK_MONOTONIC.
-	Lease int64 `json:"lease"`
-	// Timed asks for a frame once the function and its arguments are loaded.
-	Timed bool `json:"timed"`
-}
+// Send sends one call. Finish must follow. If timed is set, the worker says when it has loaded the call.
+func (w *Worker) Send(job uint64, timed bool) error { return w.send(job, 0, timed) }
 
-// Send sends one call. Finish must follow.
-func (w *Worker) Send(job uint64, timed bool) error { return w.send(callsHead{Job: job, Timed: timed}) }
-
-func (w *Worker) send(head callsHead) error {
+// send puts the job (8 bytes), the end of the lease on CLOCK_MONOTONIC (8) and timed (1) before the calls.
+func (w *Worker) send(job uint64, leaseEnd time.Duration, timed bool) error {
+	const termsBytes = 17
 	calls := w.batch.calls
 	if w.batch.calls = calls[:0]; cap(calls) > 1<<20 {
 		w.batch.calls = nil
 	}
-	_, err := w.Write(append(frame.Append(nil, kindCalls, head, int64(len(calls))), calls...))
+	whole := frame.Append(w.buffer[:0], kindCalls, nil, int64(termsBytes+len(calls)))
+	whole = append(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(whole, job), uint64(leaseEnd)), 0)
+	if timed {
+		whole[len(whole)-1] = 1
+	}
+	_, err := w.Write(append(whole, calls...))
 	return err
 }
 
@@ -95,7 +94,7 @@ func (w *Worker) send(head callsHead) error {
 // for the call after those. The others have not begun, and will not.
 func (w *Worker) RunBatch(job uint64, take func(value []byte, took time.Duration)) {
 	end := monotonic() + lease
-	if w.send(callsHead{Job: job, Lease: int64(end)}) != nil {
+	if w.send(job, end, false) != nil {
 		return // Finish finds the worker dead
 	}
 	socket := []unix.PollFd{{Fd: int32(w.socket.Fd()), Events: unix.POLLIN}}

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +13,7 @@ var ErrTimedOut = errors.New("it has timed out")
 
 // Reply is how a call has ended.
 type Reply struct {
-	Duration time.Duration
+	Duration time.Duration `json:"-"`
 	// Error is the last line of Traceback. Both are empty unless the call has raised an exception.
 	Error, Traceback string
 	// Missing says that a module was missing before the function had begun, which another host may have.
@@ -53,7 +54,12 @@ func (w *Worker) Finish(output Output, timeout time.Duration) (reply Reply, err 
 		}
 		return late, nil
 	}
-	reply.Value, reply.Size = f.Body, f.Size
+	// The body is the call's duration (8 bytes), and then its value.
+	took := w.buffer[:8]
+	if _, err := io.ReadFull(f.Body, took); err != nil {
+		return Reply{}, ErrDied
+	}
+	reply.Duration, reply.Value, reply.Size = time.Duration(binary.LittleEndian.Uint64(took)), f.Body, f.Size-int64(len(took))
 	return reply, w.drain(output)
 }
 
