@@ -81,6 +81,19 @@ func (p *Process) reapRunning() {
 	others.Wait()
 }
 
+// reapEnded reaps the children that have ended, and waits for none. Until then each counts against the limit on
+// processes, and may keep the rest of its own pipeline from starting.
+func (p *Process) reapEnded() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.running() {
+		if pid, _ := syscall.Wait4(c.pid, &c.status, syscall.WNOHANG, &c.usage); pid == c.pid { // reap deals with errors
+			c.reaped = true
+			p.probeGroup(c)
+		}
+	}
+}
+
 // reap waits for a child. If that has a pidfd, it must have ended.
 func (p *Process) reap(c *child) {
 	if c.pidfd >= 0 { // so the lock is not held for long

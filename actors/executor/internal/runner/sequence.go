@@ -122,7 +122,11 @@ func (p *Process) advancePatiently() {
 	}
 	began := time.Now()
 	passing := func(err error) bool { return shortage.Is(err) && time.Since(began) < startPatience }
-	if err = shortagePauses.While(context.Background(), passing, p.advance); err == nil {
+	again := func() error {
+		p.reapEnded()
+		return p.advance()
+	}
+	if err = shortagePauses.While(context.Background(), passing, again); err == nil {
 		return
 	}
 	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.ENOMEM) {
