@@ -15,6 +15,7 @@ func TestPipelinesAreShown(t *testing.T) {
 		step{"skipped, paused and preempted work", showsWorkThatDidNotRun},
 		step{"a pool under its due", showsAPoolThatIsShort},
 		step{"usage", showsUsage},
+		step{"only cures that work", offersOnlyCuresThatWork},
 	)
 }
 

@@ -53,8 +53,8 @@ sleep 0.05; echo "did $1"`)
 	c.StartExecutor("steady", "--cpus", "3", "--rack", "r1")
 	doomed.Kill()
 	b.sees("#summary", "Succeeded 10 of 12 Failed 1 Running 1")
-	b.sees("#failures", "2× exit 3 1 task failed for good; 1 was retried; only on steady. See task 5 disk on fire",
-		"1× its executor was lost 1 was retried; only on doomed", "doomed 100% 1 of 1")
+	b.sees("#failures", "2× exit 3 1 task failed for good; 1 was queued for a retry; only on steady. See task 5 disk on fire",
+		"1× its executor was lost 1 was queued for a retry; only on doomed", "doomed 100% 1 of 1")
 	b.await(`[...document.querySelectorAll("#durations li")].some(row => /7 7\s+steady\s+running.*straggler/s.test(row.innerText))`)
 	b.offers("muster requeue 1 --tasks 7")
 	b.awaitPaint("doomed", "lost")

@@ -36,7 +36,7 @@ func (c *Control) whyBlocked(j *job) (reasons []messages.WaitReason) {
 		}
 		if parent, _ := g.dag.Blocker(index); first {
 			first, reasons = false, append(reasons, messages.WaitReason{Rule: RuleDependency, Tasks: blocked, Text: fmt.Sprintf(
-				"tasks (%d) wait for others to succeed: task %d waits for task %d, which %s", blocked, index+1, parent+1, c.whereIs(j, parent))})
+				"%s for others to succeed: task %d waits for task %d, which %s", tasksWait(blocked), index+1, parent+1, c.whereIs(j, parent))})
 		}
 		if g.dag.Count(dag.Failed) == 0 || g.calls != nil {
 			break
@@ -78,7 +78,10 @@ func (c *Control) leaderText(j *job) string {
 	for j.graph.dag.State(example) != dag.Blocked {
 		example++
 	}
-	text := fmt.Sprintf("tasks (%d) wait for the same tasks of job %d to succeed, the first being task %d", j.dependentTasks(), leader.ID, example+1)
+	text := fmt.Sprintf("task %d waits for the same task of job %d to succeed", example+1, leader.ID)
+	if blocked := j.dependentTasks(); blocked > 1 {
+		text = fmt.Sprintf("%d tasks wait for the same tasks of job %d to succeed, the first being task %d", blocked, leader.ID, example+1)
+	}
 	if leader.phase < ended && leader.Failed+leader.Cancelled > 0 {
 		return fmt.Sprintf("%s; %d of that job's tasks did not, and `muster retry %d%s` runs them again", text, leader.Failed+leader.Cancelled, leader.ID, forceFor(j, leader))
 	}

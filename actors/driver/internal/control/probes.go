@@ -128,7 +128,7 @@ func (c *Control) faultsText(j *job) string {
 				reason = f.Reason
 			}
 		}
-		if part := fmt.Sprintf("on host %s: %s", e.Spec.Host, reason); reason != "" && !slices.Contains(parts, part) {
+		if part := inReason(fmt.Sprintf("on host %s: %s", e.Spec.Host, reason)); reason != "" && !slices.Contains(parts, part) {
 			if len(parts) == listedFaults {
 				return strings.Join(parts, "; ") + "; `muster executors` lists more"
 			}

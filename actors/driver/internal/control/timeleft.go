@@ -60,7 +60,7 @@ func (c *Control) noteLength(j *job, p position, result *messages.TaskResult) {
 		j.timing.history = new(forecast.History)
 	}
 	j.timing.history.Add(name, estimate, took)
-	j.timing.pace.Add(c.now, took*time.Duration(cores))
+	j.timing.pace.Add(c.now, took, int(cores))
 }
 
 // forecastOf is empty for a job that launches nothing and runs nothing.

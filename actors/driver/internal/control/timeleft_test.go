@@ -114,6 +114,14 @@ func TestTimeLeftFallsDuringAWaveAndTheRateIsSteady(t *testing.T) {
 	}
 }
 
+func TestTheEndOfAWaveOfLongTasksIsNoRate(t *testing.T) {
+	s := newTimedStory(t, always(25*time.Second), "join a cpus=16", "submit tasks=18")
+	s.advance(26 * time.Second)
+	if rate := s.forecast(1).Rate; math.Abs(rate-2.0/25) > 0.001 {
+		t.Errorf("two tasks of 25 s run, and the rate is %v", rate)
+	}
+}
+
 func TestTimeLeftOfShortTasksCountsTheTimeBetweenThem(t *testing.T) {
 	// The tasks take 1 ms, and a slot gets through one in each step of 20 ms.
 	s := newTimedStory(t, always(0), "join a cpus=4", "submit tasks=2000")

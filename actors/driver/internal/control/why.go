@@ -68,6 +68,8 @@ func (c *Control) Why(id JobID) []messages.WaitReason {
 		add(ruleStore, 0, "its input waits: "+shortage)
 	case !j.Input.Sealed && j.Spec.AfterEach != 0:
 		add(ruleInput, 0, fmt.Sprintf("job %d, whose inputs it takes, may get more", j.Spec.AfterEach))
+	case !j.Input.Sealed && j.submitters > 0 && j.Spec.Work.Python != nil:
+		add(ruleInput, 0, "its Python program may submit more calls")
 	case !j.Input.Sealed && j.submitters > 0:
 		add(ruleInput, 0, "the rest of the job's input has not arrived yet")
 	case !j.Input.Sealed:
@@ -93,7 +95,7 @@ func (c *Control) whyUnplaced(j *job) (reasons []messages.WaitReason) {
 			reason.Rule, reason.Text = c.rewordForFleet(reason.Rule, reason.Text)
 			text := strings.ReplaceAll(reason.Text, "muster update JOB", fmt.Sprint("muster update ", j.ID))
 			if s != nil && s.label() != "" {
-				text = s.label() + ": " + text
+				text = inReason(s.label()) + ": " + text
 			}
 			if at := slices.IndexFunc(reasons, func(r messages.WaitReason) bool { return r.Text == text }); at >= 0 {
 				reasons[at].Tasks += uint64(reason.Tasks)
@@ -129,7 +131,7 @@ func (c *Control) holdersText(set scheduler.SetID) string {
 			continue
 		}
 		name := strings.TrimSpace(fmt.Sprintf("job %d %s", other.ID, other.Spec.Name))
-		parts = append(parts, fmt.Sprintf("%s of %s (%s)", name, other.Spec.User, counted(holder.Cores, "core")))
+		parts = append(parts, inReason(fmt.Sprintf("%s of %s (%s)", name, other.Spec.User, counted(holder.Cores, "core"))))
 		if largest == nil && !holder.Preemptible && other.phase == running && other.Spec.Work.InProcesses() && holder.GivesWay {
 			largest = other
 		}
@@ -142,9 +144,19 @@ func (c *Control) holdersText(set scheduler.SetID) string {
 	}
 	text := "the room is held by " + strings.Join(parts, ", ")
 	if largest != nil {
-		text += fmt.Sprintf("; %s can have job %d give way to better claims with `muster update %[2]d --preemptible`", largest.Spec.User, largest.ID)
+		text += fmt.Sprintf("; %s can have job %d give way to better claims with `muster update %[2]d --preemptible`", inReason(largest.Spec.User), largest.ID)
 	}
 	return text
+}
+
+// inReason keeps a name from passing for advice: a reason has its commands in backticks, and the page offers those for copying.
+func inReason(name string) string { return strings.ReplaceAll(name, "`", "'") }
+
+func tasksWait(n uint64) string {
+	if n == 1 {
+		return "1 task waits"
+	}
+	return fmt.Sprintf("%d tasks wait", n)
 }
 
 func counted(n int, noun string) string {
@@ -194,13 +206,13 @@ func (c *Control) whyUnloaded(j *job, tasks uint64, explained bool) (rule, text 
 	}
 	if lanes := j.source.lanes; lanes != nil {
 		if absent := lanes.absentHosts(c.fleet); len(absent) > 0 {
-			return string(scheduler.RuleRequire), fmt.Sprintf("tasks (%d) wait for the hosts that they require, among them %s", tasks, absentText(absent))
+			return string(scheduler.RuleRequire), fmt.Sprintf("%s for required hosts, among them %s", tasksWait(tasks), absentText(absent))
 		}
 	}
 	if j.share.standing != admitted {
-		return ruleWindow, fmt.Sprintf("its tasks (%d) wait their turn: the waiting tasks of other jobs fill the driver's memory", tasks)
+		return ruleWindow, tasksWait(tasks) + " in line: the waiting tasks of other jobs fill the driver's memory"
 	}
-	return ruleWindow, fmt.Sprintf("later tasks (%d) wait their turn: the driver schedules a window of each job at a time", tasks)
+	return ruleWindow, tasksWait(tasks) + " further back in line: the driver schedules a window of each job at a time"
 }
 
 func absentText(hosts []string) string {

@@ -18,14 +18,15 @@ type Pace struct {
 	older, newer, total mark
 }
 
-// A mark is a time, with the tasks that had ended by then and the core seconds that they had taken.
+// A mark is a time, with the tasks that had ended by then, and the seconds and core seconds that they had taken.
 type mark struct {
-	at          time.Duration
-	tasks, work float64
+	at                   time.Duration
+	tasks, seconds, work float64
 }
 
-// Add notes a task that has ended, with its length times its cores.
-func (p *Pace) Add(now time.Duration, work time.Duration) {
+// Add notes a task that has ended, with its length and its cores.
+func (p *Pace) Add(now, length time.Duration, cores int) {
+	work := length * time.Duration(cores)
 	switch {
 	case p.total.tasks == 0 || now-p.total.at > paceSpan: // a pause says nothing about what follows
 		p.total.at = now - min(work, paceSpan)
@@ -33,7 +34,7 @@ func (p *Pace) Add(now time.Duration, work time.Duration) {
 	case now-p.newer.at >= paceSpan:
 		p.older, p.newer = p.newer, p.total
 	}
-	p.total = mark{now, p.total.tasks + 1, p.total.work + float64(work)*1e-9}
+	p.total = mark{now, p.total.tasks + 1, p.total.seconds + float64(length)*1e-9, p.total.work + float64(work)*1e-9}
 }
 
 // Recent reports whether a task has ended within the last second.
@@ -41,8 +42,10 @@ func (p *Pace) Recent(now time.Duration) bool {
 	return p.total.tasks > 0 && now-p.total.at < time.Second
 }
 
-// measure is the span up to now, with what has ended in it. It is not steady if too few tasks have to make a rate.
+// measure is the span up to now, with what has ended in it. It is not steady if too few tasks have to make a rate,
+// or if they were longer than the span, as when a wave of long tasks ends and few others start.
 func (p *Pace) measure(now time.Duration, slots int) (span mark, steady bool) {
-	span = mark{now - p.older.at, p.total.tasks - p.older.tasks, p.total.work - p.older.work}
-	return span, span.at > 0 && now-p.total.at < paceSpan && span.tasks >= float64(steadyWaves*max(slots, 1))
+	span = mark{now - p.older.at, p.total.tasks - p.older.tasks, p.total.seconds - p.older.seconds, p.total.work - p.older.work}
+	short := span.seconds <= span.tasks*span.at.Seconds()
+	return span, span.at > 0 && short && now-p.total.at < paceSpan && span.tasks >= float64(steadyWaves*max(slots, 1))
 }

@@ -19,12 +19,17 @@ export const cure = (purpose, command) => !driver.local && Boolean(command) && h
 
 export const drainCure = (purpose, idOrHost) => cure(purpose, `muster drain ${idOrHost.startsWith("-") ? "-- " : ""}${quote(idOrHost)}`);
 
-// A reason may also quote a job's name, so only plain words count as a command.
-const commandInText = /`(muster [a-z]+(?: [\w.,:=-]+)*)`/g;
+// canRetry says whether the driver would take a retry of a job's failed tasks.
+export const canRetry = (job) =>
+  job.python !== "attached" && (job.sealed || !job.ended) && (!job.needs.gang || (Boolean(job.ended) && job.succeeded === 0));
 
-// withCures shows one of the driver's sentences, and below it the last command that it names.
+// A reason may also quote users' text, so only plain words count as a command, and none that removes anything.
+const commandInText = /`(muster (?:executors?|resume|retry|update)(?: [\w.,:=-]+)*)`/g;
+
+// withCures shows one of the driver's sentences, and below it the last command that it names. A local run's lacks the advice.
 export function withCures(text) {
+  if (driver.local) return h("p", text.split("; ").filter((clause) => !clause.match(commandInText)).join("; "));
   const command = [...text.matchAll(commandInText)].at(-1)?.[1];
   const sentence = text.split(commandInText).map((part, at) => (at % 2 ? h("code", part) : part));
-  return [h("p", sentence), Boolean(command) && !driver.local && copyable(command === "muster executor" ? driver.join : command)];
+  return [h("p", sentence), Boolean(command) && copyable(command === "muster executor" ? driver.join : command)];
 }

@@ -1,7 +1,7 @@
 // The cards that name the stragglers and the bad hosts.
 
 import { histogram } from "../charts.js";
-import { cure, drainCure } from "../cures.js";
+import { canRetry, cure, drainCure } from "../cures.js";
 import { h } from "../dom.js";
 import { compact, count, duration, plural, share } from "../format.js";
 import { changed, here, taskLink } from "../place.js";
@@ -37,7 +37,7 @@ export function retryCure(job, causes) {
     peak("timeout") > 0 && ` --timeout ${Math.ceil(2 * (job.limits?.timeout_seconds || peak("timeout")))}s`,
   ];
   const tasks = job.failed + job.cancelled;
-  return tasks > 0 && !job.broken && job.python !== "attached" && cure(`To run the ${tasks === 1 ? "task" : plural(tasks, "task")} that did not succeed:`, `muster retry ${job.id}${options.filter(Boolean).join("")}`);
+  return tasks > 0 && !job.broken && canRetry(job) && cure(`To run the ${tasks === 1 ? "task" : plural(tasks, "task")} that did not succeed:`, `muster retry ${job.id}${options.filter(Boolean).join("")}`);
 }
 
 export function failuresCard(job, { causes: read, hosts, attempts, behind }) {
@@ -69,10 +69,10 @@ function causeItem(job, { cause, attempts, final, tasks, example, host }) {
   // The job's status also has the last line of an error output that was too long to come with its attempt.
   const line = example || job.failures?.find((group) => group.cause === cause)?.example;
   const retried = attempts - final;
-  const fates = [final > 0 && `${plural(final, "task")} failed for good`, retried > 0 && `${count(retried)} ${retried === 1 ? "was" : "were"} retried`, host && `only on ${host}`];
+  const fates = [final > 0 && `${plural(final, "task")} failed for good`, retried > 0 && `${count(retried)} ${retried === 1 ? "was" : "were"} queued for a retry`, host && `only on ${host}`];
   return h("li", { "data-key": cause }, h("b.bad", `${count(attempts)}×`), h("div",
     h("b", cause),
     h("p.facts", fates.filter(Boolean).join("; "),
-      tasks.length > 0 && [". See task ", tasks.map((task, i) => [i > 0 && ", ", h("a", { href: taskLink(job.id, task) }, task)])]),
+      tasks.length > 0 && [tasks.length === 1 ? ". See task " : ". See tasks ", [...tasks].sort((a, b) => a - b).map((task, i) => [i > 0 && ", ", h("a", { href: taskLink(job.id, task) }, task)])]),
     line && line !== cause && h("code.quiet.clamped", { title: line }, line)));
 }

@@ -1,6 +1,6 @@
 import { route } from "../api.js";
 import { driver } from "../connection.js";
-import { copyable, cure } from "../cures.js";
+import { canRetry, copyable, cure } from "../cures.js";
 import { h, printable } from "../dom.js";
 import { bytes, count, duration, facts, moment, plural } from "../format.js";
 import { taskName } from "../job/tasks.js";
@@ -47,7 +47,7 @@ function waitsFor(job, { state, waits }) {
     h("ul.items", waits.tasks.map(item)),
     waits.count > waits.tasks.length && h("p.facts", `and ${count(waits.count - waits.tasks.length)} more`),
     waits.root && section("The wait goes back to", h("ul.items", item(waits.root))),
-    failed && cure("To run that again:", `muster retry ${waits.job}`),
+    failed && (waits.job !== job.id || canRetry(job)) && cure("To run that again:", `muster retry ${waits.job}`),
   ];
 }
 
@@ -62,7 +62,7 @@ function inputCard(job, task) {
     task.folder && section("Folder", h("code.path", task.folder)),
     task.prefer.length > 0 && section("Preferred hosts", h("p", task.prefer.join(", "))),
     task.state === "failed" && [
-      job.python !== "attached" && cure("To run it again:", `muster retry ${job.id} --tasks ${task.task}`),
+      canRetry(job) && (job.needs.gang ? cure("To run its gang again:", `muster retry ${job.id}`) : cure("To run it again:", `muster retry ${job.id} --tasks ${task.task}`)),
       task.command && cure("To try it by hand:", `muster show ${job.id} ${task.task} --script > task.sh`),
     ]);
 }
