@@ -41,8 +41,10 @@ func offersOnlyCuresThatWork(c *harness.Cluster, b *browser) {
 	check(b.t, input.Close())
 	submitter.Wait()
 
-	run := harness.NewShell(b.t).Start("run", "--http", "127.0.0.1:0", "--delay", "1h", "true", ":::", "x", "y")
+	run := harness.NewShell(b.t).Start("run", "--http", "127.0.0.1:0", "--delay", "1h", "seq 20000 >&2; echo last words >&2; false", ":::", "x", "y")
 	b.do(chromedp.Navigate(siteOf(b.t, run).link + "#/jobs/1"))
 	b.sees("#why", "as --delay asks")
 	b.lacks("#why", "muster")
+	b.visit("/jobs/1/tasks/1")
+	b.sees("#attempt-0", "only the end kept", "20000 last words")
 }

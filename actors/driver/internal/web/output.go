@@ -20,6 +20,8 @@ type tail struct {
 	Bytes uint64 `json:"bytes"`
 	Text  string `json:"text"`
 	Cut   bool   `json:"cut"`
+	// Gone says that the stream as a whole can no longer be read.
+	Gone bool `json:"gone,omitempty"`
 }
 
 // tailOf takes the length that the stream had, if only its end was kept, and otherwise 0.
@@ -28,15 +30,24 @@ func tailOf(job *store.Job, data *messages.Data, whole uint64) *tail {
 		return nil
 	}
 	t := &tail{Bytes: max(data.Len(), whole), Cut: max(data.Len(), whole) > min(data.Len(), tailBytes)}
-	_ = readData(job, data, func(content *io.SectionReader) { // the empty text says that it is gone
+	err := readData(job, data, func(content *io.SectionReader) {
 		end := make([]byte, min(content.Size(), tailBytes))
 		n, _ := content.ReadAt(end, content.Size()-int64(len(end)))
 		t.Text = string(end[:n])
 	})
-	if t.Cut {
+	if t.Gone = err != nil; t.Cut {
 		t.Text = exact.FromCharacter(t.Text)
 	}
 	t.Text = exact.Text(t.Text)
+	return t
+}
+
+// stderrOf falls back on the end that an outcome carries, since a local run deletes long output once it is printed.
+func stderrOf(job *store.Job, o *messages.Outcome) *tail {
+	t := tailOf(job, o.Stderr, o.StderrBytes)
+	if t != nil && t.Gone {
+		t.Text, t.Cut = exact.Text(exact.FromCharacter(string(o.StderrEnd))), true
+	}
 	return t
 }
 

@@ -149,7 +149,7 @@ func describeAttempt(job *store.Job, r *messages.TaskResult) attemptDetail {
 	a := attemptDetail{
 		Attempt: r.Attempt, Outcome: digest.OutcomeOf(o.Cause).String(), Error: o.Error, Final: !r.Superseded, Copy: r.Speculative,
 		Host: r.Host, Executor: r.Executor, Locality: r.Locality, Started: time.Unix(0, r.Started), Seconds: o.Duration.Seconds(),
-		PeakMemory: o.PeakMemory, Stderr: tailOf(job, o.Stderr, o.StderrBytes), Hint: o.Hint,
+		PeakMemory: o.PeakMemory, Stderr: stderrOf(job, o), Hint: o.Hint,
 		Skipped: o.Skipped, Preempted: digest.Classify(o) == digest.Preempted,
 	}
 	if o.Cause != messages.Succeeded {

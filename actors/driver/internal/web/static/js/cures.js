@@ -28,7 +28,7 @@ const commandInText = /`(muster (?:executors?|resume|retry|update)(?: [\w.,:=-]+
 
 // withCures shows one of the driver's sentences, and below it the last command that it names. A local run's lacks the advice.
 export function withCures(text) {
-  if (driver.local) return h("p", text.split("; ").filter((clause) => !clause.match(commandInText)).join("; "));
+  if (driver.local) return h("p", text.split("; ").filter((clause) => !clause.match(commandInText) && !clause.endsWith("would help")).join("; "));
   const command = [...text.matchAll(commandInText)].at(-1)?.[1];
   const sentence = text.split(commandInText).map((part, at) => (at % 2 ? h("code", part) : part));
   return [h("p", sentence), Boolean(command) && copyable(command === "muster executor" ? driver.join : command)];

@@ -73,8 +73,8 @@ const asOnTerminal = (text) => text.split("\n").map((line) => line.split("\r").f
 function attemptCard(job, task, a, at) {
   const isResult = (name) => job.needs.function && name === "stdout" && !a[name].text;
   const stream = (name) => a[name] && section(
-    [`${isResult(name) ? "result" : name} · ${bytes(a[name].bytes)}`, a[name].cut && (a.final ? ", the end shown" : ", only the end kept"),
-      a.final && a[name].text && [" · ", h("a", { href: route(`jobs/${job.id}/tasks/${task.task}/${name}`) }, "open")]],
+    [`${isResult(name) ? "result" : name} · ${bytes(a[name].bytes)}`, a[name].cut && a[name].text && (a.final && !a[name].gone ? ", the end shown" : ", only the end kept"),
+      a.final && !a[name].gone && a[name].text && [" · ", h("a", { href: route(`jobs/${job.id}/tasks/${task.task}/${name}`) }, "open")]],
     a[name].text ? h("div.output", { tabindex: 0 }, h("pre", asOnTerminal(a[name].text))) : !isResult(name) && h("p.quiet", "No longer kept."));
   const outcome = a.skipped ? pill("skipped", "up to date") : pill(a.preempted ? "preempted" : a.unreachable ? "unreachable" : a.outcome);
   return card({ id: `attempt-${at}` },
