@@ -13,9 +13,12 @@ import (
 	"github.com/muster/muster/actors/driver/internal/standby"
 	"github.com/muster/muster/actors/driver/internal/store"
 	"github.com/muster/muster/actors/driver/internal/web"
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/actors/internal/leader"
 	"github.com/muster/muster/actors/internal/locate"
 	"github.com/muster/muster/actors/internal/retry"
+	"github.com/muster/muster/actors/internal/rpc"
+	"github.com/muster/muster/messages"
 )
 
 // portPatience is how long a standby waits for its port, which a leader that was killed may hold a moment longer than its lock.
@@ -42,7 +45,13 @@ func StandBy(ctx context.Context, cfg Config, waiting func(address string)) (*Dr
 			chosen, err := standbyListen(ctx, cfg)
 			if err == nil {
 				listen = chosen
-				err = announce(ctx, cfg, chosen, waiting)
+				err = announce(ctx, cfg, chosen, func(address string) {
+					if heldByStranger(ctx, cfg, chosen) {
+						stop(fmt.Errorf("this standby could not listen on %s, since something other than the leader does; choose another with --listen", chosen))
+					} else {
+						waiting(address)
+					}
+				})
 			}
 			stop(err)
 		})
@@ -85,12 +94,30 @@ func standbyListen(ctx context.Context, cfg Config) (string, error) {
 	}
 	listener, err := net.Listen("tcp", listen)
 	if _, leadersPort, _ := net.SplitHostPort(leaders); errors.Is(err, syscall.EADDRINUSE) && port == leadersPort {
-		return listen, nil // the leader leaves it behind
+		return listen, nil // the leader leaves it behind, unless heldByStranger
 	} else if err != nil {
 		return "", fmt.Errorf("this standby could not listen on %s%s (%w); choose another with --listen", listen, origin, err)
 	}
 	_, port, _ = net.SplitHostPort(listener.Addr().String())
 	return net.JoinHostPort(host, port), listener.Close()
+}
+
+// heldByStranger reports whether what listens at an address of this host is known not to be the leader. That
+// it has the leader's port shows nothing, since the leader may be on another host.
+func heldByStranger(ctx context.Context, cfg Config, listen string) bool {
+	secret, err := locate.Secret(cfg.SecretFile)
+	if err != nil {
+		return false
+	}
+	conn, err := api.Dial(locate.OnOwnHost(listen), secret)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, portPatience) // a leader that is suspended does not answer
+	defer cancel()
+	_, err = rpc.Call(ctx, conn, api.Hello, new(messages.HelloRequest))
+	return errors.Is(err, rpc.ErrWrongSecret) || errors.Is(err, rpc.ErrNotDriver)
 }
 
 // listenAfterLeader is listen for a driver that has stood by.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -127,10 +128,13 @@ func TestAStandbyThatCouldNotTakeOverSaysSoAtOnce(t *testing.T) {
 	t.Parallel()
 	c, other := harness.StartCluster(t), harness.StartCluster(t)
 	c.Write("other", node.NewSecret().Text())
+	_, port, _ := net.SplitHostPort(c.Address)
+	samePort := harness.StartCluster(t, "--listen", harness.OwnLoopback()+":"+port).Address
 	for name, test := range map[string]struct{ flags, words string }{
 		"another secret":        {"--secret-file other", "leader's secret other"},
 		"no secret":             {"--secret-file absent", "leader's secret absent"},
 		"a taken port":          {"--listen " + other.Address, other.Address + " --listen"},
+		"a stranger's port":     {"--listen " + samePort, samePort + " --listen"},
 		"a malformed address":   {"--listen 7077", "7077 HOST:PORT"},
 		"no host to advertise":  {"--advertise :7077", ":7077 HOST"},
 		"a missing certificate": {"--http-cert absent --http-key absent", "--http-cert absent"},

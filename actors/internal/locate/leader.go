@@ -56,7 +56,7 @@ func Leader(stateDir string) (string, error) {
 // LeaderListen is the address that the driver of a state folder has bound.
 func LeaderListen(stateDir string) (string, error) {
 	_, listen, _ := otherHost(stateDir)
-	if recorded := RecordedAddress(stateDir); onOwnHost(listen) != recorded { // an older driver rewrites only the address
+	if recorded := RecordedAddress(stateDir); OnOwnHost(listen) != recorded { // an older driver rewrites only the address
 		listen = recorded
 	}
 	if !IsAddress(listen) {

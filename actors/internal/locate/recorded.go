@@ -27,11 +27,11 @@ const (
 func AddressFiles(listen, advertised string) map[string]string {
 	host, _ := os.Hostname() // with no name, other hosts cannot find it
 	all := slices.Compact(append([]string{advertised}, FromOtherHosts(listen)...))
-	return map[string]string{addressFile: onOwnHost(listen) + "\n", hostFile: host + " " + listen + "\n", leaderFile: strings.Join(all, "\n") + "\n"}
+	return map[string]string{addressFile: OnOwnHost(listen) + "\n", hostFile: host + " " + listen + "\n", leaderFile: strings.Join(all, "\n") + "\n"}
 }
 
-// onOwnHost turns a wildcard into loopback.
-func onOwnHost(listen string) string {
+// OnOwnHost turns a wildcard into loopback.
+func OnOwnHost(listen string) string {
 	if host, port, _ := net.SplitHostPort(listen); IsWildcard(host) {
 		return net.JoinHostPort("127.0.0.1", port)
 	}
@@ -53,7 +53,7 @@ func otherHost(stateDir string) (host, listen string, found bool) {
 	host, listen, _ = strings.Cut(strings.TrimSpace(string(text)), " ")
 	own, _ := os.Hostname()
 	// An older driver rewrites only the address.
-	return host, listen, listen != "" && host != own && onOwnHost(listen) == RecordedAddress(stateDir)
+	return host, listen, listen != "" && host != own && OnOwnHost(listen) == RecordedAddress(stateDir)
 }
 
 // addressFromHere is where this host dials the last driver of a state folder, or empty. A name that leads to no
