@@ -23,6 +23,7 @@ func TestAPIServer(t *testing.T) {
 		"PodsComeAndGo": podsComeAndGo, "TemplateShapesPods": templateShapesPods, "KilledLauncher": killedLauncher, "TwoLaunchers": twoLaunchers,
 		"DeletionAndEviction": deletionAndEviction, "Stopping": stopping, "Unschedulable": unschedulable, "MissingImage": missingImageBacksOff,
 		"SlowStart": slowStart, "OutOfMemory": outOfMemory, "FailingExecutor": failingExecutor, "Quota": quota, "MissingRight": missingRight,
+		"StoppingAfterARestart": stoppingAfterARestart, "PodWithoutItsLabel": podWithoutItsLabel,
 		"LaggingNode": laggingNode, "Mistakes": mistakes, "Kubeconfigs": kubeconfigs, "ExpiringCredentials": expiringCredentials, "Chart": chartInstalls,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -216,4 +217,34 @@ func stopping(t *testing.T, s *site) {
 	if pods := s.executorPods(); len(pods)+s.secrets() > 0 {
 		t.Errorf("`kubectl %s` left %v and %d Secrets", command, pods, s.secrets())
 	}
+}
+
+// An upgrade of the chart stops the launcher and restarts the driver, in any order.
+func stoppingAfterARestart(t *testing.T, s *site) {
+	s.replaceDriver(t.TempDir(), "--executor-timeout", "5m")
+	launcher := s.launch("--max-workers", "1")
+	job := s.submitHeld(1)
+	s.driver.AwaitRunning(job, 1)
+	awaitSaid(t, launcher, "has joined")
+	busy := s.awaitPods(1)[0]
+	s.node.signal(busy, syscall.SIGSTOP)
+	s.driver.Driver.Kill()
+	s.driver.StartDriver()
+	// The launcher says this only once it has heard from the new driver.
+	awaitSaid(t, launcher, "job "+s.submitHeld(1, "--cpus", "3")+" gets no pod")
+	stop(t, launcher)
+	if pods := s.executorPods(); len(pods) != 1 || pods[0].Metadata.DeletionGracePeriodSeconds != nil || s.secrets() != 1 {
+		t.Errorf("the launcher has deleted a pod at work, or its Secret: %+v", pods)
+	}
+	s.node.signal(busy, syscall.SIGCONT)
+	s.release(job)
+}
+
+func podWithoutItsLabel(t *testing.T, s *site) {
+	s.launch()
+	first := s.submitHeld(1)
+	s.driver.AwaitRunning(first, 1)
+	s.call(http.MethodPatch, "pods/"+s.awaitPods(1)[0].Metadata.Name, `{"metadata": {"labels": {"muster/launcher": null}}}`, nil)
+	s.driver.AwaitRunning(s.submitHeld(2), 2)
+	s.release(first)
 }

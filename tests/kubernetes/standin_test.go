@@ -189,6 +189,12 @@ func (s *standIn) report(p pod, phase string, state object) error {
 	return s.plane.try(http.MethodPatch, s.path("pods/"+p.Metadata.Name+"/status"), object{"metadata": object{"uid": p.Metadata.UID}, "status": status}, nil)
 }
 
+func (s *standIn) signal(p pod, signal syscall.Signal) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.containers[p.Metadata.UID].signal(signal)
+}
+
 func (s *standIn) killForMemory(p pod) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

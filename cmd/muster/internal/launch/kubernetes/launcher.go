@@ -46,6 +46,8 @@ type launcher struct {
 	listedAt time.Time
 	// listed is set after the first listing.
 	listed bool
+	// taken is the number of the last pod that was refused for its name, until a listing shows it or another is created.
+	taken int
 	// settled is set while each pod has an executor at the driver.
 	settled      bool
 	eventsReadAt time.Time
@@ -123,6 +125,9 @@ func (l *launcher) list(ctx context.Context) error {
 		t.vanished, earlier[t.Metadata.UID] = true, t
 	}
 	for _, p := range pods {
+		if p.number() == l.taken {
+			l.taken = 0
+		}
 		if t := earlier[p.Metadata.UID]; t != nil {
 			t.pod, t.vanished = p, false
 		} else {
@@ -248,7 +253,7 @@ func (l *launcher) create(ctx context.Context, count int) {
 	}
 	l.listedAt = time.Time{}
 	owner, err := l.namespace.provideSecret(ctx)
-	number := 0
+	number := l.taken // such a pod is no launcher's, as when somebody has taken its label off to examine it
 	for _, t := range l.pods {
 		number = max(number, t.number())
 	}
@@ -258,9 +263,11 @@ func (l *launcher) create(ctx context.Context, count int) {
 		var created *pod
 		// A request that is cut off may still create its pod, after the last listing that would find it.
 		if created, err = l.namespace.create(context.WithoutCancel(ctx), definition, false); err == nil {
-			l.pods = append(l.pods, &tracked{pod: created, counted: true})
+			l.pods, l.taken = append(l.pods, &tracked{pod: created, counted: true}), 0
 			l.sizer.Submitted(id)
 			l.Say("created pod %s", created.name())
+		} else if kubeapi.Reason(err) == "AlreadyExists" {
+			l.taken = number
 		}
 		err = errors.Join(err, ctx.Err())
 	}

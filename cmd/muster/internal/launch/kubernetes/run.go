@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -116,13 +117,16 @@ func (l *launcher) leave(ctx context.Context) error {
 	}
 	asking, cancel := context.WithTimeout(ctx, leaveDriverTimeout)
 	defer cancel()
-	executors, driverErr := l.driver.Executors(asking)
-	members, staying := membersByPod(executors), 0
+	view, driverErr := launch.Demand(asking, l.driver)
+	members, staying := membersByPod(view.Executors), 0
 	for _, p := range pods {
 		_, over := p.ending()
-		switch e := members[p.id()]; {
+		e := members[p.id()]
+		// A driver that has just started, as in an upgrade, lists only the executors that are back.
+		away := e == nil && len(view.Jobs) > 0 && slices.ContainsFunc(l.pods, func(t *tracked) bool { return t.joined && t.id() == p.id() })
+		switch {
 		case p.deleted():
-		case e != nil && e.Running > 0 && !over, driverErr != nil && p.started() && !over:
+		case !over && (e != nil && e.Running > 0 || away || driverErr != nil && p.started()):
 			staying++
 		default:
 			err = cmp.Or(err, l.namespace.delete(ctx, p))

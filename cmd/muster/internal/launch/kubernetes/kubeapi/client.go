@@ -42,8 +42,9 @@ type Client struct {
 // Error is an API server's refusal, in its own words.
 type Error struct {
 	// Code is the HTTP status.
-	Code    int
-	Message string
+	Code int
+	// Reason is one word, such as AlreadyExists.
+	Reason, Message string
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -54,6 +55,14 @@ func Code(err error) int {
 		return refusal.Code
 	}
 	return 0
+}
+
+// Reason is that of a refusal, or empty for any other error.
+func Reason(err error) string {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal.Reason
+	}
+	return ""
 }
 
 // New reads the user's configuration. It does not call the server.
@@ -164,9 +173,9 @@ func (c *Client) send(ctx context.Context, method, address string, content []byt
 	}
 	defer response.Body.Close()
 	if response.StatusCode >= http.StatusMultipleChoices {
-		var status struct{ Message string }
+		var status struct{ Reason, Message string }
 		_ = json.NewDecoder(io.LimitReader(response.Body, longestRefusal)).Decode(&status) // a proxy's page is not JSON
-		return &Error{Code: response.StatusCode, Message: cmp.Or(status.Message, c.Server+" answered "+response.Status)}
+		return &Error{Code: response.StatusCode, Reason: status.Reason, Message: cmp.Or(status.Message, c.Server+" answered "+response.Status)}
 	}
 	answer, err := io.ReadAll(response.Body)
 	if err == nil && reply != nil {
