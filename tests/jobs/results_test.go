@@ -119,5 +119,5 @@ func TestAFunctionsValuesAreShownAsJSON(t *testing.T) {
 	row := c.objects("1")[0]
 	same(t, "a row in JSON", fmt.Sprint(row["input"], row["output"]), "map[N:100] map[100:10]")
 	mentions(t, c.Must("show", "1", "2"), "function root", `input {"N":-1}`)
-	c.refused("calls the Go function root", "show", "1", "2", "--script")
+	c.refused("calls the function root", "show", "1", "2", "--script")
 }
