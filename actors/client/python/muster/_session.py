@@ -108,11 +108,6 @@ class Session:
             if self._closing or self.broken is not None:
                 self.check_open()
             self.interrupted, self._handling = False, sys.exc_info()[1]
-            using = self._using
-            # Whether the job is full need not be asked for each of many small calls.
-            if using is not None and using[1] is callee and type(call) is bytes and len(call) < 256 and using[0].count % 32 and not using[0].sealed:
-                self._send(using[0], callee, call, sink)
-                return
             job = self.job_for(callee.options, callee.name)
             if isinstance(call, bytes) or _handover.is_within(job, call, self):
                 large = self._send(job, callee, call, sink)
