@@ -7,6 +7,9 @@ const reach = 3;
 
 const fraction = (view, seconds) => (seconds - view.from) / (view.to - view.from);
 
+// layer orders the painting. Trouble goes on top, so that a short failure is not hidden by its neighbours.
+const layer = (bar) => ({ succeeded: 0, running: 1 })[bar.outcome] ?? 2;
+
 // barAt finds the bar nearest to a point, which is given in fractions of the lane.
 export function barAt(lane, view, x, y, width) {
   const track = Math.min(lane.tracks - 1, Math.floor(y * lane.tracks));
@@ -42,10 +45,7 @@ class LanePlot extends HTMLElement {
     pen.fillStyle = plot.colours.line;
     for (const [at] of view.ticks) pen.fillRect(Math.round(at * width), 0, 1, height);
     if (view.dense) paintLoad(plot);
-    // Trouble goes on top, so that a short failure is not hidden by its neighbours.
-    for (const fine of [true, false]) {
-      for (const bar of lane.bars) if ((bar.outcome === "succeeded") === fine) paintBar(plot, bar);
-    }
+    for (const bar of lane.bars.toSorted((a, b) => layer(a) - layer(b))) paintBar(plot, bar);
   }
 
   // A canvas cannot read the style sheet's variables, so each is resolved on an element.
@@ -95,7 +95,8 @@ function paintBar({ pen, lane, view, width, height, colours }, bar) {
     pen.lineWidth = 1.5;
     pen.stroke();
   } else if (bar.attempt > 1) {
-    const corner = Math.max(Math.min(tall, 7), 4);
+    // The mark of a later attempt leaves at least half of a short bar in its own colour.
+    const corner = Math.min(Math.max(Math.min(tall, 7), 4), Math.max(long, 2));
     pen.fill(new Path2D(`M${x},${y}h${corner}L${x},${y + corner}Z`));
   }
 }
