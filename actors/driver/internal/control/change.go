@@ -126,7 +126,7 @@ func (c *Control) beginChange(j *job, r *changeRequest) (err error) {
 	} else if r.kind() == messages.ChangeAppend && j.Spec.AfterEach != 0 {
 		return refused("job %d takes its inputs from job %d; append to that one", j.ID, j.Spec.AfterEach)
 	}
-	if record.Tasks, err = c.selectTasks(j, r); err != nil {
+	if err := c.selectTasks(j, r.Request, &record.JobChange); err != nil {
 		return err
 	}
 	if r.kind() == messages.ChangeUpdate || r.kind() == messages.ChangeRetry {
@@ -284,7 +284,7 @@ func (c *Control) applyChange(j *job, r *changeRequest, m *Changed) {
 			j.graph.follower.appending = false
 		}
 	case messages.ChangeRequeue:
-		c.requeueTasks(j, r.record.Tasks, "requeued by "+r.Request.User)
+		c.requeueAttempts(j, r.record.Attempts, "requeued by "+r.Request.User)
 	case messages.ChangeCancelTasks:
 		if j.phase == blocked && j.Input.Sealed && j.unfinishedTasks() == 0 {
 			c.stop(j, j.finalState())
@@ -343,30 +343,37 @@ func (c *Control) rewind(j *job) {
 	}
 }
 
-// selectTasks returns the tasks that a request names, or that it describes.
-func (c *Control) selectTasks(j *job, r *changeRequest) (tasks []messages.TaskRange, err error) {
-	if tasks, err = task.Normalize(r.Request.Change.Tasks); err != nil {
-		return nil, invalid("%v", err)
+// selectTasks fills a change in with the tasks that its request names or describes.
+func (c *Control) selectTasks(j *job, r *messages.ChangeRequest, change *messages.JobChange) error {
+	tasks, err := task.Normalize(r.Change.Tasks)
+	if err != nil {
+		return invalid("%v", err)
 	}
 	if len(tasks) > 0 && tasks[len(tasks)-1].Last > j.Input.Tasks {
-		return nil, rpc.Errorf(rpc.ErrNotFound, "job %d has no task %d: it has %d", j.ID, tasks[len(tasks)-1].Last, j.Input.Tasks)
+		return rpc.Errorf(rpc.ErrNotFound, "job %d has no task %d: it has %d", j.ID, tasks[len(tasks)-1].Last, j.Input.Tasks)
 	}
-	switch r.kind() {
+	change.Tasks, change.Attempts = nil, nil
+	switch change.Kind {
 	case messages.ChangeRetry:
-		return tasks, nil
+		change.Tasks = tasks
+		return nil
 	case messages.ChangeCancelTasks:
-		if r.Request.Waiting {
+		if r.Waiting {
 			tasks = c.waitingTasks(j)
-		} else if r.Request.Unstarted && j.graph != nil {
+		} else if r.Unstarted && j.graph != nil {
 			tasks = c.unstartedAmong(j, tasks)
 		}
 	case messages.ChangeRequeue:
-		tasks = c.tasksToRequeue(j, tasks, r.Request.Running)
+		chosen := c.attemptsToRequeue(j, tasks, r.Running)
+		for _, a := range chosen {
+			change.Attempts = append(change.Attempts, a.ref.ID)
+		}
+		tasks = task.RangesOf(numbersOf(chosen))
 	default:
-		return nil, nil
+		return nil
 	}
-	if len(tasks) == 0 {
-		return nil, errNoTask
+	if change.Tasks = tasks; len(tasks) == 0 {
+		return errNoTask
 	}
-	return tasks, nil
+	return nil
 }

@@ -71,6 +71,8 @@ type Opened struct {
 	Dependencies Dependencies
 	// Outcome is that of the change which has opened it again, if one has.
 	Outcome Outcome
+	// Requeued has the attempts that an earlier driver was to stop, and may not have reached.
+	Requeued []messages.AttemptID
 	// Attended says that a submitter is still sending its input; SubmitterLeft will follow.
 	Attended bool
 	// First, if not nil, has the tasks of a small job, which spares it a Load.

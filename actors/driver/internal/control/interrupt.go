@@ -71,9 +71,9 @@ func (c *Control) requeueable(j *job) []*attempt {
 	})
 }
 
-// tasksToRequeue chooses the running tasks among those named or, if count is not 0, the so many
+// attemptsToRequeue chooses the running attempts of the tasks named or, if count is not 0, the so many
 // that started last and so have least to lose. A gang goes whole.
-func (c *Control) tasksToRequeue(j *job, named []messages.TaskRange, count uint64) []messages.TaskRange {
+func (c *Control) attemptsToRequeue(j *job, named []messages.TaskRange, count uint64) []*attempt {
 	all := c.requeueable(j)
 	chosen := slices.DeleteFunc(slices.Clone(all), func(a *attempt) bool { return count == 0 && !task.InRanges(named, a.index().Number()) })
 	if count > 0 {
@@ -81,24 +81,48 @@ func (c *Control) tasksToRequeue(j *job, named []messages.TaskRange, count uint6
 		chosen = chosen[:min(count, uint64(len(chosen)))]
 	}
 	if j.isGang() && len(chosen) > 0 {
-		chosen = all
+		return all
 	}
-	return task.RangesOf(numbersOf(chosen))
+	tasks := task.RangesOf(numbersOf(chosen)) // a task's speculative copy goes with it
+	return slices.DeleteFunc(all, func(a *attempt) bool { return !task.InRanges(tasks, a.index().Number()) })
 }
 
-func (c *Control) requeueTasks(j *job, tasks []messages.TaskRange, reason string) {
+func (c *Control) requeueAttempts(j *job, ids []messages.AttemptID, reason string) {
+	chosen := attemptSet(ids)
 	for _, a := range c.requeueable(j) {
-		if task.InRanges(tasks, a.index().Number()) {
+		if chosen[a.ref.ID] {
 			c.requeue(a, reason)
 		}
 	}
 }
 
+// resumeRequeue marks an adopted attempt to be killed if an earlier driver had requeued it.
+func (c *Control) resumeRequeue(a *attempt) {
+	if a.job.requeuedEarlier[a.ref.ID] {
+		c.markRequeued(a, "requeued")
+	}
+}
+
+func attemptSet(ids []messages.AttemptID) map[messages.AttemptID]bool {
+	if len(ids) == 0 {
+		return nil
+	}
+	set := make(map[messages.AttemptID]bool, len(ids))
+	for _, id := range ids {
+		set[id] = true
+	}
+	return set
+}
+
 // requeue kills an attempt so that its task runs again. Its command gets the job's grace period.
 func (c *Control) requeue(a *attempt, reason string) {
-	a.interrupted = &interruption{reason: reason, requeued: true}
-	c.scheduler.Spare(a.core)
+	c.markRequeued(a, reason)
 	c.kill(a, false)
+}
+
+func (c *Control) markRequeued(a *attempt, reason string) {
+	a.interrupted, a.killed = &interruption{reason: reason, requeued: true}, true
+	c.scheduler.Spare(a.core)
 }
 
 // preempt requeues an attempt whose room the scheduler wants for another set.

@@ -75,6 +75,8 @@ type job struct {
 	retrying map[position]failedAttempts
 	// before has the number of the last attempt of each task that a user has retried.
 	before map[position]int32
+	// requeuedEarlier is Opened.Requeued as a set.
+	requeuedEarlier map[messages.AttemptID]bool
 	// attempts counts those that live, and started those of them that are not queued.
 	attempts, started int
 	// executors may hold its template or its results.
@@ -119,7 +121,7 @@ func (c *Control) Opened(m Opened) {
 		}
 	}
 	j.setTemplate()
-	j.timing.history = m.Lengths
+	j.timing.history, j.requeuedEarlier = m.Lengths, attemptSet(m.Requeued)
 	j.forgiveOutput()
 	j.window.total = &c.budget.held
 	if s := &j.Spec.Scheduling; usesGraph(j.Spec) {

@@ -161,6 +161,7 @@ func (c *Control) adopt(e *fleet.Executor, status *messages.TaskStatus, started 
 	c.scheduler.Backdate(core, started)
 	a := c.attempts.add(&attempt{ref: ref, core: core, on: e, job: j, position: p, since: started})
 	c.markStarted(a, j.window.input(p))
+	c.resumeRequeue(a)
 	return a
 }
 

@@ -23,6 +23,7 @@ func Open(s *store.Store, job *store.Job, origin control.Origin, post func(event
 	run := opened.Runs[0]
 	job.OnHorizon(func(index uint64) { post(control.Horizon{Run: run, Index: task.Index(index)}) })
 	opened.Dependencies, opened.Lengths = dependenciesOf(s, job), readLengths(job)
+	opened.Requeued = job.Requeued()
 	if tasks := opened.Input.Tasks; origin == control.Submitted && tasks > 0 && tasks <= fewTasks && !needs.Vary(opened.Spec) {
 		if first := read(job, control.Load{Tasks: int(tasks), Bytes: fewBytes}); first.Err == nil {
 			opened.First = first

@@ -153,3 +153,10 @@ func (j *Job) Runs() []uint64 {
 	defer j.mu.Unlock()
 	return slices.Clip(j.state.runs)
 }
+
+// Requeued lists the attempts that users have requeued since the job was last opened.
+func (j *Job) Requeued() []messages.AttemptID {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Clip(j.state.requeued)
+}

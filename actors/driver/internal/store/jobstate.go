@@ -15,6 +15,8 @@ type jobState struct {
 	specOffset, runOffset, endOffset, length uint64
 	// runs has the run that the job was last opened with, and each that a change has added.
 	runs []uint64
+	// requeued has the attempts that users have requeued since then.
+	requeued []messages.AttemptID
 
 	// These follow from changes. appending is the request of the latest append.
 	cancelled, appending uint64

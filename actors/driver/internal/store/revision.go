@@ -174,7 +174,7 @@ func (l *jobState) applyChange(rec record) error {
 				l.cancelTasks(l.everyTask())
 			}
 		}
-		l.end, l.ended, l.endOffset, l.runs = nil, time.Time{}, 0, nil
+		l.end, l.ended, l.endOffset, l.runs, l.requeued = nil, time.Time{}, 0, nil, nil
 	}
 	l.takeHead(r.specRecord, rec.offset)
 	var outcome Outcome
@@ -186,7 +186,7 @@ func (l *jobState) applyChange(rec record) error {
 	case messages.ChangeAppend:
 		l.sealed, l.broken, l.appending, outcome.Tasks = false, "", c.Request, l.tasks
 	case messages.ChangeRequeue:
-		outcome.Tasks = l.count(c.Tasks, Any)
+		outcome.Tasks, l.requeued = l.count(c.Tasks, Any), append(l.requeued, c.Attempts...)
 	case messages.ChangeUpdate, messages.ChangePause, messages.ChangeResume:
 	}
 	outcome.Append = l.appends
