@@ -13,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -80,6 +81,8 @@ type Client struct {
 	builds    buildChecks
 	// transferWarnings is shared by all uploads and downloads.
 	transferWarnings blob.Throttle
+	// driverLost is set once an outage has been reported, so that calls side by side report it once.
+	driverLost atomic.Bool
 }
 
 // Open connects to the driver that cfg or MUSTER_DRIVER names; with none, or "off", work runs in this process.
@@ -217,14 +220,18 @@ const lostDriver = "lost the driver; waiting for it to return"
 // persist repeats a call while the driver is out of reach or cannot serve it. The call invokes
 // reached once it has heard from the driver, so that each outage is reported once.
 func (c *Client) persist(ctx context.Context, call func(reached func()) error) error {
-	warned := false
+	reached := func() { c.driverLost.Store(false) }
 	waiting := delayNotice{warn: func(reason error) { c.log.Warn().Msgf("%v; trying again", reason) }}
 	return c.explain(api.Persist(ctx, func() error {
-		err := call(func() { warned = false })
-		if errors.Is(err, rpc.ErrUnreachable) && !warned && ctx.Err() == nil {
-			warned = true
-			c.log.Warn().Msg(lostDriver)
-		} else if errors.Is(err, rpc.ErrUnavailable) {
+		err := call(reached)
+		switch {
+		case err == nil:
+			reached()
+		case errors.Is(err, rpc.ErrUnreachable) && ctx.Err() == nil:
+			if !c.driverLost.Swap(true) {
+				c.log.Warn().Msg(lostDriver)
+			}
+		case errors.Is(err, rpc.ErrUnavailable):
 			waiting.note(err)
 		}
 		return err

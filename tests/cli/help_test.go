@@ -89,6 +89,7 @@ func TestAMistypedCommandLineIsToldWhatToType(t *testing.T) {
 	s := harness.NewShell(t)
 	for line, want := range map[string]string{
 		"stauts":                            `there is no command "stauts"; did you mean status?`,
+		"help stauts":                       `there is no command "stauts"; did you mean status?`,
 		"stop big":                          "did you mean cancel?",
 		"kill 7":                            "did you mean cancel?",
 		"ls":                                "did you mean status?",

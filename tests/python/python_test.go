@@ -4,6 +4,7 @@ package python
 import (
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/muster/muster/tests/harness"
@@ -66,5 +67,12 @@ func TestCPythonsOwnExecutorTests(t *testing.T) {
 	if s.Program(system, "-c", "import cloudpickle, test.test_concurrent_futures").Run() != nil {
 		harness.Unable(t, system+" lacks cloudpickle or CPython's tests; Debian has them in python3-cloudpickle and libpython3-testsuite")
 	}
-	succeed(s, system, filepath.Join(tests, "cpython.py"))
+	// The suites spend their time asleep, so they all run at once, whatever -parallel says.
+	var suites sync.WaitGroup
+	for _, suite := range []string{"test_process_pool", "test_shutdown", "test_wait", "test_as_completed", "test_init", "test_deadlock"} {
+		suites.Go(func() {
+			t.Run(suite, func(t *testing.T) { succeed(fromCheckout(t), system, filepath.Join(tests, "cpython.py"), suite) })
+		})
+	}
+	suites.Wait()
 }

@@ -198,6 +198,7 @@ def test_the_commands_show_and_steer_calls(cluster):
     logs = cluster.run("logs", job)
     assert logs.stdout == "epoch 1\n" and "in evaluate\n" in logs.stderr
     assert "ValueError: bad model" in cluster.run("status", job).stdout
+    assert "python: train, evaluate, note, sorted" in cluster.run("status").stdout
     rows = csv.DictReader(cluster.run("results", job, "--format", "csv").stdout.splitlines())
     assert [(row["stage"], row["state"]) for row in rows][:2] == [("train", "succeeded"), ("evaluate", "failed")]
     assert "detach=True" in cluster.run("retry", job).stderr

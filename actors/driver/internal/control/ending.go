@@ -71,7 +71,7 @@ func (c *Control) recordEnd(j *job) {
 	if j.End == nil {
 		j.End = j.finalState()
 	}
-	j.phase = ending
+	j.phase, j.End.Functions = ending, j.pythonActivity().Functions
 	c.commits.end(j)
 	c.commits.urgent = c.commits.urgent || len(j.dependents) > 0
 	last := len(c.unfinished) - 1

@@ -2,6 +2,7 @@ package control
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
@@ -78,7 +79,7 @@ const listedFunctions = 8
 // PythonActivity is empty unless a job of Python calls is running.
 type PythonActivity struct {
 	// Functions names some of those that it has been given, the first ones first.
-	Functions []string
+	Functions string
 	// Needs are those of the stage with the most calls that wait for room, or nil.
 	Needs *messages.AttemptNeeds
 }
@@ -87,14 +88,16 @@ func (j *job) pythonActivity() (a PythonActivity) {
 	if j.Spec.Work.Python == nil || j.graph == nil {
 		return a
 	}
+	var functions []string
 	most := 0
 	for _, s := range j.graph.stages[1:] {
-		if len(a.Functions) < listedFunctions && !slices.Contains(a.Functions, s.label()) {
-			a.Functions = append(a.Functions, s.label())
+		if len(functions) < listedFunctions && !slices.Contains(functions, s.label()) {
+			functions = append(functions, s.label())
 		}
 		if waiting := s.open - s.started; waiting > most {
 			most, a.Needs = waiting, s.terms[0].Needs
 		}
 	}
+	a.Functions = strings.Join(functions, ", ")
 	return a
 }

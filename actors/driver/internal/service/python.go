@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -37,16 +38,20 @@ func (s *Service) cancelled(_ context.Context, ref *messages.JobRef) (*messages.
 }
 
 // describePython gives a status what the job's spec lacks, since each call brings its own function and needs.
-func describePython(s *messages.JobStatus, spec *messages.JobSpec, activity *control.PythonActivity) {
-	python, functions := spec.Work.Python, activity.Functions
+func describePython(s *messages.JobStatus, python *messages.Python, end *messages.JobEnd, activity *control.PythonActivity) {
 	if s.Python = messages.PythonAttached; python.Detached {
 		s.Python = messages.PythonDetached
 	}
-	if python.Label != "" && !slices.Contains(functions, python.Label) {
-		functions = slices.Insert(functions, 0, python.Label)
-	}
-	s.Command = strings.TrimSuffix("python: "+strings.Join(functions, ", "), ": ")
+	s.Command = strings.TrimSuffix("python: "+cmp.Or(activity.Functions, FunctionsOf(python, end)), ": ")
 	if n := activity.Needs; n != nil { // launchers go by these
 		s.Needs.CPUs, s.Needs.Memory, s.Needs.GPUs, s.Needs.Resources = max(n.CPUs, 1), n.Memory, n.GPUs, messages.Amounts(n.Resources)
 	}
+}
+
+// FunctionsOf names what the store knows of a Python job's functions: the first, until the job has an end.
+func FunctionsOf(python *messages.Python, end *messages.JobEnd) string {
+	if end == nil {
+		return python.Label
+	}
+	return cmp.Or(end.Functions, python.Label)
 }

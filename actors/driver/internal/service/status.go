@@ -59,7 +59,7 @@ func jobStatus(job *store.Job, summary store.Summary, activity control.Activity)
 		s.Command = strings.Join(c.Words, " ")
 		s.Command = cutAtCharacter(s.Command, maxShownCommand)
 	} else if python := spec.Work.Python; python != nil {
-		describePython(&s, spec, &activity.Python)
+		describePython(&s, python, summary.End, &activity.Python)
 	} else if f := spec.Work.Function; f != nil { // a damaged job has none of these
 		s.Command, s.Needs.Function = f.Name, f.Label()
 	}

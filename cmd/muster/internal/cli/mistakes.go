@@ -57,6 +57,18 @@ func refuseUnknownCommand(root *cobra.Command, args []string) error {
 	return fmt.Errorf("there is no command %q; `muster --help` lists the commands", word)
 }
 
+// refuseUnknownTopics keeps `muster help stauts` from answering with the general help.
+func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Args = func(_ *cobra.Command, args []string) error {
+		if topic, _, _ := root.Find(args); topic == root {
+			return refuseUnknownCommand(root, args)
+		}
+		return nil
+	}
+}
+
 // explainFlagError replaces pflag's errors, which speak of flags and of Go's functions.
 func explainFlagError(cmd *cobra.Command, err error) error {
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {

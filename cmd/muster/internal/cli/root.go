@@ -64,6 +64,7 @@ runs them.`,
 		newDrainCommand(env), newUsageCommand(env))
 	addGroup(root, "Study the scheduler:", newSimulateCommand(), newReplayCommand())
 	root.AddCommand(newVersionCommand(), newManualCommand(), newPythonBridgeCommand())
+	refuseUnknownTopics(root)
 	addCompletions(env, root)
 	warnOfBareMemory(root, env)
 	actAsProgramName(env, root)

@@ -97,7 +97,7 @@ func briefOf(job *store.Job) *brief {
 	} else if f := spec.Work.Function; f != nil {
 		work = f.Name
 	} else if python := spec.Work.Python; python != nil {
-		work = python.Label
+		work = service.FunctionsOf(python, summary.End)
 	}
 	b.text = strings.ToLower(strings.Join([]string{b.name, b.user, b.pool, work[:min(len(work), searchedBytes)]}, "\n"))
 	if summary.End != nil {
