@@ -70,7 +70,7 @@ func TestEveryNewStoredMemberIsAccountedFor(t *testing.T) {
 		// Only a job that has one of those can have these.
 		` Command.rerun Scheduling.overrides TaskInput.node TaskInput.values TaskResult.held JobEnd.held_back JobEnd.skipped
 		Cause.Continued Cause.DependencyFailed Outcome.skipped Outcome.failed_task Outcome.memory_limit Outcome.time_limit
-		Work.python TaskInput.parts Outcome.value Outcome.traceback`)
+		Work.python JobEnd.functions TaskInput.parts Outcome.value Outcome.traceback`)
 	// Without these a job runs as it would have under the released driver, and says less about itself.
 	harmless := strings.Fields(`Command.prefer Command.transfer_files Command.no_input Command.programs Command.umask
 		JobSpec.idle Outcome.stderr_end Outcome.stderr_bytes Outcome.hint Outcome.cpu_time Outcome.fault`)
