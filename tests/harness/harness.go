@@ -50,7 +50,8 @@ func Binary(t testing.TB) string {
 		if build.dir, build.err = os.MkdirTemp("", "muster-binary-"); build.err != nil {
 			return
 		}
-		command := exec.Command("go", "build", "-o", build.dir, "./cmd/muster")
+		// Unlike `go build`, `go run` caches the linked program, so the packages of tests link it once between them.
+		command := exec.Command("go", "run", "-exec", "cp", "./cmd/muster", filepath.Join(build.dir, "muster"))
 		command.Dir = Root()
 		if output, err := command.CombinedOutput(); err != nil {
 			build.err = fmt.Errorf("%w\n%s", err, output)

@@ -32,6 +32,9 @@ func lurchingSince(t time.Time) time.Duration { return lurchingNow().Sub(t) }
 func lurchingUntil(t time.Time) time.Duration { return t.Sub(lurchingNow()) }
 `
 
+// quickCompile does without optimisation in the packages that the overlay makes Go compile again.
+const quickCompile = "-gcflags=./actors/...=-N -l -dwarf=false"
+
 var toLurching = strings.NewReplacer("time.Now(", "lurchingNow(", "time.Since(", "lurchingSince(", "time.Until(", "lurchingUntil(")
 
 // buildWithLurchingClock builds muster with an overlay that gives each of its packages that clock,
@@ -65,7 +68,7 @@ func buildWithLurchingClock(t *testing.T) (binary string) {
 	}
 	description, _ := json.Marshal(struct{ Replace map[string]string }{replace})
 	shell.Write("overlay.json", string(description))
-	build := exec.Command("go", "build", "-overlay", shell.Path("overlay.json"), "-o", shell.Path("muster"), "./cmd/muster")
+	build := exec.Command("go", "build", quickCompile, "-ldflags=-w", "-overlay", shell.Path("overlay.json"), "-o", shell.Path("muster"), "./cmd/muster")
 	build.Dir = harness.Root()
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)

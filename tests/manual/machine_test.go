@@ -24,10 +24,13 @@ type machine struct {
 	runs  int
 }
 
-// boot makes the machine the host "head" of the manual, and records each command that fails.
+// boot makes the machine the host "head" of the manual, and records each command that fails. Its go keeps
+// to the tests' own choice of cgo, since another would compile most of the dependencies again.
 const boot = `PATH=$PATH:/usr/sbin:/sbin
 echo '127.0.0.1 localhost head' > "$NOTES/hosts"
 ip link set lo up && hostname head && mount --bind "$NOTES/hosts" /etc/hosts || exit
+cgo=$CGO_ENABLED
+go() { CGO_ENABLED=$cgo command go "$@"; }
 set -o pipefail
 trap 'echo $? >> "$NOTES/$run.exits"' ERR
 `
