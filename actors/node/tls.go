@@ -32,6 +32,7 @@ var errNotExecutor = errors.New("the peer is not a muster executor")
 // identity proves and checks knowledge of the secret. Everyone derives the same key from it and
 // accepts only that key, so neither host names nor clocks play a part.
 type identity struct {
+	own         role
 	public      ed25519.PublicKey
 	certificate tls.Certificate
 }
@@ -47,7 +48,7 @@ func newIdentity(secret Secret, own role) (*identity, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make a certificate: %w", err)
 	}
-	return &identity{public: public, certificate: tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}}, nil
+	return &identity{own: own, public: public, certificate: tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}}, nil
 }
 
 func (id *identity) serverConfig() *tls.Config {
@@ -104,15 +105,19 @@ func (r role) explainHandshake(err error) error {
 // clientCredentials is TLS for gRPC with handshake errors that name the cause.
 type clientCredentials struct {
 	credentials.TransportCredentials
-	want role
+	own, want role
 }
 
 func (id *identity) credentials(want role) clientCredentials {
-	return clientCredentials{credentials.NewTLS(id.clientConfig(want)), want}
+	return clientCredentials{credentials.NewTLS(id.clientConfig(want)), id.own, want}
 }
 
 func (c clientCredentials) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	conn, info, err := c.TransportCredentials.ClientHandshake(ctx, authority, raw)
+	socket := raw
+	if c.own != clientRole {
+		socket = quieten(raw)
+	}
+	conn, info, err := c.TransportCredentials.ClientHandshake(ctx, authority, socket)
 	if err != nil {
 		return nil, nil, c.want.explainHandshake(err)
 	}
@@ -120,7 +125,7 @@ func (c clientCredentials) ClientHandshake(ctx context.Context, authority string
 }
 
 func (c clientCredentials) Clone() credentials.TransportCredentials {
-	return clientCredentials{c.TransportCredentials.Clone(), c.want}
+	return clientCredentials{c.TransportCredentials.Clone(), c.own, c.want}
 }
 
 // serverCredentials is TLS for gRPC, and the first place where muster sees a connection, since
@@ -136,7 +141,7 @@ type serverCredentials struct {
 }
 
 func (c serverCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	limited := c.limiter.Add(raw)
+	limited := c.limiter.Add(quieten(raw))
 	stopAfterFunc := context.AfterFunc(c.lifetime, func() { _ = limited.Close() })
 	conn, info, err := c.TransportCredentials.ServerHandshake(limited)
 	if err != nil {

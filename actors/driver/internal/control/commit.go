@@ -20,8 +20,10 @@ type commitLog struct {
 	// lastBytes is the size of the results in the last of writes.
 	lastBytes int
 	urgent    bool
-	open      commit
-	pending   []commit
+	// interim counts the results in writes that have made another task ready.
+	interim int
+	open    commit
+	pending []commit
 	// unsynced is the bytes of results in pending.
 	unsynced int
 	// ending has the jobs whose end is not known to be on disk.
@@ -68,7 +70,7 @@ type commit struct {
 // next returns the write to which a job's next change belongs.
 func (l *commitLog) next(id JobID) *Write {
 	if n := len(l.writes); n > 0 {
-		if w := &l.writes[n-1]; w.Job == id && w.End == nil && w.Broken == "" && w.Copy == nil && w.Change == nil && len(w.Results) < writeResults && l.lastBytes < writeBytes {
+		if w := &l.writes[n-1]; w.Job == id && w.endsWithResults() && len(w.Results) < writeResults && l.lastBytes < writeBytes {
 			return w
 		}
 	}
@@ -114,10 +116,19 @@ func (l *commitLog) flush() *Batch {
 		return nil
 	}
 	l.open.serial++
-	batch := &Batch{Serial: l.open.serial, Writes: l.writes, Urgent: l.urgent}
+	batch := &Batch{Serial: l.open.serial, Writes: l.writes, Urgent: l.urgent, Interim: l.isInterim()}
 	l.pending, l.unsynced = append(l.pending, l.open), l.unsynced+l.open.bytes
-	l.writes, l.urgent, l.open = nil, false, commit{serial: l.open.serial}
+	l.writes, l.urgent, l.interim, l.open = nil, false, 0, commit{serial: l.open.serial}
 	return batch
+}
+
+func (l *commitLog) isInterim() bool {
+	return !l.urgent && len(l.writes) == 1 && l.writes[0].endsWithResults() && len(l.writes[0].Results) == l.interim
+}
+
+// endsWithResults reports whether a write has none of the members that are written after its results.
+func (w *Write) endsWithResults() bool {
+	return w.End == nil && w.Broken == "" && w.Copy == nil && w.Change == nil
 }
 
 // Synced tells those who waited for the disk: executors, which may then forget results, callers, and other jobs.

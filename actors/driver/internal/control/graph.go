@@ -268,7 +268,10 @@ func (c *Control) graphTaskEnded(j *job, index task.Index, result *messages.Task
 		if !o.Skipped && j.Spec.Graph != messages.NoGraph { // other jobs keep the order of their input
 			took = o.Duration
 		}
-		g.dag.Succeed(int(index), took)
+		blocked := g.dag.Count(dag.Blocked)
+		if g.dag.Succeed(int(index), took); g.dag.Count(dag.Blocked) < blocked {
+			c.commits.interim++
+		}
 	}
 	c.cache.dropInput(g, index)
 	if g.calls != nil && succeeded {

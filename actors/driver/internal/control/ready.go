@@ -58,6 +58,9 @@ type Batch struct {
 	Writes []Write
 	// Urgent says that somebody waits for the sync, so it should not wait for more batches to share it.
 	Urgent bool
+	// Interim says that it has only results of tasks whose dependents have gone on. Its write may wait a
+	// moment for more, since a write for each step would slow a chain of short tasks.
+	Interim bool
 }
 
 // Write is a change to one job, made in the order of its members. A write that fails is kept, with

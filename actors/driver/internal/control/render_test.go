@@ -45,7 +45,7 @@ func (s *story) render(ready *control.Ready) (out lines) {
 		for i := range batch.Writes {
 			out = append(out, renderWrite(&batch.Writes[i])...)
 		}
-		out.addIf(batch.Urgent, "sync at once").addIf(!batch.Urgent, "sync")
+		out.addIf(batch.Interim, "write at leisure").addIf(batch.Urgent, "sync at once").addIf(!batch.Urgent, "sync")
 	}
 	for _, load := range ready.Loads {
 		if load.Leader != 0 {

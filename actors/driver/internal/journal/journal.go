@@ -19,6 +19,8 @@ import (
 const (
 	// syncInterval is how long results gather for one fsync. Only executors' memory waits for it.
 	syncInterval = 150 * time.Millisecond
+	// interimDelay is how long the write of an interim batch waits for others.
+	interimDelay = 2 * time.Millisecond
 	// checkInterval is the time between looks at the store's room, and between tries of stalled jobs.
 	checkInterval = 100 * time.Millisecond
 	// expiryInterval is the time between searches for jobs that have expired.
@@ -66,8 +68,13 @@ func (j *Journal) Perform(ready *control.Ready) {
 	if ready.Batch != nil {
 		j.mu.Lock()
 		j.batches = append(j.batches, ready.Batch)
+		first := len(j.batches) == 1
 		j.mu.Unlock()
-		wake(j.toWrite)
+		if !ready.Batch.Interim {
+			wake(j.toWrite)
+		} else if first {
+			time.AfterFunc(interimDelay, func() { wake(j.toWrite) })
+		}
 	}
 	for _, load := range ready.Loads {
 		j.workers.Go(func() { j.post(Load(j.store, load)) })

@@ -51,6 +51,7 @@ type Slots struct {
 	blocked bool
 	// commands counts running commands and Python calls, which Close waits for; a Go function may never return.
 	commands sync.WaitGroup
+	spare    *spareWorker
 }
 
 type job struct {
@@ -89,7 +90,7 @@ func (a *attempt) cores() int { return a.job.CoresOf(&a.Attempt) }
 
 // New returns idle slots.
 func New(env *work.Environment, cores int, notify func()) *Slots {
-	return &Slots{env: env, notify: notify, cores: cores, free: cores, jobs: map[uint64]*job{}, numbers: slotNumbersByJob{}, running: map[messages.AttemptID]*attempt{}}
+	return &Slots{env: env, notify: notify, cores: cores, free: cores, spare: newSpareWorker(), jobs: map[uint64]*job{}, numbers: slotNumbersByJob{}, running: map[messages.AttemptID]*attempt{}}
 }
 
 // Introduce makes a job known.
@@ -174,10 +175,16 @@ func (s *Slots) Launch(tasks []messages.TaskLaunch) {
 // dispatch gives a worker to each attempt that can start.
 func (s *Slots) dispatch() {
 	for a := s.next(); a != nil; a = s.next() {
-		go s.work(a)
+		s.start(a)
 	}
 	if len(s.queue) > 0 {
 		s.armSweep()
+	}
+}
+
+func (s *Slots) start(a *attempt) {
+	if !s.spare.offer(a) {
+		go s.work(a)
 	}
 }
 
@@ -215,7 +222,9 @@ func (s *Slots) work(a *attempt) {
 			a = s.runBatch(a)
 		}
 		outcome = a.job.Execute(&a.Attempt, a)
-		a = s.finish(a, &outcome)
+		if a = s.finish(a, &outcome); a == nil {
+			a = s.spare.await()
+		}
 	}
 }
 
@@ -362,6 +371,7 @@ func (s *Slots) StopAll(force bool) {
 func (s *Slots) Close() {
 	s.StopAll(false)
 	s.commands.Wait()
+	s.spare.dismiss()
 }
 
 // Drain hands back the attempts that have not started, and any that are launched later.
