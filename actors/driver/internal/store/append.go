@@ -17,8 +17,6 @@ const (
 	smallResult = 4 << 10
 )
 
-func (j *Job) newBatch() *batch { return newBatch(j.id, j.state.length) }
-
 // write appends a batch to the log and then lets others see it. The caller holds writing.
 func (j *Job) write(b *batch, allowed allowance) error {
 	if len(b.data) == 0 {

@@ -31,7 +31,8 @@ const (
 )
 
 var (
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	// castagnoli is made on first use, since that would add a fiftieth to the time of a short local run.
+	castagnoli = sync.OnceValue(func() *crc32.Table { return crc32.MakeTable(crc32.Castagnoli) })
 
 	errShort     = errors.New("a record is cut short")
 	errChecksum  = errors.New("a record fails its checksum")
@@ -69,7 +70,7 @@ type recordLog interface {
 
 // checksum depends on the job and the offset, so that sound bytes in the wrong place fail it.
 func checksum(job, offset uint64, data []byte) uint32 {
-	return crc32.Update(uint32(job)*0x9e3779b1^uint32(offset), castagnoli, data)
+	return crc32.Update(uint32(job)*0x9e3779b1^uint32(offset), castagnoli(), data)
 }
 
 // recordSize is the length that the record at the start of data claims, or at least a header's.
@@ -105,13 +106,16 @@ type batch struct {
 	data        []byte
 	// start is where the open record begins.
 	start int
+	// inMemory leaves the checksums out, since only what comes from a disk is checked.
+	inMemory bool
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
 
-func newBatch(job, offset uint64) *batch {
+// newBatch starts a write to the end of the job's log.
+func (j *Job) newBatch() *batch {
 	b := batches.Get().(*batch)
-	*b = batch{job: job, offset: offset, data: b.data[:0]}
+	*b = batch{job: j.id, offset: j.state.length, data: b.data[:0], inMemory: j.backlog != nil}
 	return b
 }
 
@@ -143,7 +147,9 @@ func (b *batch) message(size int, marshal func([]byte) (int, error)) {
 func (b *batch) finish() {
 	data := b.data[b.start:]
 	binary.LittleEndian.PutUint32(data[4:], uint32(len(data)-headerSize))
-	binary.LittleEndian.PutUint32(data, checksum(b.job, b.offset+uint64(b.start), data[4:]))
+	if !b.inMemory {
+		binary.LittleEndian.PutUint32(data, checksum(b.job, b.offset+uint64(b.start), data[4:]))
+	}
 }
 
 func (b *batch) records() iter.Seq[record] {

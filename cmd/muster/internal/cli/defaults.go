@@ -8,8 +8,10 @@ import (
 )
 
 // executeWithDefaults runs the command that the arguments name, with the user's defaults for its options.
-func executeWithDefaults(root *cobra.Command, env *shell.Env) error {
+// complete, if not nil, adds the commands that root still lacks.
+func executeWithDefaults(root *cobra.Command, env *shell.Env, complete func()) error {
 	d := &defaults.Defaults{
+		Prepare: complete,
 		General: map[string]string{"driver": shell.DriverVariable, "secret-file": shell.SecretVariable, "log-level": "", "log-format": ""},
 		// Elsewhere the same names mean other things: --mem is what an executor offers, and --after where status goes on.
 		Shared: []string{"run", "submit"},

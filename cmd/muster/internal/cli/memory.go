@@ -22,21 +22,19 @@ func (f *memoryFlag) Set(text string) error {
 	return f.Value.Set(text)
 }
 
-// warnOfBareMemory makes each command with --mem warn of a bare number of bytes in which no program fits. To Slurm
+// warnOfBareMemory makes a command with --mem warn of a bare number of bytes in which no program fits. To Slurm
 // such a number is megabytes, so that is probably what was meant.
-func warnOfBareMemory(root *cobra.Command, env *shell.Env) {
-	for _, cmd := range root.Commands() {
-		flag := cmd.Flags().Lookup("mem")
-		if flag == nil {
-			continue
+func warnOfBareMemory(env *shell.Env, cmd *cobra.Command) {
+	flag := cmd.Flags().Lookup("mem")
+	if flag == nil {
+		return
+	}
+	given, run := &memoryFlag{Value: flag.Value}, cmd.RunE
+	flag.Value = given
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if bytes, err := strconv.ParseFloat(given.text, 64); err == nil && bytes > 0 && bytes < units.MiB {
+			env.Say("warning: --mem %s has no unit, so it means %[1]s bytes, which is too little to run anything; for megabytes, write --mem %[1]sM", given.text)
 		}
-		given, run := &memoryFlag{Value: flag.Value}, cmd.RunE
-		flag.Value = given
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			if bytes, err := strconv.ParseFloat(given.text, 64); err == nil && bytes > 0 && bytes < units.MiB {
-				env.Say("warning: --mem %s has no unit, so it means %[1]s bytes, which is too little to run anything; for megabytes, write --mem %[1]sM", given.text)
-			}
-			return run(cmd, args)
-		}
+		return run(cmd, args)
 	}
 }

@@ -3,6 +3,7 @@ package cli
 
 import (
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +14,7 @@ import (
 // Main runs the command that the program's arguments name, and returns the exit code.
 func Main() int {
 	env := shell.NewEnv()
-	err := executeWithDefaults(newRootCommand(env), env)
+	err := execute(env)
 	var exit shell.Exit
 	switch {
 	case err == nil:
@@ -25,7 +26,22 @@ func Main() int {
 	return shell.OwnError
 }
 
+func execute(env *shell.Env) error {
+	if len(os.Args) < 2 || os.Args[1] != "run" || isCancelProgram() {
+		return executeWithDefaults(newRootCommand(env), env, nil)
+	}
+	// Building the other commands would add a twentieth to the time of a short run.
+	root := newRootWithRun(env)
+	return executeWithDefaults(root, env, func() { addOtherCommands(env, root) })
+}
+
 func newRootCommand(env *shell.Env) *cobra.Command {
+	root := newRootWithRun(env)
+	addOtherCommands(env, root)
+	return root
+}
+
+func newRootWithRun(env *shell.Env) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "muster",
 		Short: "Run many commands in parallel, on one machine or a thousand",
@@ -53,28 +69,36 @@ runs them.`,
 	root.SetFlagErrorFunc(explainFlagError)
 	env.AddLogFlags(root.PersistentFlags())
 	cobra.EnableCommandSorting = false
-	addGroup(root, "Run work:", run.NewRunCommand(env), run.NewSubmitCommand(env))
-	addGroup(root, "Follow jobs:",
-		withSnakemake(env, newStatusCommand(env)), newWhyCommand(env), newLogsCommand(env), newWaitCommand(env), newFetchCommand(env),
-		newShowCommand(env), newResultsCommand(env), newExportCommand(env))
-	addGroup(root, "Change jobs:",
-		newPauseCommand(env), newResumeCommand(env), newUpdateCommand(env), newRequeueCommand(env), newCancelCommand(env), newRetryCommand(env), newRemoveCommand(env))
-	addGroup(root, "Run a cluster:",
-		newDriverCommand(env), newExecutorCommand(env), newLaunchCommand(env), newDriversCommand(env), newExecutorsCommand(env), newPoolsCommand(env),
-		newDrainCommand(env), newUsageCommand(env))
-	addGroup(root, "Study the scheduler:", newSimulateCommand(), newReplayCommand())
-	root.AddCommand(newVersionCommand(), newManualCommand(), newPythonBridgeCommand())
-	refuseUnknownTopics(root)
-	addCompletions(env, root)
-	warnOfBareMemory(root, env)
-	actAsProgramName(env, root)
+	addToGroup(env, root, runGroup, run.NewRunCommand(env))
 	return root
 }
 
-func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
-	root.AddGroup(&cobra.Group{ID: title, Title: title})
+const runGroup = "Run work:"
+
+func addOtherCommands(env *shell.Env, root *cobra.Command) {
+	addToGroup(env, root, runGroup, run.NewSubmitCommand(env))
+	addToGroup(env, root, "Follow jobs:",
+		withSnakemake(env, newStatusCommand(env)), newWhyCommand(env), newLogsCommand(env), newWaitCommand(env), newFetchCommand(env),
+		newShowCommand(env), newResultsCommand(env), newExportCommand(env))
+	addToGroup(env, root, "Change jobs:",
+		newPauseCommand(env), newResumeCommand(env), newUpdateCommand(env), newRequeueCommand(env), newCancelCommand(env), newRetryCommand(env), newRemoveCommand(env))
+	addToGroup(env, root, "Run a cluster:",
+		newDriverCommand(env), newExecutorCommand(env), newLaunchCommand(env), newDriversCommand(env), newExecutorsCommand(env), newPoolsCommand(env),
+		newDrainCommand(env), newUsageCommand(env))
+	addToGroup(env, root, "Study the scheduler:", newSimulateCommand(), newReplayCommand())
+	root.AddCommand(newVersionCommand(), newManualCommand(), newPythonBridgeCommand())
+	refuseUnknownTopics(root)
+	addCompletions(env, root)
+	actAsProgramName(env, root)
+}
+
+func addToGroup(env *shell.Env, root *cobra.Command, title string, commands ...*cobra.Command) {
+	if !root.ContainsGroup(title) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+	}
 	for _, command := range commands {
 		command.GroupID = title
+		warnOfBareMemory(env, command)
 		root.AddCommand(command)
 	}
 }

@@ -22,11 +22,13 @@ const cancelProgram = "muster-cancel"
 // maxOpenCancels bounds the jobs that cancelProgram works on at once.
 const maxOpenCancels = 100
 
+func isCancelProgram() bool { return filepath.Base(os.Args[0]) == cancelProgram }
+
 // actAsProgramName makes the root command into cancelProgram, if muster was started by that name.
 // Snakemake names every job that it has submitted and allows two seconds. So unlike `muster cancel`, this
 // works on many at once, and passes in silence over those that have ended or gone.
 func actAsProgramName(env *shell.Env, root *cobra.Command) {
-	if filepath.Base(os.Args[0]) != cancelProgram {
+	if !isCancelProgram() {
 		return
 	}
 	root.ResetCommands()

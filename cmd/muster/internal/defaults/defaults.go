@@ -31,6 +31,8 @@ type Defaults struct {
 	Shared []string
 	// Explicit names the commands that take only general options, even from their own table.
 	Explicit []string
+	// Prepare, if not nil, is called before a file is checked against the commands, and may add to them.
+	Prepare func()
 
 	named, path string
 	applied     []setting
@@ -82,7 +84,9 @@ func (d *Defaults) Apply(cmd *cobra.Command) error {
 	if err != nil || len(text) == 0 {
 		return err
 	}
-	d.path = path
+	if d.path = path; d.Prepare != nil {
+		d.Prepare()
+	}
 	if err := d.applyText(cmd, text); err != nil {
 		return fmt.Errorf("%s, %w", path, err)
 	}
