@@ -63,6 +63,8 @@ type executor struct {
 	lastSuccess time.Duration
 	idle        WorkerOffer // what it offers when it runs nothing
 	pos         int         // in cluster.offers
+	// hostPlace is a guess at its host's place in a set; see hostList.
+	hostPlace placeID
 }
 
 // cluster is the known executors.

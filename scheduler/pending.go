@@ -280,7 +280,7 @@ func (m *TaskSetManager) take(now time.Duration, kind listKind, on *executor, re
 		case ProcessLocal:
 			l = pt.executors.list(on.Name, kind)
 		case NodeLocal:
-			l = pt.hosts.list(on.Host, kind)
+			l = pt.hostList(on, kind)
 		case NoPref:
 			l, launchedAs = &pt.noPref[kind], ProcessLocal
 		case RackLocal:
@@ -309,6 +309,21 @@ func (pl *placeLevel) list(name string, kind listKind) *taskList {
 		}
 	}
 	return nil
+}
+
+// hostList is hosts.list for an executor. It tries the place that the executor had last, which is quicker than the map.
+func (pt *pendingTasks) hostList(on *executor, kind listKind) *taskList {
+	var p *place
+	if int(on.hostPlace) < len(pt.places) {
+		p = pt.places[on.hostPlace]
+	}
+	if p == nil || p.level != &pt.hosts || p.name != on.Host {
+		if p = pt.hosts.byName[on.Host]; p == nil {
+			return nil
+		}
+		on.hostPlace = p.id
+	}
+	return &p.lists[kind]
 }
 
 // hasEntries counts stale entries too, as Spark does.
