@@ -2,7 +2,10 @@ package node
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
+
+	"github.com/asynkron/protoactor-go/remote"
 
 	"github.com/muster/muster/messages"
 )
@@ -31,6 +34,16 @@ func TestOneCutUnderTrafficIsOneDrop(t *testing.T) {
 	driver := startNode(t, StartDriver, Config{})
 	tun := startTunnel(t, driver.Address())
 	p := newPair(t, driver, startNode(t, StartExecutor, Config{Driver: tun.address}))
+	// Dials are no measure: the watch for standbys shares the connection, and may redial one that was just cut.
+	var opened, ended atomic.Int32
+	p.executor.System().EventStream.Subscribe(func(event any) {
+		switch event.(type) {
+		case *remote.EndpointConnectedEvent:
+			opened.Add(1)
+		case *remote.EndpointTerminatedEvent:
+			ended.Add(1)
+		}
+	})
 	const cuts, burst = 5, 500
 	var seq uint64
 	for range cuts {
@@ -49,8 +62,8 @@ func TestOneCutUnderTrafficIsOneDrop(t *testing.T) {
 		}
 	}
 	p.exchange(t, seq)
-	if tun.dials() != cuts+1 {
-		t.Errorf("%d cuts took %d dials", cuts, tun.dials())
+	if opened.Load() != cuts+1 || ended.Load() != cuts {
+		t.Errorf("%d cuts ended %d streams and opened %d", cuts, ended.Load(), opened.Load())
 	}
 }
 
