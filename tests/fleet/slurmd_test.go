@@ -13,7 +13,8 @@ import (
 )
 
 // slurmConf has two nodes on the one machine, each with 2 cores and 2 GPUs. Jobs of the partition
-// urgent preempt those of main, and those of closed stay queued.
+// urgent preempt those of main, and those of closed stay queued. An executor leaves once the driver's disk has
+// its results, so KillWait allows for a busy disk.
 const slurmConf = `ClusterName=test
 SlurmctldHost=localhost
 SlurmUser=root
@@ -27,7 +28,7 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 JobAcctGatherType=jobacct_gather/none
 MpiDefault=none
-KillWait=3
+KillWait=60
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=100
@@ -65,6 +66,11 @@ func newSlurm(t *testing.T, driverOptions string) (*machine, *harness.Process) {
 	awaitSaid(t, m.start("exec slurmctld -D"), "Running as primary controller")
 	m.start("exec slurmd -D -N n1")
 	m.start("exec slurmd -D -N n2")
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log("the allocations' logs:\n" + m.run("tail -n 20 ~/.cache/muster/slurm/*.log").Stdout)
+		}
+	})
 	driver := m.startDriver(driverOptions)
 	harness.Eventually(t, "the nodes are idle", func() bool { return m.must("sinfo -h -p main -o %T") == "idle" })
 	return m, driver
