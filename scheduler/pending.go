@@ -17,9 +17,10 @@ const (
 
 // place is an executor, host or rack that tasks of one set prefer.
 type place struct {
-	lists [2]taskList // by listKind
+	// A launch reads the name, the level and the regular list, so they come together.
 	name  string
 	level *placeLevel
+	lists [2]taskList // by listKind
 	rack  *place // of a host
 	id    placeID
 	refs  int // preferences in the pages that the set still holds
