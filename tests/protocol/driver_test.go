@@ -423,6 +423,22 @@ func TestRestartedDriverAdoptsAttemptsBeforeItLaunches(t *testing.T) {
 	s.results(job, "1.1 a", "2.1 b", "3.1 c")
 }
 
+// An executor that hears no answer asks again and again. That must not keep it, and its tasks, for ever.
+func TestDriverGivesUpAnExecutorThatOnlyRepeatsItsRegistration(t *testing.T) {
+	s := newStage(t)
+	check(t, s.driver.Close())
+	s.config.ExecutorTimeout = time.Second
+	s.start()
+	e := s.executor("deaf", 1)
+	e.routine = func(m messages.Message) bool { _, answer := m.(*messages.RegisteredExecutor); return !answer }
+	register := func() uint64 {
+		e.send(e.registration(1))
+		return e.next().(*messages.RegisteredExecutor).Session
+	}
+	first := register()
+	harness.Eventually(t, "the driver takes it for a new executor", func() bool { return register() != first })
+}
+
 func TestDrainingExecutorGetsNoMoreWork(t *testing.T) {
 	s := newStage(t)
 	s.submit(echo, client.JobOptions{}, "a", "b")
