@@ -21,7 +21,7 @@ type place struct {
 	name  string
 	level *placeLevel
 	lists [2]taskList // by listKind
-	rack  *place // of a host
+	rack  *place      // of a host
 	id    placeID
 	refs  int // preferences in the pages that the set still holds
 	pos   int // in level.nonEmpty, or -1
