@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -50,6 +51,7 @@ func TestCgroups(t *testing.T) {
 		{"CPU time", cpuTime},
 		{"cancel ends all, a normal end spares a daemon", ending},
 		{"only a delegated cgroup is used", delegation},
+		{"threads are started before tasks can use up the limit on processes", processLimit},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			outer := c.T
@@ -175,4 +177,18 @@ func delegation(t *testing.T, c *harness.Cluster) {
 	harness.Eventually(t, "the process has escaped", func() bool { return alive(c.Shell, "guarded") })
 	local.Signal(syscall.SIGKILL)
 	harness.Eventually(t, "the guardian has ended it", func() bool { return !alive(c.Shell, "guarded") })
+}
+
+// Go ends a process that is refused a thread, so under a tight limit muster must have its threads already.
+func processLimit(t *testing.T, c *harness.Cluster) {
+	succeed(t, c.Shell, `cd `+cgroups+`; echo +pids >cgroup.subtree_control; mkdir few`)
+	threads := func(limit string) int {
+		count, err := strconv.Atoi(strings.TrimSpace(succeed(t, c.Shell, `cd `+cgroups+`/few; echo `+limit+` >pids.max; echo $$ >cgroup.procs
+			muster run --driver off --once 'ls /proc/$PPID/task | wc -l'`)))
+		must(t, err)
+		return count
+	}
+	if unlimited, limited := threads("max"), threads("200"); limited <= 20 || limited <= unlimited {
+		t.Errorf("muster has %d threads with no limit, and %d under a tight one", unlimited, limited)
+	}
 }

@@ -28,6 +28,9 @@ func Cores() int { return here().allowedCores() }
 // Memory is the least, in bytes, of the host's memory, the cgroup's limit and the Slurm allocation.
 func Memory() uint64 { return here().allowedMemory() }
 
+// Processes is the cgroup's limit on processes and threads together, or 0 if it has none.
+func Processes() uint64 { return here().allowedProcesses() }
+
 func (h host) allowedCores() int {
 	cores := uint64(h.cores)
 	for _, folder := range h.cgroups("cpu") {
@@ -62,6 +65,13 @@ func (h host) allowedMemory() uint64 {
 		mebibytes = h.variable("SLURM_MEM_PER_CPU") * h.slurmCores()
 	}
 	return lower(memory, mebibytes<<20)
+}
+
+func (h host) allowedProcesses() (limit uint64) {
+	for _, folder := range h.cgroups("pids") {
+		limit = lower(limit, number(h.read(folder+"/pids.max")))
+	}
+	return limit
 }
 
 // read returns a file's text, or nothing if it cannot be read.

@@ -58,6 +58,18 @@ func TestTightestLimitWins(t *testing.T) {
 	}
 }
 
+func TestTheLimitOnProcesses(t *testing.T) {
+	for want, h := range map[uint64]host{
+		0:    bigHost("proc/self/cgroup=0::/a", "sys/fs/cgroup/a/pids.max=max"),
+		100:  bigHost("proc/self/cgroup=0::/a/b", "sys/fs/cgroup/a/b/pids.max=4915", "sys/fs/cgroup/a/pids.max=100"),
+		2048: bigHost("proc/self/cgroup=6:pids:/docker/1\n0::/", "sys/fs/cgroup/pids/pids.max=2048"),
+	} {
+		if got := h.allowedProcesses(); got != want {
+			t.Errorf("got %d, want %d", got, want)
+		}
+	}
+}
+
 func TestGPUs(t *testing.T) {
 	for setting, want := range map[string]string{
 		"OTHER=1":                            "0 1",
@@ -90,6 +102,7 @@ func BenchmarkEverything(b *testing.B) {
 	for b.Loop() {
 		Cores()
 		Memory()
+		Processes()
 		GPUs()
 	}
 }

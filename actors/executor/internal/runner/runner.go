@@ -23,7 +23,6 @@ import (
 	"github.com/muster/muster/actors/executor/internal/cgroup"
 	"github.com/muster/muster/actors/executor/internal/runner/guardian"
 	"github.com/muster/muster/actors/internal/shortage"
-	"github.com/muster/muster/actors/internal/tuning"
 )
 
 // ErrClosed is returned by Start after Close.
@@ -38,14 +37,7 @@ const (
 	reservedDescriptors = 64
 	// One descriptor in spareShare is set aside for what sequences need beyond that.
 	spareShare = 16
-	// A task is often a shell and a few children, or a short pipeline.
-	processesPerTask = 4
-	// Tasks may well use up a limit on processes of up to tightProcessLimit. So threads, which count against it
-	// too, are started ahead. They take at most one place in threadShare.
-	tightProcessLimit, threadShare = 1024, 3
-	// otherThreads are those that Go keeps for itself, and the guardian's.
-	otherThreads = 10
-	maxTasks     = 1 << 15
+	maxTasks   = 1 << 15
 	// maxTasksOnThreads applies when each wait blocks a thread. Go allows 10,000.
 	maxTasksOnThreads = 4000
 )
@@ -118,14 +110,7 @@ func (r *Runner) setLimits() {
 		spare = min(spare, limit.Cur/spareShare)
 		tasks = min(tasks, (limit.Cur-min(reservedDescriptors, limit.Cur/2)-spare)/descriptors)
 	}
-	if os.Geteuid() != 0 && unix.Getrlimit(unix.RLIMIT_NPROC, &limit) == nil {
-		if limit.Cur <= tightProcessLimit {
-			own := tuning.ReserveThreads(int(limit.Cur/threadShare)) + otherThreads
-			limit.Cur -= min(limit.Cur, uint64(own))
-		}
-		tasks = min(tasks, limit.Cur/processesPerTask)
-	}
-	r.capacity = int(max(tasks, 1))
+	r.capacity = int(max(min(tasks, fitProcessLimits()), 1))
 	r.spare.Store(int64(spare))
 }
 
