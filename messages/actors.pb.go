@@ -32,7 +32,7 @@ type Staleness int32
 const (
 	// Its files tell.
 	MayBeFresh Staleness = 0
-	// A retry has named it, or a task that it is after has just run.
+	// A retry has named it, or a task of its graph that it is after has just run.
 	Stale Staleness = 1
 	// A job that its job is after has just run something. If the task declares inputs, they tell.
 	StaleWithoutInputs Staleness = 2

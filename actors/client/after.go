@@ -100,7 +100,7 @@ func (j *Job) Follow(ctx context.Context, command *Command) (iter.Seq2[Task, err
 	if lack != "" {
 		return nil, fmt.Errorf("job %d %s, so it has no values for --after-each; use --after", j.ID(), lack)
 	}
-	command.Columns, command.Repeat = earlier.Columns, earlier.Repeat
+	command.Columns, command.Repeat, command.leader = earlier.Columns, earlier.Repeat, outputsOf(earlier)
 	return func(yield func(Task, error) bool) {
 		for after := uint64(0); ; {
 			page, err := j.Tasks(ctx, "", after, 0)
@@ -117,6 +117,17 @@ func (j *Job) Follow(ctx context.Context, command *Command) (iter.Seq2[Task, err
 			}
 		}
 	}, nil
+}
+
+// outputsOf is as much of a command as names its tasks' declared outputs.
+func outputsOf(m *messages.Command) *messages.Command {
+	if len(m.Inputs)+len(m.Outputs) == 0 {
+		return new(messages.Command)
+	}
+	return &messages.Command{
+		Replace: m.Replace, Plus: m.Plus, Quote: m.Quote, Columns: m.Columns, Pipe: m.Pipe, Repeat: m.Repeat,
+		Dir: m.Dir, Workdir: m.Workdir, Outputs: m.Outputs, StdoutFile: m.StdoutFile,
+	}
 }
 
 // maxRehearsed bounds the tasks of an earlier job that are checked before a job follows it, which keeps a submission quick.

@@ -62,6 +62,9 @@ type Command struct {
 	// OnDone is a line of shell that runs as a job of its own whenever this one ends, however it ends.
 	// It has the command's Env and folder, and variables named MUSTER_DONE_* that describe the end.
 	OnDone string
+
+	// leader is set by Job.Follow.
+	leader *messages.Command
 }
 
 // Task is the input of one run of a Command.
@@ -147,6 +150,9 @@ func (c *Command) message() (*messages.Command, error) {
 		StdoutFile: c.Stdout, StderrFile: c.Stderr, Returns: c.Returns, Prefer: c.Prefer, TransferFiles: c.TransferFiles,
 		Scratch: len(c.BaseFiles)+len(c.TransferFiles)+len(c.Returns) > 0,
 		Inputs:  c.Inputs, Outputs: c.Outputs, Rerun: c.Rerun,
+	}
+	if c.declaresFiles() {
+		m.Leader = c.leader
 	}
 	if err := checkDeclared(m); err != nil {
 		return nil, err

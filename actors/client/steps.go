@@ -25,6 +25,9 @@ type Step struct {
 	// After and Makers are earlier steps that must succeed first. If one of After runs, so does this
 	// step. Makers make its Inputs, and those files tell whether it must run.
 	After, Makers []TaskRange
+	// AfterOutputs has one output of each step of After that has any: the one that sorts first. With them, the step
+	// also runs if one of those has run in an earlier job, and it has not since.
+	AfterOutputs []string
 
 	// Needs replaces those of the job's CPUs, Memory, GPUs, Resources, Timeout, Varying, Attempts and
 	// RetryDelay that are set in it. Steps may share it, and it must not be changed once yielded.
@@ -32,6 +35,14 @@ type Step struct {
 	// Estimate and Prefer, if they are set, replace the job's Estimate and its Command's Prefer.
 	Estimate time.Duration
 	Prefer   []string
+}
+
+func (s *Step) declared() *messages.Declared {
+	declared := &messages.Declared{Inputs: s.Inputs, Outputs: s.Outputs}
+	if len(s.Outputs) > 0 { // any other step always runs
+		declared.AfterOutputs = s.AfterOutputs
+	}
+	return declared
 }
 
 // SubmitSteps is Submit for a graph of commands. No step starts before all have arrived, and one that
@@ -72,9 +83,9 @@ func (c *Client) SubmitSteps(ctx context.Context, common Command, steps iter.Seq
 	})
 }
 
-// CheckStep judges a step by its own files, whatever the steps before it would do. The Command has no Words.
+// CheckStep judges a step by the files as they are, whatever the steps before it would do. The Command has no Words.
 func (d *DryRun) CheckStep(step Step, number uint64) (Forecast, error) {
-	return d.checkDeclared(step.Command, number, &messages.Declared{Inputs: step.Inputs, Outputs: step.Outputs})
+	return d.checkDeclared(step.Command, number, step.declared())
 }
 
 // stepEncoder makes the input of one step after another.
@@ -112,7 +123,7 @@ func (e *stepEncoder) encode(ctx context.Context, s *submission, step *Step) (er
 	if e.node.Stage, err = e.stage(stageKey{step.Stage, step.Needs}); err != nil {
 		return err
 	}
-	declared, err := (&messages.Declared{Inputs: step.Inputs, Outputs: step.Outputs}).Marshal()
+	declared, err := step.declared().Marshal()
 	if err == nil {
 		e.node.Declared, err = sendData(ctx, s, declared)
 	}

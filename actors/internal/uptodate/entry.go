@@ -16,6 +16,7 @@ const (
 	commandDigest = iota
 	variablesDigest
 	namesDigest
+	parentsDigest
 	firstStamp
 )
 

@@ -29,6 +29,8 @@ type Job struct {
 	folder    string
 	variables *variables
 	record    *record
+	// leader names the outputs of the job that this one runs after task by task, or is nil.
+	leader *Job
 }
 
 // NewJob reads no file. environ is the environment to which the command's own variables are added.
@@ -56,8 +58,10 @@ func (r *Records) NewJob(c *messages.Command, parsed *template.Command, environ 
 	if j.workdir != nil && j.workdir.Expand(template.Values{}) == c.Workdir {
 		j.folder, j.workdir = filepath.Clean(within(c.Dir, c.Workdir)), nil
 	}
-	j.record = r.of(j.folder)
-	return j, nil
+	if j.record = r.of(j.folder); c.Leader != nil {
+		j.leader, failure = r.NewJob(c.Leader, nil, nil)
+	}
+	return j, failure
 }
 
 // Task describes one task. declared is nil unless it belongs to a graph. stdin is the SHA-256 of what it
@@ -66,11 +70,31 @@ func (j *Job) Task(values template.Values, declared *messages.Declared, stdin []
 	if err := j.template.Check(values); err != nil {
 		return nil, err
 	}
+	t, err := j.locate(values, declared)
+	if err != nil || len(t.outputs) == 0 {
+		return t, err
+	}
+	if t.parents, err = j.parentsOf(values, declared); err != nil {
+		return nil, err
+	}
+
+	values.Slot = 1 // the slot that a task happens to get does not make it another task
+	line := j.template.Line(values)
+	pipefail := ""
+	if j.command.Pipefail {
+		pipefail = "pipefail"
+	}
+	t.command = digestOf(line, t.ownDir, j.command.Shell, pipefail, t.stdout, string(stdin))
+	t.variables = j.variables.digestFor(line, values.Number)
+	return t, nil
+}
+
+// locate begins a task with its files and its place in the record.
+func (j *Job) locate(values template.Values, declared *messages.Declared) (*Task, error) {
 	t := &Task{record: j.record, dir: j.folder, rerun: j.command.Rerun}
-	var ownDir string
 	if j.workdir != nil {
-		ownDir = j.workdir.Expand(values)
-		t.dir = within(j.folder, ownDir)
+		t.ownDir = j.workdir.Expand(values)
+		t.dir = within(j.folder, t.ownDir)
 	}
 	inputs, outputs := template.Paths(j.inputs, values), template.Paths(j.outputs, values)
 	if declared != nil {
@@ -83,20 +107,9 @@ func (j *Job) Task(values template.Values, declared *messages.Declared, stdin []
 	if slices.ContainsFunc(inputs, hasNUL) || slices.ContainsFunc(outputs, hasNUL) {
 		return nil, errors.New("the name of one of its files contains a NUL byte")
 	}
-	t.inputs, t.outputs = sortedFiles(inputs), sortedFiles(outputs)
-	if len(t.outputs) == 0 {
-		return t, nil
+	if t.inputs, t.outputs = sortedFiles(inputs), sortedFiles(outputs); len(t.outputs) > 0 {
+		t.key = j.keyOf(t.outputs[0].name, t.ownDir)
 	}
-	t.key = j.keyOf(t.outputs[0].name, ownDir)
-
-	values.Slot = 1 // the slot that a task happens to get does not make it another task
-	line := j.template.Line(values)
-	pipefail := ""
-	if j.command.Pipefail {
-		pipefail = "pipefail"
-	}
-	t.command = digestOf(line, ownDir, j.command.Shell, pipefail, t.stdout, string(stdin))
-	t.variables = j.variables.digestFor(line, values.Number)
 	return t, nil
 }
 

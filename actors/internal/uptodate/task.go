@@ -1,6 +1,7 @@
 package uptodate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,14 +20,18 @@ import (
 type Task struct {
 	record *record
 	// key names it in the record. It is empty if there is no output.
-	key             string
-	dir             string
+	key string
+	// dir is the folder that it runs in, and ownDir the part of that which differs between tasks.
+	dir, ownDir     string
 	inputs, outputs []file
 	// stdout names the output that muster itself publishes, after Verify.
 	stdout             string
 	command, variables digest
 	rerun              bool
+	parents            parents
 
+	// parentRuns stands for its parents' latest runs before its own.
+	parentRuns digest
 	// before is the outputs as they were at launch.
 	before []file
 }
@@ -65,6 +70,7 @@ func (t *Task) Check(known messages.Staleness) (reason string, err error) {
 	for i := range t.outputs {
 		t.outputs[i].look(t.dir, nil)
 	}
+	ofParents := t.lookAtParents()
 	switch {
 	case len(t.outputs) == 0:
 		return "it declares no output", nil
@@ -88,7 +94,10 @@ func (t *Task) Check(known messages.Staleness) (reason string, err error) {
 	if err != nil {
 		return "the record cannot be used: " + err.Error(), nil //nolint:nilerr // without the record a task just runs
 	}
-	return t.differenceFrom(past), nil
+	if reason = cmp.Or(t.differenceFrom(past), ofParents); reason == "" && past.digest(parentsDigest) != t.parentRuns {
+		reason = "a task before it has run since its last run"
+	}
+	return reason, nil
 }
 
 func (t *Task) lookAtInputs() error {
@@ -241,6 +250,7 @@ func (t *Task) Record() (warning string) {
 	}
 	digests := make([]digest, firstStamp, firstStamp+len(t.inputs)+len(t.outputs))
 	digests[commandDigest], digests[variablesDigest], digests[namesDigest] = t.command, t.variables, t.names()
+	digests[parentsDigest] = t.parentRuns
 	for i := range t.inputs {
 		digests = append(digests, t.inputs[i].stamp)
 	}

@@ -227,8 +227,8 @@ func (c *Control) prepare(j *job, index task.Index, room int) entrant {
 		e.input, _ = input.Marshal() // a TaskInput has no member that can fail
 	}
 	e.prefer = c.preferences(&input, j.Spec.Scheduling.RequireHosts)
-	if g.follower != nil {
-		g.follower.prepare(g, &e, c.fleet.Hosts() > 1 && !j.Spec.Scheduling.RequireHosts)
+	if g.follower != nil && c.fleet.Hosts() > 1 && !j.Spec.Scheduling.RequireHosts {
+		g.follower.preferLeadersHost(&e)
 	}
 	var err error
 	switch {

@@ -145,9 +145,8 @@ type Outlined struct {
 
 // Success is a leader's task whose success is on disk.
 type Success struct {
-	Index   task.Index
-	Host    string
-	Skipped bool
+	Index task.Index
+	Host  string
 }
 
 // Copied answers a Copy.

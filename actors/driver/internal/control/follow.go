@@ -20,8 +20,8 @@ type follower struct {
 	cursor uint64
 	// due says that there may be more to read, and caughtUp that a reading has once reached the end.
 	due, caughtUp bool
-	// succeeded has the leader's tasks that have, and ran those of them that were not skipped.
-	succeeded, ran dag.Bits
+	// succeeded has the leader's tasks that have.
+	succeeded dag.Bits
 	// hostOf is by index, and is a place in hosts, from 1.
 	hostOf []uint32
 	hosts  [][]scheduler.Location
@@ -123,9 +123,7 @@ func (c *Control) addSuccesses(j *job, m *Loaded) {
 	g, f := j.graph, j.graph.follower
 	for _, success := range m.Successes {
 		index := int(success.Index)
-		if f.succeeded.Set(index); !success.Skipped {
-			f.ran.Set(index)
-		}
+		f.succeeded.Set(index)
 		f.noteHost(index, success.Host)
 		if g.has(success.Index) {
 			g.dag.Open(index)
@@ -146,13 +144,9 @@ func (f *follower) noteHost(index int, host string) {
 	f.hostOf[index] = f.hostAt[host]
 }
 
-// prepare has a task run if its leader has, and prefer its leader's host if there is a choice.
-func (f *follower) prepare(g *graph, e *entrant, choice bool) {
-	index := int(e.index)
-	if f.ran.Has(index) {
-		g.stale.Set(index)
-	}
-	if choice && e.prefer == nil && index < len(f.hostOf) && f.hostOf[index] != 0 {
+// preferLeadersHost applies to a task that prefers no other.
+func (f *follower) preferLeadersHost(e *entrant) {
+	if index := int(e.index); e.prefer == nil && index < len(f.hostOf) && f.hostOf[index] != 0 {
 		e.prefer = f.hosts[f.hostOf[index]-1]
 	}
 }

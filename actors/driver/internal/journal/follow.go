@@ -70,7 +70,7 @@ func readSuccesses(s *store.Store, l control.Load) *control.Loaded {
 	m.Passing = store.Passing(m.Err)
 	for i := range successes {
 		r := &successes[i]
-		m.Successes = append(m.Successes, control.Success{Index: task.Index(r.Index), Host: r.Host, Skipped: r.Outcome.Skipped})
+		m.Successes = append(m.Successes, control.Success{Index: task.Index(r.Index), Host: r.Host})
 	}
 	return m
 }

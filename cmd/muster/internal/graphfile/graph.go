@@ -62,6 +62,7 @@ func (g *Graph) Steps() iter.Seq2[client.Step, error] {
 	return func(yield func(client.Step, error) bool) {
 		var step client.Step
 		var after, makers []int32
+		firstOutputs := map[int32]string{}
 		for _, index := range g.order {
 			t := &g.tasks[index]
 			p := g.profiles.at(t.profile)
@@ -79,6 +80,9 @@ func (g *Graph) Steps() iter.Seq2[client.Step, error] {
 				return twice
 			})
 			step.After, step.Makers = appendRanges(step.After[:0], after), appendRanges(step.Makers[:0], makers)
+			if step.AfterOutputs = step.AfterOutputs[:0]; len(step.Outputs) > 0 {
+				step.AfterOutputs = g.appendFirstOutputs(step.AfterOutputs, after, firstOutputs)
+			}
 			if !yield(step, nil) {
 				return
 			}
@@ -102,6 +106,26 @@ func (g *Graph) parent(t *task, position uint32) int32 {
 func (g *Graph) appendPaths(paths []string, files []int32) []string {
 	for _, file := range files {
 		paths = append(paths, g.files.text(file))
+	}
+	return paths
+}
+
+// appendFirstOutputs lists the output that sorts first of each task at some places. known spares a second
+// search among a task's many outputs.
+func (g *Graph) appendFirstOutputs(paths []string, places []int32, known map[int32]string) []string {
+	const few = 8
+	for _, place := range places {
+		t := &g.tasks[g.order[place]]
+		if t.outputs == t.end {
+			continue
+		}
+		first, has := known[place]
+		if !has {
+			if first = slices.Min(g.appendPaths(nil, g.links[t.outputs:t.end])); t.end-t.outputs > few {
+				known[place] = first
+			}
+		}
+		paths = append(paths, first)
 	}
 	return paths
 }
