@@ -4,6 +4,7 @@ package kubernetes_test
 
 import (
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -34,10 +35,12 @@ func missingImageBacksOff(t *testing.T, s *site) {
 	launcher := s.launch("--image", missingImage)
 	s.submitHeld(3)
 	awaitSaid(t, launcher, "cannot start: ErrImagePull: no such image; creating no pod for 5s")
-	awaitSaid(t, launcher, "creating no pod for 10s")
+	// A slow node may report on one of the first three after the pause, so the next pause may be 10 s or more.
+	awaitSaid(t, launcher, `(?s)cannot start.*created pod.*creating no pod for \d\ds`)
 	s.awaitPods(0)
-	if total, _ := s.node.counts(); total != 4 {
-		t.Errorf("there have been %d pods, want 3 and then 1", total)
+	_, later, _ := strings.Cut(launcher.Stderr(), "cannot start")
+	if regexp.MustCompile("created pod .*\ncreated pod ").MatchString(later) {
+		t.Errorf("after a failure, pods must be tried one at a time:\n%s", later)
 	}
 }
 
