@@ -102,18 +102,9 @@ func (j *Job) Follow(ctx context.Context, command *Command) (iter.Seq2[Task, err
 	}
 	command.Columns, command.Repeat, command.leader = earlier.Columns, earlier.Repeat, outputsOf(earlier)
 	return func(yield func(Task, error) bool) {
-		for after := uint64(0); ; {
-			page, err := j.Tasks(ctx, "", after, 0)
-			if err != nil {
-				yield(Task{}, err)
-			}
-			if len(page) == 0 {
+		for task, err := range j.allTasks(ctx) {
+			if !yield(Task{Args: task.Args, Number: task.Task}, err) {
 				return
-			}
-			for i := range page {
-				if after = page[i].Task; !yield(Task{Args: page[i].Args, Number: after}, nil) {
-					return
-				}
 			}
 		}
 	}, nil
@@ -180,7 +171,7 @@ func (j *Job) RetryDownstream(ctx context.Context, tasks []TaskRange, o RetryOpt
 		return nil, err
 	}
 	request := j.newChange(messages.ChangeRetry, o.Force)
-	if err := (*UpdateOptions)(&o).fill(j.client, request); err != nil {
+	if err := (*UpdateOptions)(&o).fill(ctx, j, request); err != nil {
 		return nil, err
 	}
 	request.Change.Tasks, request.Change.Downstream = tasks, true

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -93,6 +92,8 @@ type appendix struct {
 	before  JobStatus
 	columns columnOrder
 	encoder *taskEncoder
+	// outputs has the templates for the files that it and its followers write.
+	outputs []string
 }
 
 func (j *Job) prepareAppend(ctx context.Context, o AppendOptions) (a appendix, err error) {
@@ -118,11 +119,14 @@ func (j *Job) prepareAppend(ctx context.Context, o AppendOptions) (a appendix, e
 	if err := a.encoder.checkNeedsOf(a.spec); err != nil {
 		return a, err
 	}
-	a.encoder.needsHosts = a.spec.Scheduling.RequireHosts
+	a.encoder.needsHosts, a.outputs = a.spec.Scheduling.RequireHosts, command.outputNames()
+	if err := j.addFollowers(ctx, &a); err != nil {
+		return a, err
+	}
 	if here, _ := os.Getwd(); here != work.Dir && !work.Scratch && work.Workdir == "" {
 		j.client.log.Warn().Msgf("job %d runs in %s, so relative paths among its new inputs start there", j.ID(), work.Dir)
 	}
-	return a, j.claimEarlierOutputs(ctx, a.encoder, slices.Concat(command.Returns, []string{command.Stdout, command.Stderr}))
+	return a, j.claimEarlierOutputs(ctx, &a)
 }
 
 // refuseAppend is for the jobs that do not take their tasks from an input.
@@ -136,28 +140,54 @@ func refuseAppend(id uint64, spec *messages.JobSpec) error {
 	return nil
 }
 
-// claimEarlierOutputs keeps new tasks from writing the files of the job's others. It has to read
-// those tasks, unless each name holds its task's number.
-func (j *Job) claimEarlierOutputs(ctx context.Context, e *taskEncoder, names []string) error {
-	if !slices.ContainsFunc(names, func(name string) bool { return name != "" && name != os.DevNull && !strings.Contains(name, "{#}") }) {
-		return nil
+// addFollowers has the new tasks checked for the jobs that will copy them, too.
+func (j *Job) addFollowers(ctx context.Context, a *appendix) error {
+	reply, err := ask(ctx, j.client, api.Followers, &j.ref)
+	if err != nil {
+		return err
 	}
-	for after := uint64(0); ; {
-		tasks, err := j.Tasks(ctx, "", after, 0)
-		if err != nil || len(tasks) == 0 {
+	for _, f := range reply.Followers {
+		command := commandOf(f.Spec)
+		e, err := newTaskEncoder(&command, f.Spec.Work.Command)
+		if err == nil {
+			err = e.checkNeedsOf(f.Spec)
+		}
+		if err != nil {
 			return err
 		}
-		for i := range tasks {
-			after = tasks[i].Task
-			_ = e.claimOutputs(template.Values{Args: tasks[i].Args, Number: after, Slot: 1}) // they were checked when they came
+		a.encoder.followers, a.outputs = append(a.encoder.followers, follower{f.ID, e}), append(a.outputs, command.outputNames()...)
+	}
+	return nil
+}
+
+// outputNames has the templates for all files that a task writes.
+func (c *Command) outputNames() []string {
+	return slices.Concat(c.Returns, c.Outputs, []string{c.Stdout, c.Stderr})
+}
+
+// claimEarlierOutputs keeps new tasks from writing the files of the job's others. It has to read
+// those tasks, unless each name holds its task's number.
+func (j *Job) claimEarlierOutputs(ctx context.Context, a *appendix) error {
+	if !slices.ContainsFunc(a.outputs, func(name string) bool { return name != "" && name != os.DevNull && !strings.Contains(name, "{#}") }) {
+		return nil
+	}
+	for task, err := range j.allTasks(ctx) {
+		if err != nil {
+			return err
+		}
+		values := template.Values{Args: task.Args, Number: task.Task, Slot: 1}
+		_ = a.encoder.claimOutputs(values) // they were checked when they came
+		for _, f := range a.encoder.followers {
+			_ = f.claimOutputs(values)
 		}
 	}
+	return nil
 }
 
 // rehearse finds the mistakes in the start of the input before the job is touched.
 func (a *appendix) rehearse(source *lookahead) error {
-	trial := *a.encoder
-	trial.written, trial.count = maps.Clone(trial.written), a.before.Tasks
+	trial := a.encoder.clone()
+	trial.count = a.before.Tasks
 	for i := range source.ahead {
 		if _, err := trial.check(&source.ahead[i]); err != nil {
 			return err

@@ -45,17 +45,20 @@ type UpdateOptions struct {
 // Update changes the options of a job that has not ended. Attempts that have started keep the old ones.
 func (j *Job) Update(ctx context.Context, o UpdateOptions) (JobStatus, error) {
 	request := j.newChange(messages.ChangeUpdate, o.Force)
-	if err := o.fill(j.client, request); err != nil {
+	if err := o.fill(ctx, j, request); err != nil {
 		return JobStatus{}, err
 	}
 	reply, err := j.change(ctx, "updating a job", request)
 	return reply.Status, err
 }
 
-func (o *UpdateOptions) fill(c *Client, request *messages.ChangeRequest) error {
+func (o *UpdateOptions) fill(ctx context.Context, j *Job, request *messages.ChangeRequest) error {
 	request.Scheduling, request.Timeout, request.Grace = o.Limits.scheduling(), o.Limits.Timeout, o.Limits.Grace
 	request.Env, request.Unset = o.Env, o.Unset
-	return o.Limits.check(c)
+	if err := o.Limits.check(j.client); err != nil {
+		return err
+	}
+	return j.checkCells(ctx, &o.Limits)
 }
 
 // RetryOptions adjusts Job.Retry and Job.RetryTasks. Its members are those of UpdateOptions.
@@ -80,7 +83,7 @@ func (j *Job) RetryTasks(ctx context.Context, tasks []TaskRange, o RetryOptions)
 
 func (j *Job) retry(ctx context.Context, tasks []TaskRange, o RetryOptions) (reply messages.ChangeReply, err error) {
 	request := j.newChange(messages.ChangeRetry, o.Force)
-	if err := (*UpdateOptions)(&o).fill(j.client, request); err != nil {
+	if err := (*UpdateOptions)(&o).fill(ctx, j, request); err != nil {
 		return reply, err
 	}
 	request.Change.Tasks = tasks

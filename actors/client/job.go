@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"iter"
 
 	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/messages"
@@ -75,6 +76,26 @@ func (j *Job) Tasks(ctx context.Context, state string, after uint64, limit int) 
 	request := &messages.TasksRequest{Job: j.ref, State: state, After: after, Limit: clamp32(limit)}
 	reply, err := value(ask(ctx, j.client, api.Tasks, request))
 	return reply.Tasks, err
+}
+
+// allTasks lists the job's tasks page by page. It ends after an error.
+func (j *Job) allTasks(ctx context.Context) iter.Seq2[TaskInfo, error] {
+	return func(yield func(TaskInfo, error) bool) {
+		for after := uint64(0); ; {
+			page, err := j.Tasks(ctx, "", after, 0)
+			if err != nil {
+				yield(TaskInfo{}, err)
+			}
+			if len(page) == 0 {
+				return
+			}
+			for i := range page {
+				if after = page[i].Task; !yield(page[i], nil) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // CancelOptions adjusts Job.Cancel.

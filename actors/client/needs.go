@@ -2,6 +2,7 @@ package client
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -103,6 +104,30 @@ func (e *taskEncoder) checkNeeds(number uint64) error {
 	}
 	if _, _, err := e.needs.Resolve(&e.input, number); err != nil {
 		return fmt.Errorf("task %d (%.80s): %w", number, strings.Join(e.input.Args, " "), err)
+	}
+	return nil
+}
+
+// checkCells refuses new needs whose placeholders give no valid value for a task that may yet run.
+func (j *Job) checkCells(ctx context.Context, o *JobOptions) error {
+	if v := o.Varying; !strings.Contains(v.CPUs+v.Memory+v.GPUs+v.Timeout+v.Estimate, "{") || j.client.IsLocal() {
+		return nil
+	}
+	spec, err := j.commandSpec(ctx)
+	if err != nil {
+		return err
+	}
+	var e taskEncoder
+	if err := e.checkNeedsOf(o.needsSpec(spec.Work.Command)); err != nil {
+		return err
+	}
+	for task, err := range j.allTasks(ctx) {
+		if e.input.Args = task.Args; err == nil && task.State != Succeeded {
+			err = e.checkNeeds(task.Task)
+		}
+		if err != nil || task.Task == maxRehearsed {
+			return err
+		}
 	}
 	return nil
 }

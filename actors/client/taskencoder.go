@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,8 +30,25 @@ type taskEncoder struct {
 	written map[[16]byte]uint64
 	// needsHosts refuses a task that names no host.
 	needsHosts bool
-	count      uint64
-	input      messages.TaskInput
+	// followers check the tasks of an append for the jobs that run after each.
+	followers []follower
+	count     uint64
+	input     messages.TaskInput
+}
+
+type follower struct {
+	job uint64
+	*taskEncoder
+}
+
+// clone is for a trial that must leave no claims behind.
+func (e *taskEncoder) clone() *taskEncoder {
+	copied := *e
+	copied.written, copied.followers = maps.Clone(e.written), nil
+	for _, f := range e.followers {
+		copied.followers = append(copied.followers, follower{f.job, f.clone()})
+	}
+	return &copied
 }
 
 // newTaskEncoder checks all of a command's templates, and names its base files in work.
@@ -94,7 +112,15 @@ func (e *taskEncoder) check(t *Task) (template.Values, error) {
 	if err := e.checkNeeds(values.Number); err != nil {
 		return values, err
 	}
-	return values, e.claimOutputs(values)
+	if err := e.claimOutputs(values); err != nil {
+		return values, err
+	}
+	for _, f := range e.followers {
+		if _, err := f.check(&Task{Args: t.Args, Number: values.Number}); err != nil {
+			return values, fmt.Errorf("job %d takes these inputs too, by --after-each: %w", f.job, err)
+		}
+	}
+	return values, nil
 }
 
 // appendHosts adds the hosts that the command prefers for a task.

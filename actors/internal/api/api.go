@@ -36,6 +36,7 @@ const (
 	Retry     rpc.Method[messages.ChangeRequest, messages.JobStatus]     = "Retry"
 	Change    rpc.Method[messages.ChangeRequest, messages.ChangeReply]   = "Change"
 	Spec      rpc.Method[messages.JobRef, messages.JobSpec]              = "Spec"
+	Followers rpc.Method[messages.JobRef, messages.FollowersReply]       = "Followers"
 	Values    rpc.Method[messages.ValuesRequest, messages.Values]        = "Values"
 	Free      rpc.Method[messages.FreeRequest, messages.Empty]           = "Free"
 	Cancelled rpc.Method[messages.JobRef, messages.CancelledReply]       = "Cancelled"

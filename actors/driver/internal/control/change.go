@@ -145,7 +145,7 @@ func (c *Control) beginChange(j *job, r *changeRequest) (err error) {
 		return refused("a local run does not keep its tasks, so their needs cannot be worked out anew; run it again")
 	}
 	if j.phase != ended && usesGraph(&record.Spec) && j.graph == nil {
-		return refused("job %d runs with the same needs for all its tasks; a list or a column can be given only to `muster retry`, once it has ended", j.ID)
+		return refused("job %d was submitted with the same needs for all its tasks, so give it single values while it runs; `muster retry` takes a list or a column once it has ended", j.ID)
 	}
 	r.step, r.record, j.change = writing, record, r
 	if j.phase == ended {
@@ -210,6 +210,11 @@ func (j *job) refuseRetry(tasks []messages.TaskRange) error {
 
 const blocksAreGone = "the blocks of --pipe are deleted as their tasks succeed"
 
+// EndsInput reports whether a job was halted or cancelled as a whole, after which it takes no more inputs.
+func EndsInput(end *messages.JobEnd) bool {
+	return end != nil && (end.Halted || end.State == messages.JobCancelled && end.Reason != "")
+}
+
 func (j *job) refuseAppend() error {
 	switch {
 	case j.isGang():
@@ -218,7 +223,7 @@ func (j *job) refuseAppend() error {
 		return refused("job %d is a graph, which takes no more inputs; submit a new job", j.ID)
 	case j.End != nil && j.End.Halted:
 		return refused("job %d was halted, so it takes no more inputs; submit a new job", j.ID)
-	case j.End != nil && j.End.State == messages.JobCancelled && j.End.Reason != "":
+	case EndsInput(j.End):
 		return refused("job %d was cancelled, so it takes no more inputs; submit a new job", j.ID)
 	case j.FirstBroken || j.Input.Appends == 0 && j.Input.Broken != "" || j.End != nil && !j.Input.Sealed:
 		return refused("job %d never got all of its input; submit it again", j.ID)
@@ -256,6 +261,8 @@ func (m *Changed) refusal(r *changeRequest) error {
 		return refused("a task of job %d that has succeeded cannot run again: %s", m.Job, blocksAreGone)
 	case m.Result != ChangeFindsNoTask || r.kind() != messages.ChangeRetry:
 		return m.Err
+	case len(r.record.Tasks) > 0 && usesGraph(m.Spec):
+		return refused("those tasks of job %d have no result, so there is nothing to retry; a task that is held back runs once `muster retry %[1]d` has mended what it depends on, and `muster requeue` restarts one that runs", m.Job)
 	case len(r.record.Tasks) > 0:
 		return refused("those tasks of job %d have not ended, so there is nothing to retry; `muster requeue` restarts running tasks", m.Job)
 	}

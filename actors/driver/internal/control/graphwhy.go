@@ -85,5 +85,8 @@ func (c *Control) leaderText(j *job) string {
 	if leader.phase < ended && leader.Failed+leader.Cancelled > 0 {
 		return fmt.Sprintf("%s; %d of that job's tasks did not, and `muster retry %d%s` runs them again", text, leader.Failed+leader.Cancelled, leader.ID, forceFor(j, leader))
 	}
+	if leader.phase == ended && leader.End.State == messages.JobSucceeded && leader.End.Halted {
+		return fmt.Sprintf("%s; that job halted without them, so run them with `muster retry %d%s --tasks LIST`, or give these up with `muster cancel %d --waiting`", text, leader.ID, forceFor(j, leader), j.ID)
+	}
 	return text + c.troubleUpstream(j, j, map[*job]bool{})
 }

@@ -45,6 +45,27 @@ func (s *Service) checkDependencies(spec *messages.JobSpec, afterSubmitted int64
 	return nil
 }
 
+// followers lets an append check its inputs against the jobs that will copy them.
+func (s *Service) followers(_ context.Context, ref *messages.JobRef) (*messages.FollowersReply, error) {
+	leader, err := s.Find(ref)
+	if err != nil {
+		return nil, err
+	}
+	reply := new(messages.FollowersReply)
+	for leaders := []uint64{leader.ID()}; len(leaders) > 0; leaders = leaders[1:] {
+		dependents, err := s.Store.Dependents(leaders[0])
+		if err != nil {
+			return nil, coded(err)
+		}
+		for _, job := range dependents {
+			if job.Spec().AfterEach == leaders[0] && !control.EndsInput(job.Summary().End) {
+				leaders, reply.Followers = append(leaders, job.ID()), append(reply.Followers, messages.Follower{ID: job.ID(), Spec: job.Spec()})
+			}
+		}
+	}
+	return reply, nil
+}
+
 // extendFollowers lets the jobs that run after each task of one take the inputs that it is about to get.
 func (s *Service) extendFollowers(ctx context.Context, leader *store.Job) error {
 	dependents, err := s.Store.Dependents(leader.ID())

@@ -60,6 +60,7 @@ func New(cfg Config) *Service {
 	handleJob(s, api.Export, func(r *messages.ExportRequest) *messages.JobRef { return &r.Job }, s.export)
 	rpc.HandleUnary(&s.mux, api.Job, s.Job)
 	rpc.HandleUnary(&s.mux, api.Spec, s.spec)
+	rpc.HandleUnary(&s.mux, api.Followers, s.followers)
 	rpc.HandleUnary(&s.mux, api.Wait, s.wait)
 	rpc.HandleUnary(&s.mux, api.Why, s.Why)
 	rpc.HandleUnary(&s.mux, api.Jobs, s.Jobs)

@@ -110,7 +110,7 @@ func (j *Job) refuseChange(c *Change) error {
 		return ErrNoTask
 	case c.NoRedo && l.count(c.Tasks, Succeeded) > 0:
 		return ErrSucceeded
-	case l.end == nil && !c.Downstream && (c.Kind == messages.ChangeRetry || c.Kind == messages.ChangeCancelTasks) && l.count(l.selection(&c.JobChange)) == 0:
+	case (l.end == nil || l.end.HeldBack > 0 && len(c.Tasks) > 0) && !c.Downstream && (c.Kind == messages.ChangeRetry || c.Kind == messages.ChangeCancelTasks) && l.count(l.selection(&c.JobChange)) == 0:
 		return ErrNoEffect
 	}
 	return nil

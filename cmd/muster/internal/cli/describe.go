@@ -185,6 +185,6 @@ func describeLimits(job *client.JobStatus) string {
 	add(limits.Speculate, "--speculate")
 	add(limits.Preemptible, "--preemptible")
 	span("--grace", limits.GraceSeconds)
-	add(job.Graph, "(unless a task has its own)")
+	add(job.Graph, "(unless a task has its own, which `update` and `retry` replace)")
 	return strings.Join(words, " ")
 }

@@ -150,6 +150,7 @@ func newUpdateCommand(env *shell.Env) *cobra.Command {
 		return err
 	}
 	return forJobs(env, cmd, func(ctx context.Context, job *client.Job) error {
+		o.warnIfOwnNeedsGo(ctx, env, job)
 		status, err := job.Update(ctx, o.UpdateOptions)
 		if err == nil {
 			env.Say("job %d is updated, with %s to start under the new options", status.ID, output.Count(status.Waiting, "task"))
@@ -195,6 +196,7 @@ then succeeds, the jobs that wait for it start.`,
 		if err != nil {
 			return err
 		}
+		o.warnIfOwnNeedsGo(ctx, env, job)
 		redone := []client.Redone{{Job: job.ID()}}
 		if *downstream {
 			redone, err = job.RetryDownstream(ctx, tasks, client.RetryOptions(o.UpdateOptions))
@@ -214,6 +216,20 @@ then succeeds, the jobs that wait for it start.`,
 		warnIfStuck(ctx, env, job)
 		return nil
 	})
+}
+
+// warnIfOwnNeedsGo is for a limit that is raised for one task, and so is lowered for those that had a higher one.
+func (o *optionFlags) warnIfOwnNeedsGo(ctx context.Context, env *shell.Env, job *client.Job) {
+	given := map[string]bool{"mem": o.Limits.Memory != 0, "timeout": o.Limits.Timeout != 0}
+	if !given["mem"] && !given["timeout"] {
+		return
+	}
+	status, _ := job.Status(ctx) // the change itself will meet the same error
+	for _, option := range output.LimitsOf(&status).OwnOptions() {
+		if given[option] {
+			env.Say("muster: this --%s also replaces the value of each task of job %d that has its own", option, job.ID())
+		}
+	}
 }
 
 // warnIfStuck says at once what would keep a changed job from running by itself.

@@ -73,7 +73,9 @@ func (b *block) describe(job uint64, retryLine string) string {
 		through = fmt.Sprintf(", through job %d,", b.through)
 	}
 	fault := "which did not succeed; `%s` runs it again"
-	if b.by.Ended == nil {
+	if b.by.State == client.Succeeded { // by --halt
+		fault = "which halted before all its tasks had succeeded; `%s --tasks LIST` runs those"
+	} else if b.by.Ended == nil {
 		fault = "where " + Count(b.by.Failed+b.by.Cancelled, "task") + " did not succeed; `%s` runs what failed again"
 	}
 	return fmt.Sprintf("job %d still waits%s for %s, "+fault, job, through, JobTitle(b.by), retryLine)

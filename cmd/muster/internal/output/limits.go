@@ -22,12 +22,30 @@ type Limits struct {
 	Varying, InGraph bool
 	// InPython says that a Python program gives them, and that only it can run the tasks again.
 	InPython bool
+	// ownMemory and ownTimeout say that each task may have its own value, from a graph or a column.
+	ownMemory, ownTimeout bool
+	// othersRemain says that some tasks have neither succeeded nor failed.
+	othersRemain bool
+}
+
+// OwnOptions names the options that tasks may have their own values for, which a retry with that option replaces.
+func (l Limits) OwnOptions() (options []string) {
+	if l.ownMemory {
+		options = append(options, "mem")
+	}
+	if l.ownTimeout {
+		options = append(options, "timeout")
+	}
+	return options
 }
 
 // LimitsOf takes the limits that a driver reports.
 func LimitsOf(status *client.JobStatus) Limits {
+	varying := cmp.Or(status.Limits.Varying, new(client.VaryingNeeds))
 	return Limits{
-		Memory: status.Needs.Memory, Timeout: time.Duration(status.Limits.TimeoutSeconds * float64(time.Second)),
+		ownMemory: status.Graph || strings.Contains(varying.Memory, "{"), ownTimeout: status.Graph || strings.Contains(varying.Timeout, "{"),
+		othersRemain: status.Succeeded+status.Failed < status.Tasks,
+		Memory:       status.Needs.Memory, Timeout: time.Duration(status.Limits.TimeoutSeconds * float64(time.Second)),
 		Varying: status.Graph || status.Limits.Varying != nil, InGraph: status.Graph && status.Needs.Function == "" && status.Python == "",
 		InPython: status.Python == messages.PythonAttached,
 	}
@@ -53,12 +71,22 @@ func (f *Failures) ExplainLimits(ctx context.Context, fleet Fleet, limits Limits
 		case client.TimedOut:
 			g.limit, raised = explainTime(met.Timeout, g.longest)
 		}
-		// An option of the whole job would also lower the limit of the tasks that were held back and need more.
-		if raised != nil && limits.InGraph {
-			g.limit = strings.TrimSuffix(g.limit, strings.Join(raised, " ")) + fmt.Sprintf("%q: %q", raised[0][len("--"):], raised[1])
-		} else if raised != nil && limits.InPython {
-			g.limit = strings.TrimSuffix(g.limit, strings.Join(raised, " ")) + fmt.Sprintf("%s=%q", raised[0][len("--"):], raised[1])
-		} else if raised != nil && !slices.Contains(options, raised[0]) {
+		if raised == nil {
+			continue
+		}
+		name, found := raised[0][len("--"):], strings.TrimSuffix(g.limit, strings.Join(raised, " "))
+		// An option of the whole job would also lower the limit of the tasks that have yet to run and need more.
+		harmsOthers := limits.othersRemain && slices.Contains(limits.OwnOptions(), name)
+		switch {
+		case limits.InPython:
+			g.limit = found + fmt.Sprintf("%s=%q", name, raised[1])
+			continue
+		case limits.InGraph:
+			g.limit = found + fmt.Sprintf("%q: %q in the graph's file", name, raised[1])
+		case harmsOthers:
+			g.limit += " once the other tasks have ended, since it replaces their limits too"
+		}
+		if !harmsOthers && !slices.Contains(options, raised[0]) {
 			options = append(options, raised...)
 		}
 	}

@@ -65,7 +65,7 @@ func inputValues(table *client.Table, row *client.Row) []string {
 // measures are a row's exit code, seconds and peak memory. One that is not known is the text none.
 func measures(table *client.Table, row *client.Row, none string) [3]string {
 	values := [3]string{none, none, none}
-	if !row.HasResult {
+	if !row.HasResult || row.State != client.Succeeded && row.State != client.Failed { // a redo keeps only the old output
 		return values
 	}
 	if !table.Function {

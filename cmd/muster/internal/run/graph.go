@@ -114,9 +114,9 @@ func isFlag(name string) bool {
 }
 
 // graphAdvice says how to go on after tasks of a graph have failed. job is 0 unless a driver keeps the job.
-func (p *plan) graphAdvice(job uint64) string {
+func (p *plan) graphAdvice(job uint64, options []string) string {
 	if job != 0 {
-		return "To repeat what failed and run what it held back, run: " + p.retryLine(job)
+		return "To repeat what failed and run what it held back, run: " + p.retryLine(job, options...)
 	}
 	return "A second run skips the tasks that list their outputs and are up to date."
 }

@@ -28,7 +28,7 @@ func (a *attached) raiseLimits(ctx context.Context, c *client.Client, status *cl
 // advice says how to run the failed tasks again. job is 0 unless a driver keeps the job.
 func (a *attached) advice(job uint64) string {
 	if a.graph != nil {
-		return a.graphAdvice(job)
+		return a.graphAdvice(job, a.raised)
 	}
 	// Only a run writes the job log and saves returned files.
 	if a.job.AfterEach == "" && (job == 0 || a.raised == nil || a.resumable() || len(a.command.Returns) > 0) {
