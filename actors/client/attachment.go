@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -25,6 +24,8 @@ type attachment struct {
 	// started is closed once the driver has answered the submission, or that has failed.
 	started chan struct{}
 	ending  sync.Once
+	// uncancelled is set by a cancel that has not reached the driver.
+	uncancelled bool
 }
 
 func (a *attachment) awaitStart() {
@@ -39,7 +40,7 @@ func (a *attachment) awaitStart() {
 func (a *attachment) cancel() {
 	a.ending.Do(func() {
 		a.awaitStart()
-		a.job.abandon()
+		a.uncancelled = !a.job.abandon()
 		a.stop()
 	})
 }
@@ -95,16 +96,18 @@ func (t *attachments) close(interrupt func()) {
 }
 
 // abandon cancels a job whose results nobody will read. If the driver is away, it goes on trying in
-// the background until the client is closed.
-func (j *Job) abandon() {
+// the background until the client is closed, and returns false.
+func (j *Job) abandon() bool {
 	cancel := func(ctx context.Context) error {
 		_, err := j.Cancel(ctx, CancelOptions{})
 		return err
 	}
 	limited, release := context.WithTimeout(context.Background(), cancelPatience)
 	defer release()
-	if err := cancel(limited); errors.Is(err, ErrUnreachable) || errors.Is(err, context.DeadlineExceeded) {
-		life := j.client.closing
-		go api.Persist(life, func() error { return cancel(life) }) //nolint:errcheck // nobody is left to tell
+	if err := api.Persist(limited, func() error { return cancel(limited) }); err == nil || limited.Err() == nil {
+		return true
 	}
+	life := j.client.closing
+	go api.Persist(life, func() error { return cancel(life) }) //nolint:errcheck // nobody is left to tell
+	return false
 }

@@ -113,6 +113,7 @@ func (j *Job) Inspect(ctx context.Context, number uint64, force bool) (*TaskDeta
 		}
 	} else if python := spec.Work.Python; python != nil {
 		d.Function, d.Stage, d.Folder = d.Stage, "", python.Dir
+		d.describeVariables(python.Env, force || spec.User == userName())
 	} else if c := spec.Work.Command; c != nil {
 		d.describeCommand(c, force || spec.User == userName())
 		if err := d.describeDeclared(ctx); err != nil {
@@ -148,8 +149,12 @@ func (d *TaskDetail) describeCommand(c *messages.Command, showValues bool) {
 	}
 	d.expanded, d.Command, d.Folder, d.StdoutFile, d.StderrFile = expanded, expanded.Line, expanded.Dir, expanded.Stdout, expanded.Stderr
 	d.Shell, d.Scratch, d.StdinBytes = c.Shell, c.Scratch, d.input.Data.Len()
-	d.Env, d.EnvHidden = map[string]string{}, !showValues && len(c.Env) > 0
-	for _, entry := range c.Env {
+	d.describeVariables(c.Env, showValues)
+}
+
+func (d *TaskDetail) describeVariables(env []string, showValues bool) {
+	d.Env, d.EnvHidden = map[string]string{}, !showValues && len(env) > 0
+	for _, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")
 		if d.EnvHidden {
 			value = ""

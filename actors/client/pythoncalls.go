@@ -161,7 +161,7 @@ func (r *callReader) blob(f *frame.Frame) error {
 		return err
 	}
 	job, data := r.bridge.job(head.Job), head.data()
-	weight := int64(min(max(head.Size, uploadingBytes/maxUploads), uploadingBytes))
+	weight := job.uploadWeight(head.Size)
 	if err := r.uploading.Acquire(r.bridge.ctx, weight); err != nil {
 		return err
 	}
@@ -174,8 +174,7 @@ func (r *callReader) blob(f *frame.Frame) error {
 		source = r.bridge.job(head.From).uploadOf(head.Blob)
 	}
 	upload := job.beginUpload(head.Blob)
-	go func() {
-		defer r.uploading.Release(weight)
+	send := func() {
 		var err error
 		if head.From != 0 {
 			content, err = r.bridge.job(head.From).download(&data, source)
@@ -184,7 +183,22 @@ func (r *callReader) blob(f *frame.Frame) error {
 			err = job.job.submission.upload(job.ctx, &data, bytes.NewReader(content))
 		}
 		job.endUpload(upload, err)
-	}()
-	r.steps <- func() { job.awaitUpload(upload) }
+	}
+	if r.bridge.client.IsLocal() { // it waits for no disk, and its room may hold only one value
+		r.steps <- send
+	} else {
+		go send()
+	}
+	r.steps <- func() {
+		job.awaitUpload(upload)
+		r.uploading.Release(weight)
+	}
 	return nil
+}
+
+// uploadWeight is a value's share of uploadingBytes. Calls are added in order, so the values that overtake one must leave
+// room for it on the driver, or no call would run and make more.
+func (j *pythonJob) uploadWeight(size uint64) int64 {
+	share := float64(size) / float64(min(cmp.Or(j.ample, uploadingBytes), uploadingBytes))
+	return int64(min(max(share, 1.0/maxUploads), 1) * uploadingBytes)
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -34,6 +33,8 @@ type pythonJob struct {
 	// job is set before opened is closed, unless the job could not be made.
 	job    *Job
 	opened chan struct{}
+	// ample is how large it may grow and stay well within the driver's caps. It is set with job.
+	ample uint64
 	// ctx ends, with the cause, once the job takes no more calls and gives no more results.
 	ctx  context.Context
 	stop context.CancelCauseFunc
@@ -68,7 +69,7 @@ func (j *pythonJob) open(head *pythonOpening, setup []byte) {
 	if head.Follows != 0 {
 		defer j.bridge.job(head.Follows).replace()
 	}
-	spec, err := j.spec(head, setup)
+	spec, paused, err := j.spec(head, setup)
 	var tie *attachment
 	if err == nil {
 		tie, err = j.bridge.client.attach(j.bridge.ctx, spec.Key)
@@ -83,6 +84,9 @@ func (j *pythonJob) open(head *pythonOpening, setup []byte) {
 	if data := spec.Work.Python.Setup; err == nil && data != nil && data.Blob != "" {
 		err = j.job.submission.upload(j.ctx, data, bytes.NewReader(setup))
 	}
+	if err == nil && paused {
+		_, err = j.job.Pause(j.ctx, false)
+	}
 	if err != nil {
 		c.detach(tie)
 		j.job = nil
@@ -93,6 +97,7 @@ func (j *pythonJob) open(head *pythonOpening, setup []byte) {
 	if c.IsLocal() {
 		ample = ampleLocalBytes
 	}
+	j.ample = ample
 	j.bridge.events.send(pyOpened, map[string]any{"job": j.number, "ample": ample, "ampleHeld": max(j.job.submission.ampleBytes, ample)}, nil)
 	if detached {
 		j.bridge.chores.Go(func() { j.leaveRunning(tie) })
@@ -113,11 +118,11 @@ func (j *pythonJob) open(head *pythonOpening, setup []byte) {
 	}()
 }
 
-func (j *pythonJob) spec(head *pythonOpening, setup []byte) (jobSpec, error) {
+func (j *pythonJob) spec(head *pythonOpening, setup []byte) (spec jobSpec, paused bool, err error) {
 	c, python := j.bridge.client, head.Python
 	options, err := parsePythonOptions(head.Options)
 	if err != nil {
-		return jobSpec{}, err
+		return spec, false, err
 	}
 	if python.IdleTimeout = options.idleTimeout; !c.IsLocal() {
 		python.Umask = &messages.Umask{User: userName(), Bits: umask.Current()}
@@ -127,16 +132,40 @@ func (j *pythonJob) spec(head *pythonOpening, setup []byte) (jobSpec, error) {
 	} else if len(setup) > 0 {
 		python.Setup = &messages.Data{Inline: setup}
 	}
-	if o := &options.job; head.Follows != 0 && (o.MaxRunning > 0 || o.Delay > 0) { // side by side, two jobs would double the limit
-		if earlier := j.bridge.job(head.Follows); earlier.ctx.Err() == nil {
-			o.AfterAny = append(o.AfterAny, strconv.FormatUint(earlier.job.ID(), 10))
+	if spec, err = options.job.spec(j.ctx, c, messages.Work{Python: &python}); err != nil {
+		return spec, false, err
+	}
+	if spec.Graph = messages.GrowingGraph; head.Follows != 0 {
+		paused, err = j.bridge.job(head.Follows).bequeath(&spec)
+	}
+	return spec, paused, err
+}
+
+// bequeath gives the job that takes over from this one what `muster update` has changed, and reports whether this one is paused.
+func (j *pythonJob) bequeath(spec *jobSpec) (paused bool, err error) {
+	if j.job == nil {
+		return false, nil
+	}
+	var own *messages.JobSpec
+	var status JobStatus
+	c, ctx := j.bridge.client, j.bridge.ctx
+	err = c.persist(ctx, func(func()) (err error) {
+		if own, err = ask(ctx, c, api.Spec, &j.job.ref); err == nil {
+			status, err = j.job.Status(ctx)
 		}
+		return err
+	})
+	if errors.Is(err, ErrNotFound) { // it has ended, and somebody has removed it
+		return false, nil
+	} else if err != nil {
+		return false, err
 	}
-	spec, err := options.job.spec(j.ctx, c, messages.Work{Python: &python})
-	if err == nil {
-		spec.Graph = messages.GrowingGraph
+	spec.Scheduling, spec.Work.Timeout, spec.Work.Grace = own.Scheduling, own.Work.Timeout, own.Work.Grace
+	spec.Work.Python.Env, spec.Work.Python.Session = own.Work.Python.Env, own.Work.Python.Session
+	if s := &spec.Scheduling; status.Ended == nil && (s.MaxRunning > 0 || s.LaunchGap > 0) { // side by side, two jobs would double the limit
+		spec.AfterAny = append(spec.AfterAny, j.job.ID())
 	}
-	return spec, err
+	return status.Paused && status.Ended == nil, nil
 }
 
 // holdInputOpen is the job's producer. Calls go straight into the submission's buffer.
@@ -166,7 +195,9 @@ func (j *pythonJob) tidyUp(tie *attachment) {
 		return
 	case <-j.bridge.ctx.Done():
 	}
-	if tie.cancel(); j.replaced.Err() != nil {
+	if tie.cancel(); tie.uncancelled {
+		j.bridge.client.log.Warn().Msgf("the driver cannot be reached, so job %d may go on; stop it with `muster cancel %[1]d`", j.job.ID())
+	} else if j.replaced.Err() != nil {
 		j.bridge.remove(j.number)
 	} else if j.hadBlobs.Load() || context.Cause(j.ctx) != errNoMoreCalls { //nolint:errorlint // it is never wrapped
 		c := j.bridge.client
@@ -298,6 +329,6 @@ func (b *pythonBridge) finishChores() {
 	}()
 	select {
 	case <-done:
-	case <-time.After(cancelPatience):
+	case <-time.After(cancelPatience + cancelPatience/4): // a cancellation that fails is still reported
 	}
 }

@@ -33,6 +33,8 @@ type pythonEnding struct {
 	Reason    string `json:"reason"`
 	Host      string `json:"host"`
 	Traceback string `json:"traceback"`
+	// Parent is, for "dependency", the call whose result it lacks.
+	Parent uint64 `json:"parent"`
 }
 
 type printedHead struct {
@@ -105,7 +107,7 @@ func (f *pythonFollower) take(m *messages.TaskResult, r *resultReader) bool {
 	f.hadBlobs.CompareAndSwap(false, value.Blob != "")
 	head := pythonEnding{pythonBlob: pythonBlob{value.Blob, value.BlobSize}, Job: f.number, Call: m.Index + 1, Host: m.Host, Traceback: traceback}
 	if o.Cause == messages.DependencyFailed {
-		head.Failure, head.Reason = "dependency", o.Describe()
+		head.Failure, head.Reason, head.Parent = "dependency", o.Describe(), o.FailedTask
 	} else if o.Cause != messages.Succeeded {
 		failure := newTaskError(head.Call, m)
 		head.Failure, head.Reason = string(failure.Kind), failure.Reason
@@ -129,6 +131,11 @@ func (f *pythonFollower) passOnPrinted(m *messages.TaskResult, r *resultReader) 
 	var traceback strings.Builder
 	stderr.from = end
 	_ = stderr.CopyTo(f.ctx, &traceback)
+	for _, printed := range []*messages.Data{o.Stdout, o.Stderr} {
+		if printed != nil && printed.Blob != "" && f.job.client.IsLocal() { // no `muster logs` can ask for it
+			f.free(pythonBlob{printed.Blob, printed.BlobSize}, true)
+		}
+	}
 	return traceback.String()
 }
 

@@ -229,3 +229,31 @@ def test_calls_that_are_made_in_answer_to_ctrl_c_run():
         with muster.Executor(1) as pool:
             pool.submit(note, "saved")
     assert notes() == ["saved"]
+
+
+def test_the_next_job_of_a_pool_keeps_its_updates(start_cluster):
+    cluster = start_cluster("--max-job-output", "1M")
+    with muster.Executor(env={"TONE": "old"}) as pool:
+        first = pool.job_id
+        assert pool.submit(os.getenv, "TONE").result() == "old"
+        assert cluster.run("update", first, "-j", 1, "--priority", -5, "--env", "TONE=new").returncode == 0
+        assert pool.submit(os.getenv, "TONE").result() == "new"
+        until(lambda: pool.submit(bytes, 30_000).result() and pool.job_id != first)
+        assert pool.submit(os.getenv, "TONE").result() == "new"
+        assert "-j 1 --priority -5" in cluster.run("status", pool.job_id).stdout
+
+
+def test_a_reader_gets_the_exception_that_failed_a_dependent(cluster):
+    with muster.Executor(detach=True, name="broken") as pool:
+        pool.submit(abs, pool.submit(abs, pool.submit(int, "x")))
+    assert [type(call.exception()) for call in muster.futures("broken")] == [ValueError] * 3
+
+
+def test_a_pool_that_cannot_cancel_its_job_says_so(cluster, caplog):
+    pool = muster.Executor()
+    pool.submit(hold)
+    started()
+    cluster.driver.kill()
+    cluster.driver.wait()
+    pool._session.abort()
+    assert "`muster cancel 1`" in caplog.text

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 _RESULT = struct.Struct("<QI")
 
 
+def _failed_parent(job: Job, head: Head) -> list[Sink]:
+    return [job.failed[head["parent"]]] if head["parent"] in job.failed else []
+
+
 class Events:
     """Whoever takes a sink out of its job's pending calls is the one to end it. All but cancel_now runs on the finisher thread."""
 
@@ -61,7 +65,12 @@ class Events:
         sink = job.pending.pop(head["call"], None)
         if sink is None:
             return
-        if stored is not None and (head["failure"] or sink._wants_value()):
+        if head["failure"] and job.detached and isinstance(sink, futures.Future):
+            job.failed[head["call"]] = sink
+        if head["failure"] == "dependency" and (parents := sink._call.parents if sink._call else _failed_parent(job, head)):
+            self.unsettled += 1
+            _handover.when_failed(parents, self._session, functools.partial(self._inherit, sink))
+        elif stored is not None and (head["failure"] or sink._wants_value()):
             self.unsettled += 1
             # The list is emptied, since the fetch refers to its callbacks and the result to its fetch.
             ending = [functools.partial(self._fetched, sink, head, stored)]
@@ -81,10 +90,6 @@ class Events:
             sink._succeed(stored)
 
     def _fail(self, sink: Sink, head: Head, pickled: bytes | memoryview) -> None:
-        if head["failure"] == "dependency" and sink._call is not None:
-            self.unsettled += 1
-            _handover.when_failed(sink._call.parents, self._session, functools.partial(self._inherit, sink))
-            return
         reason, host = head["reason"], head["host"]
         if pickled:
             error = load_exception(pickled, reason, host, head["traceback"])

@@ -28,7 +28,7 @@ _CHECKED_OPTIONS = 1024
 class Executor(futures.Executor):
     """Runs calls in worker processes: on the cluster that driver or MUSTER_DRIVER names, or else on this machine.
 
-    max_workers bounds the calls that run at once. Each worker calls initializer(*initargs) first. With
+    max_workers bounds the calls that run at once; on a cluster, those of each job. Each worker calls initializer(*initargs) first. With
     detach, the job goes on after this program and keeps its results; see muster.futures. The other
     keywords are those of options(), for all calls.
     """

@@ -42,6 +42,8 @@ class Job:
         # Calls count from 1.
         self.count = 0
         self.pending: dict[int, Sink] = {}
+        # In a detached job, the calls that have failed, since a reader does not know which others take them.
+        self.failed: dict[int, Sink] = {}
         self.sealed = False
         # Another job has taken over, so this one is removed once nothing refers to it.
         self.replaced = False

@@ -57,6 +57,10 @@ func (c *Control) abandon(j *job) {
 	if j.Input.Sealed || !j.takesResults() {
 		return
 	}
+	if j.isAttachedPython() { // nobody could read its results
+		c.stop(j, brokenBy(fmt.Sprintf("its Python program was gone for %v", c.config.AbandonAfter)))
+		return
+	}
 	cure := "submit it again"
 	if j.Input.Appends > 0 {
 		cure = "append the rest"

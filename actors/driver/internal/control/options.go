@@ -2,6 +2,7 @@ package control
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -29,10 +30,21 @@ var unsetters = map[string]func(*messages.JobSpec){
 	"retry-delay":   func(spec *messages.JobSpec) { spec.Scheduling.RetryDelay = 0 },
 	"timeout":       func(spec *messages.JobSpec) { spec.Work.Timeout = 0 },
 	"env": func(spec *messages.JobSpec) {
-		if spec.Work.Command != nil {
-			spec.Work.Command.Env = nil
+		if env := variablesOf(spec); env != nil {
+			*env = nil
 		}
 	},
+}
+
+// variablesOf is nil for a Go function, which has its executor's.
+func variablesOf(spec *messages.JobSpec) *[]string {
+	switch {
+	case spec.Work.Command != nil:
+		return &spec.Work.Command.Env
+	case spec.Work.Python != nil:
+		return &spec.Work.Python.Env
+	}
+	return nil
 }
 
 // changedSpec is a job's spec with the options of an update or a retry. It shares nothing that it changes.
@@ -41,8 +53,10 @@ func changedSpec(j *job, r *changeRequest) (messages.JobSpec, error) {
 	if command := spec.Work.Command; command != nil {
 		copied := *command
 		spec.Work.Command = &copied
+	} else if python := spec.Work.Python; python != nil {
+		spec.Work.Python = new(*python)
 	} else if len(request.Env) > 0 {
-		return spec, invalid("job %d runs a function, which has no environment of its own", j.ID)
+		return spec, invalid("job %d runs a Go function, which has no environment of its own", j.ID)
 	}
 	for _, option := range request.Unset {
 		if err := unset(&spec, option); err != nil {
@@ -59,8 +73,12 @@ func changedSpec(j *job, r *changeRequest) (messages.JobSpec, error) {
 			return spec, invalid("the environment entry %q is not NAME=VALUE", entry)
 		}
 	}
-	if len(request.Env) > 0 {
-		spec.Work.Command.Env = withVariables(spec.Work.Command.Env, request.Env)
+	if env := variablesOf(&spec); len(request.Env) > 0 {
+		*env = withVariables(*env, request.Env)
+	}
+	if python := spec.Work.Python; python != nil && !slices.Equal(python.Env, j.Spec.Work.Python.Env) {
+		session, _, _ := strings.Cut(python.Session, "+") // its workers have the old variables, so it needs others
+		python.Session = fmt.Sprintf("%s+%x", session, request.Change.Request)
 	}
 	if r.released {
 		spec.Gate = messages.GateOpen
@@ -77,8 +95,8 @@ func unset(spec *messages.JobSpec, option string) error {
 	case isItem && kind == "resource":
 		spec.Scheduling.Resources = withoutResource(spec.Scheduling.Resources, name)
 	case isItem && kind == "env":
-		if command := spec.Work.Command; command != nil {
-			command.Env = withoutVariable(command.Env, name)
+		if env := variablesOf(spec); env != nil {
+			*env = withoutVariable(*env, name)
 		}
 	case unsetters[option] != nil:
 		unsetters[option](spec)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"syscall"
@@ -50,7 +51,7 @@ func (f *folder) room() uint64 {
 func (f *folder) roomFor(j *Job, logBytes uint64) Room {
 	free, total := f.space()
 	limit, held := f.store.options.SizeLimit, logBytes+j.blobs.(*diskBlobs).held()
-	room := Room{Bytes: min(f.room(), free), Capacity: min(limit, total), folder: f, onDisk: free < f.room()}
+	room := Room{Bytes: min(f.room(), free), Capacity: min(limit, total), held: held, folder: f, onDisk: free < f.room()}
 	if headroom := min(room.Capacity/headroomOneIn, maxHeadroom); held > headroom {
 		room.Bytes, room.large = room.Bytes-min(room.Bytes, headroom), true
 	}
@@ -69,6 +70,8 @@ type Room struct {
 	// Capacity is what the store could hold if it were empty.
 	Capacity uint64
 
+	// held is what the job has already.
+	held   uint64
 	folder *folder
 	// onDisk says that the disk is the tighter bound, and large that the job is kept out of the headroom.
 	onDisk, large bool
@@ -80,6 +83,21 @@ func (j *Job) Room() Room {
 	logBytes := j.state.length
 	j.mu.Unlock()
 	return j.store.medium.roomFor(j, logBytes)
+}
+
+var errCallsHeldBack = errors.New("the driver has little room, so it takes more arguments only as calls end")
+
+// durableInputRoom leaves half of the room to the results of a Python program's calls, whose ends free their arguments.
+func (j *Job) durableInputRoom(bytes uint64) (Room, error) {
+	room := j.Room()
+	j.mu.Lock()
+	l := &j.state
+	python, unfinished := l.spec.Work.Python, l.succeeded+l.failed+l.cancelled < l.tasks
+	j.mu.Unlock()
+	if python != nil && !python.Detached && unfinished && bytes <= room.Bytes && room.held+bytes > room.Bytes {
+		return room, errCallsHeldBack
+	}
+	return room, room.Check(bytes)
 }
 
 // Check returns an ErrFull that says what to do, unless so many bytes fit.

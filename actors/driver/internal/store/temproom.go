@@ -54,8 +54,7 @@ var errInputHeldBack = errors.New("temporary space or open files are short, so m
 func (j *Job) InputRoom(bytes uint64) (Room, error) {
 	w := j.backlog
 	if w == nil {
-		room := j.Room()
-		return room, room.Check(bytes)
+		return j.durableInputRoom(bytes)
 	}
 	free, total := shortage.Space(os.TempDir())
 	held, count := w.blobs.total()
@@ -69,7 +68,7 @@ func (j *Job) InputRoom(bytes uint64) (Room, error) {
 	}
 	// Holding input back must not wait for itself, as it would with the second file of the only task.
 	// A block is all that its task needs, so one that is here will be run even if its task has not arrived yet.
-	frees := l.succeeded+l.failed < l.tasks || w.readers > 0 && w.tasks > 0 || blocks && w.tasks == 0 && held > 0
+	frees := l.succeeded+l.failed < l.tasks || w.readers > 0 && w.tasks > 0 && !w.keepsAll || blocks && w.tasks == 0 && held > 0
 	frees = frees && !l.spec.Scheduling.Gang
 	j.mu.Unlock()
 

@@ -68,7 +68,7 @@ func (j *Job) callPython(ctx context.Context, a *Attempt, input *messages.TaskIn
 
 // run sends the call to a worker, unless a batch has, and waits for the reply.
 func (c *pythonCall) run(ctx context.Context) (reply worker.Reply, err error) {
-	for sent := c.worker != nil; ; sent = false {
+	for sent, mended := c.worker != nil, false; ; sent = false {
 		if err = nil; sent {
 			c.attempt.setProcess(c.worker.Process())
 		} else {
@@ -81,6 +81,9 @@ func (c *pythonCall) run(ctx context.Context) (reply worker.Reply, err error) {
 		case errors.Is(err, worker.ErrNotBegun):
 			c.release(true)
 		case worker.NeverBegan(err) && c.worker.Used() && ctx.Err() == nil: // it died while it was idle
+			c.release(false)
+		case err == nil && reply.Error != "" && !mended && c.worker.LostModules(): // only once, since the call may be the cleaner
+			mended = true
 			c.release(false)
 		default:
 			return reply, err

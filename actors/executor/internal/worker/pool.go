@@ -36,7 +36,7 @@ func (p *Pool) Take(key Key) *Worker {
 	for at := len(p.idle) - 1; at >= 0; at-- {
 		if w := p.idle[at]; w.key == key {
 			p.idle = slices.Delete(p.idle, at, at+1)
-			if w.idleTimer.Stop(); w.isAlive() {
+			if w.idleTimer.Stop(); w.isAlive() && !w.LostModules() {
 				return w
 			}
 			p.ending.Go(w.end)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -186,8 +187,16 @@ func (l lastLine) or(otherwise string) string {
 // SetUp sends what the worker does before its first call. It unpacks modules into folder, and cleanUp
 // is called when it has ended.
 func (w *Worker) SetUp(folder string, cleanUp func(), size int64, fill func(io.Writer) error) error {
-	w.cleanUp = cleanUp
+	w.cleanUp, w.marker = cleanUp, filepath.Join(folder, ".modules")
+	if err := os.WriteFile(w.marker, nil, 0o600); err != nil {
+		return err
+	}
 	return w.sendLarge(kindStart, map[string]string{"folder": folder}, size, fill)
+}
+
+// LostModules reports whether a cleaner has emptied the folder of SetUp, so that an import could fail.
+func (w *Worker) LostModules() bool {
+	return w.marker != "" && errors.Is(unix.Access(w.marker, unix.F_OK), unix.ENOENT)
 }
 
 func (w *Worker) sendLarge(kind frame.Kind, head any, size int64, fill func(io.Writer) error) error {

@@ -52,6 +52,8 @@ type Worker struct {
 	exited chan struct{}
 	// cleanUp runs once the process has ended.
 	cleanUp func()
+	// marker is a file beside its shipped modules, or empty if it has none.
+	marker string
 
 	// used is set once it has finished a call, and spent once it must get no other.
 	used, spent bool
