@@ -14,12 +14,22 @@ from support import hold, release, started, until
 @pytest.mark.parametrize("work, want", [
     ("sum(pool.map(len, (bytes(40_000) for _ in range(400))))", 400 * 40_000),
     ("sum(pool.submit(print, 'x' * 40_000).result() is None for _ in range(150))", 150),
-    ("len([pool.submit(len, pool.put(bytes(40_000))).result() for _ in range(150)])", 150),
+    ("sum(pool.map(sum, [pool.put(bytes([n]) * 40_000) for n in range(200)]))", 40_000 * sum(range(200))),
+    ("sum(sum(f.result()) for f in [pool.submit(lambda n: bytes([n]) * 40_000, n) for n in range(200)])", 40_000 * sum(range(200))),
 ])
 def test_a_local_pool_needs_few_descriptors(work, want):
     program = f"import muster, sys\nwith muster.Executor(2) as pool: print({work}, file=sys.stderr)"
     command = ["sh", "-c", 'ulimit -n 128; exec "$@" >/dev/null', "sh", sys.executable, "-c", program]
     assert subprocess.run(command, capture_output=True, text=True, timeout=100, check=True).stderr.splitlines()[-1] == str(want)
+
+
+@pytest.mark.parametrize("method", ["map", "imap"])
+def test_a_local_pool_needs_little_temporary_space(method, tmp_path):
+    mount = ["unshare", "-Urm", "sh", "-c", 'mount -t tmpfs -o size=4m tmpfs "$0" && TMPDIR="$0" exec "$@"', tmp_path]
+    if "CI" not in os.environ and not (shutil.which("unshare") and subprocess.run([*mount, "true"], check=False).returncode == 0):
+        pytest.skip("cannot mount a tmpfs in a user namespace")
+    program = f"import muster\nwith muster.Executor(2) as pool: print(sum(pool.{method}(len, (bytes(300_000) for _ in range(100)))))"
+    assert subprocess.run([*mount, sys.executable, "-c", program], stdout=subprocess.PIPE, timeout=100, check=True).stdout == b"30000000\n"
 
 
 def test_large_arguments_wait_for_room_on_the_driver(start_cluster):

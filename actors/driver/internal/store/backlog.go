@@ -211,7 +211,9 @@ func (j *Job) settle() {
 		w.log.release(w.written)
 	}
 	unneeded := w.unneeded
-	w.written, w.unneeded = nil, nil
+	if w.written, w.unneeded = nil, nil; w.keepsAll {
+		w.blobs.noteActivity()
+	}
 	j.mu.Unlock()
 	w.blobs.release(unneeded)
 	horizon := j.Horizon() // only now, since it depends on the room that the blobs held

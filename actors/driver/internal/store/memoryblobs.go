@@ -8,16 +8,17 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/muster/muster/actors/internal/shortage"
 )
 
-// A spool is an unlinked file that is closed with its last user.
+// A spool is a blob in an unlinked file, which it leaves with its last user.
 type spool struct {
-	name  string
-	file  *os.File
-	size  int64
-	users int
+	name         string
+	file         *spoolFile
+	offset, size int64
+	users        int
 }
 
 // spools is what the jobs of a Memory store share.
@@ -27,6 +28,7 @@ type spools struct {
 	byContent map[string]*spool
 	// unused has the files to close once mu is free, as closing a large one takes a while.
 	unused []*spool
+	files  spoolFiles
 }
 
 func (s *spools) unlock() {
@@ -35,7 +37,7 @@ func (s *spools) unlock() {
 	s.mu.Unlock()
 	for _, sp := range unused {
 		freed := shortage.Freeing(sp.size)
-		_ = sp.file.Close() // its content is no longer wanted
+		s.files.leave(sp.file)
 		freed()
 	}
 }
@@ -56,6 +58,8 @@ type memoryBlobs struct {
 	ended  bool
 	// adopted is the size of the held blobs that tasks have handed over, whether or not a result names them yet.
 	adopted atomic.Int64
+	// activeAt is when the job last got a blob or a record, or nil.
+	activeAt atomic.Pointer[time.Time]
 }
 
 type heldBlob struct {
@@ -69,14 +73,11 @@ func (b *memoryBlobs) put(name string, r io.Reader) error {
 	if have, err := b.link(name); have || err != nil {
 		return err
 	}
-	file, err := os.CreateTemp("", "muster-blob-")
+	file, err := newUnlinked()
 	if err != nil {
 		return markFull(err)
 	}
-	if err = os.Remove(file.Name()); err == nil {
-		_, err = io.Copy(file, r)
-	}
-	if err == nil {
+	if _, err = io.Copy(file, r); err == nil {
 		err = b.keep(name, file, false)
 	}
 	if shortage.IsNoSpace(err) {
@@ -95,13 +96,15 @@ func (b *memoryBlobs) keep(name string, file *os.File, adopted bool) error {
 	if err != nil {
 		return err
 	}
-	s := b.spools
+	s, sp := b.spools, &spool{name: name, size: info.Size()}
+	sp.file, sp.offset = s.files.take(file, sp.size)
+	b.noteActivity()
 	s.mu.Lock()
 	defer s.unlock()
 	if b.ended {
+		s.unused = append(s.unused, sp) // the caller closes the file once more, which does no harm
 		return ErrEnded
 	}
-	sp := &spool{name: name, file: file, size: info.Size()}
 	if b.promise(name) {
 		s.unused = append(s.unused, sp)
 		return nil
@@ -119,6 +122,8 @@ func (b *memoryBlobs) keep(name string, file *os.File, adopted bool) error {
 	}
 	return nil
 }
+
+func (b *memoryBlobs) noteActivity() { b.activeAt.Store(new(time.Now())) }
 
 func (b *memoryBlobs) link(name string) (bool, error) {
 	b.spools.mu.Lock()
@@ -238,7 +243,7 @@ func (b *memoryBlobs) open(name string) (Blob, error) {
 		return nil, fmt.Errorf("%w: %s", ErrNoBlob, name)
 	}
 	held.users++
-	return &openSpool{io.NewSectionReader(held.file, 0, held.size), sync.OnceFunc(func() {
+	return &openSpool{io.NewSectionReader(held.file, held.offset, held.size), sync.OnceFunc(func() {
 		s.mu.Lock()
 		defer s.unlock()
 		s.leave(held.spool)

@@ -3,9 +3,11 @@ package store
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/muster/muster/actors/internal/shortage"
 	"github.com/muster/muster/messages"
@@ -39,14 +41,19 @@ func (j *Job) HoldsBack(index uint64) bool {
 	return index >= j.backlog.reported
 }
 
-// maxSpools is how many blobs of input, and again of output, a job may hold. Each takes a descriptor.
-var maxSpools = sync.OnceValue(func() int {
+var openFileLimit = sync.OnceValue(func() uint64 {
 	var limit syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
-		return backlogSpools
+		return math.MaxInt32
 	}
-	return int(min(backlogSpools, limit.Cur/8))
+	return limit.Cur
 })
+
+// maxSpools is how many blobs of input, and again of output, a job may hold. Each takes a descriptor.
+func maxSpools() int { return int(min(backlogSpools, openFileLimit()/8)) }
+
+// freeingTime is how long a program may take to send the call for a value, or to free that of a call that has ended.
+const freeingTime = 3 * time.Second
 
 var errInputHeldBack = errors.New("temporary space or open files are short, so more input is taken only as tasks end (see TMPDIR and ulimit -n)")
 
@@ -69,13 +76,17 @@ func (j *Job) InputRoom(bytes uint64) (Room, error) {
 	// Holding input back must not wait for itself, as it would with the second file of the only task.
 	// A block is all that its task needs, so one that is here will be run even if its task has not arrived yet.
 	frees := l.succeeded+l.failed < l.tasks || w.readers > 0 && w.tasks > 0 && !w.keepsAll || blocks && w.tasks == 0 && held > 0
+	if at := w.blobs.activeAt.Load(); w.keepsAll && held > 0 && at != nil && time.Since(*at) < freeingTime {
+		frees = true
+	}
 	frees = frees && !l.spec.Scheduling.Gang
+	keepsAll := w.keepsAll // then its blobs may be results, which holding input back does not free
 	j.mu.Unlock()
 
 	room, complaint := Room{Bytes: uint64(free), Capacity: uint64(free)}, errInputHeldBack
 	if frees {
 		room.Bytes, room.Capacity = uint64(max(0, free/2-max(held, 0))), uint64(total)
-		if maxSpools() < backlogSpools && count > 2*maxSpools() {
+		if maxSpools() < backlogSpools && count > 2*maxSpools() && !keepsAll {
 			room.Bytes = 0
 		}
 	} else if held > 0 && l.spec.Scheduling.Gang {

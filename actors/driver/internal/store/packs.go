@@ -1,0 +1,96 @@
+package store
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+)
+
+// Each spool takes a descriptor, and a program may keep any number of values. So once spools have taken their part of
+// the descriptors, further ones share files. Such a pack's room is freed with the last of its spools.
+
+// packBytes bounds what one spool that lives long can keep from being freed. A larger spool has its own file.
+const packBytes = 16 << 20
+
+// spoolFile is the unlinked file of one spool, or a pack.
+type spoolFile struct {
+	*os.File
+	spools atomic.Int32
+}
+
+// spoolFiles counts the files of a store's spools.
+type spoolFiles struct {
+	open atomic.Int64
+
+	// mu is held while a spool is added to pack, of which filled bytes are taken.
+	mu     sync.Mutex
+	pack   *spoolFile
+	filled int64
+}
+
+// take returns where the content of a file is kept from now on. It closes the file if that is not the place.
+func (s *spoolFiles) take(file *os.File, size int64) (place *spoolFile, offset int64) {
+	if s.open.Load() >= int64(openFileLimit()/8*3) && size < packBytes {
+		if place, offset, err := s.addToPack(file, size); err == nil { // otherwise its own file must do
+			_ = file.Close()
+			return place, offset
+		}
+	}
+	return s.own(file), 0
+}
+
+func (s *spoolFiles) own(file *os.File) *spoolFile {
+	s.open.Add(1)
+	place := &spoolFile{File: file}
+	place.spools.Store(1)
+	return place
+}
+
+func (s *spoolFiles) addToPack(file *os.File, size int64) (place *spoolFile, offset int64, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pack == nil || s.filled+size > packBytes || !s.pack.join() {
+		fresh, err := newUnlinked()
+		if err != nil {
+			return nil, 0, err
+		}
+		s.pack, s.filled = s.own(fresh), 0
+	}
+	offset = s.filled
+	if _, err := io.CopyN(io.NewOffsetWriter(s.pack, offset), io.NewSectionReader(file, 0, size), size); err != nil {
+		s.leave(s.pack)
+		return nil, 0, err
+	}
+	s.filled += size
+	return s.pack, offset, nil
+}
+
+// join fails if the last spool has left, which closes the file.
+func (f *spoolFile) join() bool {
+	for spools := f.spools.Load(); spools > 0; spools = f.spools.Load() {
+		if f.spools.CompareAndSwap(spools, spools+1) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *spoolFiles) leave(f *spoolFile) {
+	if f.spools.Add(-1) == 0 {
+		_ = f.Close() // its content is no longer wanted
+		s.open.Add(-1)
+	}
+}
+
+func newUnlinked() (*os.File, error) {
+	file, err := os.CreateTemp("", "muster-blob-")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
