@@ -102,7 +102,7 @@ func (j *Job) Follow(ctx context.Context, command *Command) (iter.Seq2[Task, err
 	}
 	command.Columns, command.Repeat, command.leader = earlier.Columns, earlier.Repeat, outputsOf(earlier)
 	return func(yield func(Task, error) bool) {
-		for task, err := range j.allTasks(ctx) {
+		for task, err := range j.allTasks(ctx, 0) {
 			if !yield(Task{Args: task.Args, Number: task.Task}, err) {
 				return
 			}
@@ -171,10 +171,10 @@ func (j *Job) RetryDownstream(ctx context.Context, tasks []TaskRange, o RetryOpt
 		return nil, err
 	}
 	request := j.newChange(messages.ChangeRetry, o.Force)
+	request.Change.Tasks, request.Change.Downstream = tasks, true
 	if err := (*UpdateOptions)(&o).fill(ctx, j, request); err != nil {
 		return nil, err
 	}
-	request.Change.Tasks, request.Change.Downstream = tasks, true
 	reply, err := j.change(ctx, "--downstream", request)
 	if err != nil {
 		return nil, err

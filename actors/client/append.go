@@ -51,7 +51,11 @@ func (j *Job) Append(ctx context.Context, tasks iter.Seq2[Task, error], o Append
 		if err := s.awaitOpening(ctx); err != nil {
 			return err
 		}
-		a.encoder.count = s.base
+		if a.encoder.count = s.base; s.base > a.claimed { // another append has had its turn meanwhile
+			if err := j.claimEarlierOutputs(ctx, &a); err != nil {
+				return err
+			}
+		}
 		return a.encoder.encodeAll(s, source.all(), add)
 	})
 	if err != nil {
@@ -94,6 +98,8 @@ type appendix struct {
 	encoder *taskEncoder
 	// outputs has the templates for the files that it and its followers write.
 	outputs []string
+	// claimed counts the job's tasks whose files the encoder knows.
+	claimed uint64
 }
 
 func (j *Job) prepareAppend(ctx context.Context, o AppendOptions) (a appendix, err error) {
@@ -171,10 +177,11 @@ func (j *Job) claimEarlierOutputs(ctx context.Context, a *appendix) error {
 	if !slices.ContainsFunc(a.outputs, func(name string) bool { return name != "" && name != os.DevNull && !strings.Contains(name, "{#}") }) {
 		return nil
 	}
-	for task, err := range j.allTasks(ctx) {
+	for task, err := range j.allTasks(ctx, a.claimed) {
 		if err != nil {
 			return err
 		}
+		a.claimed = task.Task
 		values := template.Values{Args: task.Args, Number: task.Task, Slot: 1}
 		_ = a.encoder.claimOutputs(values) // they were checked when they came
 		for _, f := range a.encoder.followers {

@@ -58,7 +58,7 @@ func (o *UpdateOptions) fill(ctx context.Context, j *Job, request *messages.Chan
 	if err := o.Limits.check(j.client); err != nil {
 		return err
 	}
-	return j.checkCells(ctx, &o.Limits)
+	return j.checkCells(ctx, &o.Limits, &request.Change)
 }
 
 // RetryOptions adjusts Job.Retry and Job.RetryTasks. Its members are those of UpdateOptions.
@@ -83,10 +83,10 @@ func (j *Job) RetryTasks(ctx context.Context, tasks []TaskRange, o RetryOptions)
 
 func (j *Job) retry(ctx context.Context, tasks []TaskRange, o RetryOptions) (reply messages.ChangeReply, err error) {
 	request := j.newChange(messages.ChangeRetry, o.Force)
+	request.Change.Tasks = tasks
 	if err := (*UpdateOptions)(&o).fill(ctx, j, request); err != nil {
 		return reply, err
 	}
-	request.Change.Tasks = tasks
 	plain := len(tasks)+len(o.Env)+len(o.Unset) == 0 && !o.Limits.preempts()
 	if !plain || j.client.has(api.FeatureChange) {
 		return j.change(ctx, "retry with --tasks, --env, --unset, --preemptible or --grace", request)

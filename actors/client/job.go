@@ -78,10 +78,10 @@ func (j *Job) Tasks(ctx context.Context, state string, after uint64, limit int) 
 	return reply.Tasks, err
 }
 
-// allTasks lists the job's tasks page by page. It ends after an error.
-func (j *Job) allTasks(ctx context.Context) iter.Seq2[TaskInfo, error] {
+// allTasks lists the job's tasks but for the first few, page by page. It ends after an error.
+func (j *Job) allTasks(ctx context.Context, skipped uint64) iter.Seq2[TaskInfo, error] {
 	return func(yield func(TaskInfo, error) bool) {
-		for after := uint64(0); ; {
+		for after := skipped; ; {
 			page, err := j.Tasks(ctx, "", after, 0)
 			if err != nil {
 				yield(TaskInfo{}, err)

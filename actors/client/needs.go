@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/actors/internal/needs"
+	"github.com/muster/muster/actors/internal/task"
 	"github.com/muster/muster/messages"
 )
 
@@ -108,8 +109,8 @@ func (e *taskEncoder) checkNeeds(number uint64) error {
 	return nil
 }
 
-// checkCells refuses new needs whose placeholders give no valid value for a task that may yet run.
-func (j *Job) checkCells(ctx context.Context, o *JobOptions) error {
+// checkCells refuses new needs whose placeholders give no valid value for a task that runs after a change.
+func (j *Job) checkCells(ctx context.Context, o *JobOptions, change *messages.JobChange) error {
 	if v := o.Varying; !strings.Contains(v.CPUs+v.Memory+v.GPUs+v.Timeout+v.Estimate, "{") || j.client.IsLocal() {
 		return nil
 	}
@@ -121,11 +122,13 @@ func (j *Job) checkCells(ctx context.Context, o *JobOptions) error {
 	if err := e.checkNeedsOf(o.needsSpec(spec.Work.Command)); err != nil {
 		return err
 	}
-	for task, err := range j.allTasks(ctx) {
-		if e.input.Args = task.Args; err == nil && task.State != Succeeded {
-			err = e.checkNeeds(task.Task)
+	named, _ := task.Normalize(change.Tasks) // the driver refuses what is not valid
+	for t, err := range j.allTasks(ctx, 0) {
+		retried := task.InRanges(named, task.Number(t.Task)) || change.Kind == messages.ChangeRetry && len(named) == 0 && t.State != Succeeded
+		if e.input.Args = t.Args; err == nil && (retried || t.State == Waiting || t.State == Running) {
+			err = e.checkNeeds(t.Task)
 		}
-		if err != nil || task.Task == maxRehearsed {
+		if err != nil || t.Task == maxRehearsed {
 			return err
 		}
 	}

@@ -69,7 +69,7 @@ func (j *pythonJob) open(head *pythonOpening, setup []byte) {
 	if head.Follows != 0 {
 		defer j.bridge.job(head.Follows).replace()
 	}
-	spec, paused, err := j.spec(head, setup)
+	spec, err := j.spec(head, setup)
 	var tie *attachment
 	if err == nil {
 		tie, err = j.bridge.client.attach(j.bridge.ctx, spec.Key)
@@ -83,9 +83,6 @@ func (j *pythonJob) open(head *pythonOpening, setup []byte) {
 	close(tie.started)
 	if data := spec.Work.Python.Setup; err == nil && data != nil && data.Blob != "" {
 		err = j.job.submission.upload(j.ctx, data, bytes.NewReader(setup))
-	}
-	if err == nil && paused {
-		_, err = j.job.Pause(j.ctx, false)
 	}
 	if err != nil {
 		c.detach(tie)
@@ -118,11 +115,11 @@ func (j *pythonJob) open(head *pythonOpening, setup []byte) {
 	}()
 }
 
-func (j *pythonJob) spec(head *pythonOpening, setup []byte) (spec jobSpec, paused bool, err error) {
+func (j *pythonJob) spec(head *pythonOpening, setup []byte) (jobSpec, error) {
 	c, python := j.bridge.client, head.Python
 	options, err := parsePythonOptions(head.Options)
 	if err != nil {
-		return spec, false, err
+		return jobSpec{}, err
 	}
 	if python.IdleTimeout = options.idleTimeout; !c.IsLocal() {
 		python.Umask = &messages.Umask{User: userName(), Bits: umask.Current()}
@@ -132,40 +129,18 @@ func (j *pythonJob) spec(head *pythonOpening, setup []byte) (spec jobSpec, pause
 	} else if len(setup) > 0 {
 		python.Setup = &messages.Data{Inline: setup}
 	}
-	if spec, err = options.job.spec(j.ctx, c, messages.Work{Python: &python}); err != nil {
-		return spec, false, err
+	earlier, err := j.predecessor(head.Follows)
+	if err != nil {
+		return jobSpec{}, err
 	}
-	if spec.Graph = messages.GrowingGraph; head.Follows != 0 {
-		paused, err = j.bridge.job(head.Follows).bequeath(&spec)
+	if o := &options.job; earlier != nil {
+		o.After, o.AlsoAfter, o.AfterAny = "", nil, nil // their names may mean other jobs by now
 	}
-	return spec, paused, err
-}
-
-// bequeath gives the job that takes over from this one what `muster update` has changed, and reports whether this one is paused.
-func (j *pythonJob) bequeath(spec *jobSpec) (paused bool, err error) {
-	if j.job == nil {
-		return false, nil
+	spec, err := options.job.spec(j.ctx, c, messages.Work{Python: &python})
+	if spec.Graph = messages.GrowingGraph; err == nil && earlier != nil {
+		earlier.bequeath(spec.JobSpec)
 	}
-	var own *messages.JobSpec
-	var status JobStatus
-	c, ctx := j.bridge.client, j.bridge.ctx
-	err = c.persist(ctx, func(func()) (err error) {
-		if own, err = ask(ctx, c, api.Spec, &j.job.ref); err == nil {
-			status, err = j.job.Status(ctx)
-		}
-		return err
-	})
-	if errors.Is(err, ErrNotFound) { // it has ended, and somebody has removed it
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	spec.Scheduling, spec.Work.Timeout, spec.Work.Grace = own.Scheduling, own.Work.Timeout, own.Work.Grace
-	spec.Work.Python.Env, spec.Work.Python.Session = own.Work.Python.Env, own.Work.Python.Session
-	if s := &spec.Scheduling; status.Ended == nil && (s.MaxRunning > 0 || s.LaunchGap > 0) { // side by side, two jobs would double the limit
-		spec.AfterAny = append(spec.AfterAny, j.job.ID())
-	}
-	return status.Paused && status.Ended == nil, nil
+	return spec, err
 }
 
 // holdInputOpen is the job's producer. Calls go straight into the submission's buffer.

@@ -19,6 +19,19 @@ func TestAnUpdateChecksTheCellsThatItNames(t *testing.T) {
 	expect(s, "muster submit --cpus 99 --mem {} true ::: 100M 200M", 0)
 	expect(s, "muster update 1 --mem {}G", ownError, `task 1 (100M): --mem is "100MG"`)
 	expect(s, "muster update 1 --cpus 1 && muster wait 1", 0)
+	expect(s, "muster run true ::: 100M lots && muster retry 2 --tasks 2 --mem {}", ownError, `task 2 (lots)`)
+	expect(s, "muster retry 2 --tasks 1 --mem {} && muster wait 2", 0)
+}
+
+func TestAnAppendKnowsTheFilesOfOneThatOvertookIt(t *testing.T) {
+	c := newCluster(t)
+	expect(c.Shell, "muster run --stdout {/}.out echo ::: 1/x && mkfifo slow", 0)
+	slow := c.Spawn(c.Program("bash", "-c", "muster submit --append 1 <slow"))
+	// The first append holds the job's input open, and the second waits for its turn.
+	expect(c.Shell, `exec 3>slow; echo 1/w >&3; until [ -e w.out ]; do sleep 0.05; done
+		muster submit --append 1 ::: 2/y 3>&- & echo 1/y >&3; exec 3>&-; wait $!`, ownError, `both write "y.out"`)
+	slow.Wait()
+	same(t, "the file", expect(c.Shell, "muster wait 1; cat y.out", 0), "1/y")
 }
 
 func TestALimitIsAdvisedOnlyIfItLowersNoOtherTasks(t *testing.T) {

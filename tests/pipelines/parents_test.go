@@ -34,6 +34,9 @@ func TestAFollowerRunsOnceForEachRunOfItsLeader(t *testing.T) {
 	same(t, "the result", expect(s, follow+" && cat y.2", 0), "newer")
 	same(t, "after a run of the leader alone", takeRan(s), "y")
 
+	expect(s, "rm sub/x.1; echo edited >>sub/y.1; "+follow, 0)
+	same(t, "after changes to the leader's outputs", takeRan(s), "y")
+
 	expect(s, "muster run --name lead true ::: x y && "+follow, 0)
 	same(t, "after a leader with no outputs", takeRan(s), "x y")
 }

@@ -233,9 +233,11 @@ def test_calls_that_are_made_in_answer_to_ctrl_c_run():
 
 def test_the_next_job_of_a_pool_keeps_its_updates(start_cluster):
     cluster = start_cluster("--max-job-output", "1M")
-    with muster.Executor(env={"TONE": "old"}) as pool:
+    cluster.run("submit", "--name", "before", "--once", "true")
+    with muster.Executor(env={"TONE": "old"}, after="before") as pool:
         first = pool.job_id
         assert pool.submit(os.getenv, "TONE").result() == "old"
+        assert cluster.run("rm", "before").returncode == 0
         assert cluster.run("update", first, "-j", 1, "--priority", -5, "--env", "TONE=new").returncode == 0
         assert pool.submit(os.getenv, "TONE").result() == "new"
         until(lambda: pool.submit(bytes, 30_000).result() and pool.job_id != first)

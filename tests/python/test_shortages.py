@@ -44,6 +44,16 @@ def test_large_arguments_wait_for_room_on_the_driver(start_cluster):
             assert total.result() == 100 * 200_000
 
 
+def test_values_that_stay_hold_no_argument_back(start_cluster):
+    start_cluster("--max-state-size", "16M")
+    with muster.Executor() as pool:
+        shared = pool.put(bytes(9 << 20))
+        pool.submit(hold)
+        started()
+        assert pool.submit(lambda a, b: len(a) + len(b), shared, bytes(40_000)).result() == (9 << 20) + 40_000
+        release()
+
+
 def test_shipped_modules_outlast_a_cleaner(start_cluster, tmp_path, monkeypatch):
     (tmp_path / "lab" / "shipped").mkdir(parents=True)
     for name in "__init__", "first", "second":

@@ -2,6 +2,7 @@ package uptodate
 
 import (
 	"encoding/binary"
+	"fmt"
 
 	"github.com/muster/muster/actors/internal/template"
 	"github.com/muster/muster/messages"
@@ -47,12 +48,14 @@ func (t *Task) lookAtParents() (reason string) {
 		}
 		sum += runDigest(past)
 		for i := range leader.outputs { // these tell of a run that could not be recorded
-			leader.outputs[i].look(leader.dir, nil)
-			sum += leader.outputs[i].stamp
+			f := &leader.outputs[i]
+			if f.look(leader.dir, nil); f.err == nil && f.stamp != past.digest(past.digests()-len(leader.outputs)+i) {
+				reason = fmt.Sprintf("the output %q of the task before it has changed", f.name)
+			}
 		}
 	}
 	t.parentRuns = sum
-	return ""
+	return reason
 }
 
 func runDigest(e entry) digest {

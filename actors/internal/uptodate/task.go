@@ -95,7 +95,7 @@ func (t *Task) Check(known messages.Staleness) (reason string, err error) {
 		return "the record cannot be used: " + err.Error(), nil //nolint:nilerr // without the record a task just runs
 	}
 	if reason = cmp.Or(t.differenceFrom(past), ofParents); reason == "" && past.digest(parentsDigest) != t.parentRuns {
-		reason = "a task before it has run since its last run"
+		reason = "a task before it has run since its last run, or it is after other tasks than then"
 	}
 	return reason, nil
 }

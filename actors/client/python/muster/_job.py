@@ -73,9 +73,10 @@ class Job:
             self._functions.clear()
             self._copies.clear()
 
-    def upload(self, buffers: Sequence[Buffer]) -> tuple[Blob, Large]:
-        # By this prefix the driver keeps it, also while no call takes it.
-        blob = Blob(self, "kept-" + os.urandom(10).hex(), sum(map(len, buffers)))
+    def upload(self, buffers: Sequence[Buffer], *, for_one_call: bool = False) -> tuple[Blob, Large]:
+        # By "kept-" the driver keeps it, also while no call takes it. By "argument-" it knows that room will come free.
+        prefix = "kept-argument-" if for_one_call and not self.detached else "kept-"
+        blob = Blob(self, prefix + os.urandom(10).hex(), sum(map(len, buffers)))
         large = Large([_frames.start(b"B", {"job": self.key, **blob.head()}, blob.size), *buffers])
         self.bridge.calls.put(large)
         return blob, large
@@ -133,7 +134,7 @@ class Job:
             head["shared"] = [blob.head() for blob in own]
         if is_small:
             return b"".join([_frames.start(b"C", head, len(argument)), *pieces(argument)]), None
-        blob, large = self.upload(pieces(argument))
+        blob, large = self.upload(pieces(argument), for_one_call=True)
         call.blobs.append(blob)
         return _frames.start(b"C", {**head, "argument": blob.head()}), large
 

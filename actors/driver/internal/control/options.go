@@ -56,7 +56,7 @@ func changedSpec(j *job, r *changeRequest) (messages.JobSpec, error) {
 	} else if python := spec.Work.Python; python != nil {
 		spec.Work.Python = new(*python)
 	} else if len(request.Env) > 0 {
-		return spec, invalid("job %d runs a Go function, which has no environment of its own", j.ID)
+		return spec, invalid("job %d runs a function, which has no environment of its own", j.ID)
 	}
 	for _, option := range request.Unset {
 		if err := unset(&spec, option); err != nil {

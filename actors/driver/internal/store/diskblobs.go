@@ -27,6 +27,7 @@ type diskBlobs struct {
 	brought   int64
 	loose     map[string]int64
 	discarded map[string]bool
+	arguments arguments
 	ended     bool
 	// anchored says that the folder and the job are durable.
 	anchored bool
@@ -82,6 +83,7 @@ func (b *diskBlobs) install(name, partial string, size int64) (kept bool, err er
 		return false, ignore(err, fs.ErrExist)
 	}
 	b.addLoose(name, size)
+	b.arguments.add(name, size)
 	return true, nil
 }
 
@@ -204,6 +206,7 @@ func (b *diskBlobs) free(name string) {
 	}
 	b.mu.Lock()
 	b.markLoose(name, info.Size())
+	b.arguments.remove(name)
 	b.mu.Unlock()
 	b.discard(name)
 }
@@ -213,6 +216,12 @@ func (b *diskBlobs) held() uint64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return uint64(max(0, b.bytes+b.brought))
+}
+
+func (b *diskBlobs) argumentBytes() uint64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return uint64(b.arguments.bytes)
 }
 
 func (b *diskBlobs) setEnded(ended bool) {

@@ -37,7 +37,7 @@ func (s *spools) unlock() {
 	s.mu.Unlock()
 	for _, sp := range unused {
 		freed := shortage.Freeing(sp.size)
-		s.files.leave(sp.file)
+		s.files.leave(sp.file, sp.offset, sp.size)
 		freed()
 	}
 }
@@ -55,7 +55,10 @@ func (s *spools) leave(sp *spool) {
 type memoryBlobs struct {
 	spools *spools
 	held   map[string]*heldBlob
-	ended  bool
+	// bytes is the size of those.
+	bytes     int64
+	arguments arguments
+	ended     bool
 	// adopted is the size of the held blobs that tasks have handed over, whether or not a result names them yet.
 	adopted atomic.Int64
 	// activeAt is when the job last got a blob or a record, or nil.
@@ -153,6 +156,8 @@ func (b *memoryBlobs) hold(sp *spool) {
 		b.held = map[string]*heldBlob{}
 	}
 	sp.users++
+	b.bytes += sp.size
+	b.arguments.add(sp.name, sp.size)
 	b.held[sp.name] = &heldBlob{spool: sp, promises: 1}
 }
 
@@ -174,6 +179,8 @@ func (b *memoryBlobs) freeIfUnneeded(held *heldBlob) {
 			b.adopted.Add(-held.size)
 		}
 		delete(b.held, held.name)
+		b.bytes -= held.size
+		b.arguments.remove(held.name)
 		b.spools.leave(held.spool)
 	}
 }
@@ -230,7 +237,7 @@ func (b *memoryBlobs) close() {
 	for _, held := range b.held {
 		b.spools.leave(held.spool)
 	}
-	b.held, b.ended = nil, true
+	b.held, b.bytes, b.arguments, b.ended = nil, 0, arguments{}, true
 	b.adopted.Store(0)
 }
 

@@ -6,13 +6,18 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+
+	"github.com/muster/muster/actors/internal/shortage"
 )
 
 // Each spool takes a descriptor, and a program may keep any number of values. So once spools have taken their part of
-// the descriptors, further ones share files. Such a pack's room is freed with the last of its spools.
+// the descriptors, further ones share files. Each frees its part of such a pack, if the file system can.
 
-// packBytes bounds what one spool that lives long can keep from being freed. A larger spool has its own file.
+// packBytes bounds what one spool can keep from being freed where it cannot. A larger spool has its own file.
 const packBytes = 16 << 20
+
+// wholeBlocks rounds a size up, since only whole blocks of a file are freed.
+func wholeBlocks(size int64) int64 { return (size + 4095) &^ 4095 }
 
 // spoolFile is the unlinked file of one spool, or a pack.
 type spoolFile struct {
@@ -60,10 +65,10 @@ func (s *spoolFiles) addToPack(file *os.File, size int64) (place *spoolFile, off
 	}
 	offset = s.filled
 	if _, err := io.CopyN(io.NewOffsetWriter(s.pack, offset), io.NewSectionReader(file, 0, size), size); err != nil {
-		s.leave(s.pack)
+		s.leave(s.pack, offset, size)
 		return nil, 0, err
 	}
-	s.filled += size
+	s.filled += wholeBlocks(size)
 	return s.pack, offset, nil
 }
 
@@ -77,11 +82,13 @@ func (f *spoolFile) join() bool {
 	return false
 }
 
-func (s *spoolFiles) leave(f *spoolFile) {
-	if f.spools.Add(-1) == 0 {
-		_ = f.Close() // its content is no longer wanted
-		s.open.Add(-1)
+func (s *spoolFiles) leave(f *spoolFile, offset, size int64) {
+	if f.spools.Add(-1) > 0 {
+		shortage.PunchHole(f.File, offset, wholeBlocks(size))
+		return
 	}
+	_ = f.Close() // its content is no longer wanted
+	s.open.Add(-1)
 }
 
 func newUnlinked() (*os.File, error) {

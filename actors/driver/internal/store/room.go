@@ -51,7 +51,7 @@ func (f *folder) room() uint64 {
 func (f *folder) roomFor(j *Job, logBytes uint64) Room {
 	free, total := f.space()
 	limit, held := f.store.options.SizeLimit, logBytes+j.blobs.(*diskBlobs).held()
-	room := Room{Bytes: min(f.room(), free), Capacity: min(limit, total), held: held, folder: f, onDisk: free < f.room()}
+	room := Room{Bytes: min(f.room(), free), Capacity: min(limit, total), folder: f, onDisk: free < f.room()}
 	if headroom := min(room.Capacity/headroomOneIn, maxHeadroom); held > headroom {
 		room.Bytes, room.large = room.Bytes-min(room.Bytes, headroom), true
 	}
@@ -70,8 +70,6 @@ type Room struct {
 	// Capacity is what the store could hold if it were empty.
 	Capacity uint64
 
-	// held is what the job has already.
-	held   uint64
 	folder *folder
 	// onDisk says that the disk is the tighter bound, and large that the job is kept out of the headroom.
 	onDisk, large bool
@@ -92,9 +90,9 @@ func (j *Job) durableInputRoom(bytes uint64) (Room, error) {
 	room := j.Room()
 	j.mu.Lock()
 	l := &j.state
-	python, unfinished := l.spec.Work.Python, l.succeeded+l.failed+l.cancelled < l.tasks
+	unfinished := l.succeeded+l.failed+l.cancelled < l.tasks
 	j.mu.Unlock()
-	if python != nil && !python.Detached && unfinished && bytes <= room.Bytes && room.held+bytes > room.Bytes {
+	if unfinished && bytes <= room.Bytes && j.blobs.(*diskBlobs).argumentBytes()+bytes > room.Bytes {
 		return room, errCallsHeldBack
 	}
 	return room, room.Check(bytes)

@@ -64,7 +64,7 @@ func (j *Job) InputRoom(bytes uint64) (Room, error) {
 		return j.durableInputRoom(bytes)
 	}
 	free, total := shortage.Space(os.TempDir())
-	held, count := w.blobs.total()
+	held, count, arguments := w.blobs.total()
 	j.mu.Lock()
 	l, blocks := &j.state, false
 	if command := l.spec.Work.Command; command != nil {
@@ -75,18 +75,20 @@ func (j *Job) InputRoom(bytes uint64) (Room, error) {
 	}
 	// Holding input back must not wait for itself, as it would with the second file of the only task.
 	// A block is all that its task needs, so one that is here will be run even if its task has not arrived yet.
-	frees := l.succeeded+l.failed < l.tasks || w.readers > 0 && w.tasks > 0 && !w.keepsAll || blocks && w.tasks == 0 && held > 0
-	if at := w.blobs.activeAt.Load(); w.keepsAll && held > 0 && at != nil && time.Since(*at) < freeingTime {
-		frees = true
+	frees := l.succeeded+l.failed < l.tasks || w.readers > 0 && w.tasks > 0 || blocks && w.tasks == 0 && held > 0
+	if w.keepsAll { // its program frees its blobs, and only the arguments are sure to go
+		at := w.blobs.activeAt.Load()
+		busy := l.succeeded+l.failed+l.cancelled < l.tasks || at != nil && time.Since(*at) < freeingTime
+		frees = busy && (arguments > 0 || held > 0 && bytes > uint64(free))
+		held, count = arguments, 0
 	}
 	frees = frees && !l.spec.Scheduling.Gang
-	keepsAll := w.keepsAll // then its blobs may be results, which holding input back does not free
 	j.mu.Unlock()
 
 	room, complaint := Room{Bytes: uint64(free), Capacity: uint64(free)}, errInputHeldBack
 	if frees {
 		room.Bytes, room.Capacity = uint64(max(0, free/2-max(held, 0))), uint64(total)
-		if maxSpools() < backlogSpools && count > 2*maxSpools() && !keepsAll {
+		if maxSpools() < backlogSpools && count > 2*maxSpools() {
 			room.Bytes = 0
 		}
 	} else if held > 0 && l.spec.Scheduling.Gang {
@@ -102,14 +104,11 @@ func (j *Job) InputRoom(bytes uint64) (Room, error) {
 	return room, complaint
 }
 
-// total is the size and the number of a job's blobs.
-func (b *memoryBlobs) total() (bytes int64, count int) {
+// total is the size and the number of a job's blobs, and the size of the arguments among them.
+func (b *memoryBlobs) total() (bytes int64, count int, arguments int64) {
 	b.spools.mu.Lock()
 	defer b.spools.unlock()
-	for _, held := range b.held {
-		bytes += held.size
-	}
-	return bytes, len(b.held)
+	return b.bytes, len(b.held), b.arguments.bytes
 }
 
 // IsLocal reports whether the job is in a Memory store.

@@ -96,7 +96,7 @@ func (o *Output) Discard(bytes int64) {
 	o.discarded = bytes
 	o.mu.Unlock()
 	defer shortage.Freeing(bytes - from)()
-	punchHole(file, from, bytes-from)
+	shortage.PunchHole(file, from, bytes-from)
 }
 
 var errDiscarded = errors.New("this part of the output is no longer kept")

@@ -1,4 +1,4 @@
-package runner
+package shortage
 
 import (
 	"os"
@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// punchHole frees a part of a file, if its file system can.
-func punchHole(file *os.File, offset, length int64) {
+// PunchHole frees a part of a file, if its file system can.
+func PunchHole(file *os.File, offset, length int64) {
 	if raw, err := file.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
 			_ = unix.Fallocate(int(fd), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, length)

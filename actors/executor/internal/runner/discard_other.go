@@ -1,7 +1,0 @@
-//go:build !linux
-
-package runner
-
-import "os"
-
-func punchHole(*os.File, int64, int64) {}
