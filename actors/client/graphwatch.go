@@ -34,7 +34,7 @@ func (w *graphWatch) note(ctx context.Context, function string) {
 // longOutage is how long a driver must be away before that is worth a warning. A restart is not.
 const longOutage = 20 * time.Second
 
-// watchGraph calls look now and then, and warns of a job that waits for an executor or for the driver.
+// watchGraph calls look now and then, and warns of a job that waits for an executor, for room or for the driver.
 func watchGraph(ctx context.Context, job *Job, look func(context.Context) error) {
 	warned, reached := false, time.Now()
 	for pause := firstLook; ; pause = min(2*pause, slowestLook) {
@@ -46,7 +46,7 @@ func watchGraph(ctx context.Context, job *Job, look func(context.Context) error)
 		_ = look(ctx) // after an error the next look tries again
 		switch reasons, err := job.Why(ctx); {
 		case err == nil:
-			at := slices.IndexFunc(reasons, hasNoExecutor)
+			at := slices.IndexFunc(reasons, needsAPerson)
 			if at >= 0 && !warned {
 				job.client.advise("job %d waits: %s", job.ID(), reasons[at].Text)
 			}
@@ -58,9 +58,10 @@ func watchGraph(ctx context.Context, job *Job, look func(context.Context) error)
 	}
 }
 
-func hasNoExecutor(r WaitReason) bool {
+// needsAPerson reports whether a job lacks an executor, or room on the driver for its results.
+func needsAPerson(r WaitReason) bool {
 	rule := scheduler.Rule(r.Rule)
-	return rule == scheduler.RuleNoExecutors || rule == scheduler.RuleCapability || rule == scheduler.RuleTooLarge
+	return rule == "store" && r.Tasks > 0 || rule == scheduler.RuleNoExecutors || rule == scheduler.RuleCapability || rule == scheduler.RuleTooLarge
 }
 
 // endCancelled fails the futures of the calls that have been cancelled since the last look.

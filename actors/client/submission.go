@@ -186,6 +186,10 @@ func (s *submission) blobs() blob.Remote {
 	waiting := delayNotice{warn: func(reason error) { s.client.log.Warn().Msgf("job %d waits: %v", s.id.Load(), reason) }}
 	remote := s.client.blobs(messages.JobRef{Key: s.spec.Key})
 	remote.MayReturn = func() bool { return !s.durable.Load() }
+	remote.TasksSent = func() uint64 {
+		tasks, _ := s.input.count()
+		return tasks
+	}
 	remote.Waiting = func(reason error) {
 		mu.Lock()
 		defer mu.Unlock()

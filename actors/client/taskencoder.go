@@ -140,7 +140,9 @@ func (e *taskEncoder) encode(s *submission, t *Task) (*messages.TaskInput, error
 	for _, path := range template.Paths(e.transfers, values) {
 		files, err := scanFiles(path)
 		if errors.Is(err, errUnreadable) {
-			e.input.Files, e.input.Failure = nil, err.Error()
+			if e.input.Files, e.input.Failure = nil, err.Error(); !s.client.IsLocal() {
+				e.input.Failure += "; `muster retry` cannot send it, so append or submit the task anew"
+			}
 			return &e.input, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("task %d: %w", values.Number, err)

@@ -110,7 +110,7 @@ func joinInstantExecutor(b *testing.B, c *harness.Cluster, host string) *node.No
 	if err != nil {
 		b.Fatal(err)
 	}
-	features := []string{"support for --grace", "support for graphs, --input, --output and needs that vary"}
+	features := []string{"support for --grace", "support for graphs, --after-each, --input, --output and needs that vary"}
 	spec := messages.ExecutorSpec{ID: host, Host: host, Address: member.Address(), CPUs: 64, Features: features}
 	member.System().Root.Send(member.Driver(), &messages.RegisterExecutor{Protocol: messages.ProtocolVersion, Request: 1, Executor: spec})
 	return member

@@ -25,7 +25,9 @@ func TestALocalRunFitsASmallDisk(t *testing.T) {
 		"tidy failures":    {`muster run -j4 --return {}.out 'head -c 3000000 /dev/zero >{}.out && sleep .1 || ! rm {}.out' ::: $(seq 8) && cat *.out | wc -c`, "24000000"},
 		"most of the disk": {`muster run -j4 --return {}.out 'head -c 7000000 /dev/zero >{}.out' ::: $(seq 6) && cat *.out | wc -c`, "42000000"},
 		"beside the cache": {files + `muster run -j1 --transferfile {} --return {}.out 'cat {} {} >{}.out' ::: in? && cat *.out | wc -c`, "27000000"},
-		"a linked file":    {`muster run -j1 --return {} 'yes {} | head -c 100000 >$TMPDIR/f; ln $TMPDIR/f {}' ::: a b c && cat a b c | uniq | tr -d '\n'`, "abc"},
+		"beside a base file": {`head -c 3000000 /dev/zero >base; for i in $(seq 20); do head -c 300000 /dev/urandom >in$i; done
+			muster run -j1 --basefile base --transferfile {} 'wc -c' ::: in* | grep -c 300000`, "20"},
+		"a linked file": {`muster run -j1 --return {} 'yes {} | head -c 100000 >$TMPDIR/f; ln $TMPDIR/f {}' ::: a b c && cat a b c | uniq | tr -d '\n'`, "abc"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -37,6 +37,6 @@ func TestAFollowerRunsOnceForEachRunOfItsLeader(t *testing.T) {
 	expect(s, "rm sub/x.1; echo edited >>sub/y.1; "+follow, 0)
 	same(t, "after changes to the leader's outputs", takeRan(s), "y")
 
-	expect(s, "muster run --name lead true ::: x y && "+follow, 0)
+	expect(s, "muster run --name lead touch sub/{}.1 ::: x y && "+follow, 0)
 	same(t, "after a leader with no outputs", takeRan(s), "x y")
 }

@@ -68,7 +68,7 @@ func TestEveryNewStoredMemberIsAccountedFor(t *testing.T) {
 	raising := strings.Fields(`JobSpec.after_any JobSpec.on_done JobSpec.also_after JobSpec.after_each JobSpec.gate JobSpec.graph
 		Work.grace Command.inputs Command.outputs Scheduling.preemptible Scheduling.varying` +
 		// Only a job that has one of those can have these.
-		` Command.rerun Scheduling.overrides TaskInput.node TaskInput.values TaskResult.held JobEnd.held_back JobEnd.skipped
+		` Command.rerun Command.leader Scheduling.overrides TaskInput.node TaskInput.values TaskResult.held JobEnd.held_back JobEnd.skipped
 		Cause.Continued Cause.DependencyFailed Outcome.skipped Outcome.failed_task Outcome.memory_limit Outcome.time_limit
 		Work.python JobEnd.functions TaskInput.parts Outcome.value Outcome.traceback`)
 	// Without these a job runs as it would have under the released driver, and says less about itself.

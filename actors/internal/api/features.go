@@ -45,7 +45,7 @@ const FeaturePython = "support for Python"
 var ExecutorFeatures = []string{FeatureGrace, FeatureTerms, FeaturePython}
 
 // FeatureTerms is TaskLaunch.Terms, declared files and the tasks of graphs. An executor that has it has FeatureGrace.
-const FeatureTerms = "support for graphs, --input, --output and needs that vary"
+const FeatureTerms = "support for graphs, --after-each, --input, --output and needs that vary"
 
 // InGraph is the capability of an executor that has FeatureTerms and a function.
 func InGraph(f *messages.Function) string { return f.Capability() + " in a graph" }

@@ -32,6 +32,8 @@ type Remote struct {
 	Waiting func(reason error)
 	// MayReturn, if set, reports whether a job that the driver does not know may yet be submitted to it again.
 	MayReturn func() bool
+	// TasksSent, if set, is as in a BlobChunk.
+	TasksSent func() uint64
 }
 
 // batchRoom counts what a batch holds.

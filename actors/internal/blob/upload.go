@@ -61,6 +61,9 @@ func (r Remote) stream(ctx context.Context, h *Header, content io.ReaderAt) erro
 	if !rpc.IsInProcess(r.Conn) {
 		header.Upload = rand.Uint64() | 1
 	}
+	if r.TasksSent != nil {
+		header.TasksSent = r.TasksSent()
+	}
 	t := transfer{Remote: r, what: fmt.Sprintf("the upload of %q", cmp.Or(h.Path, h.Name))}
 	return t.persist(ctx, func(ctx context.Context) error {
 		stream, err := rpc.Open(ctx, r.Conn, api.PutBlob)

@@ -237,6 +237,8 @@ type Upload struct {
 	// Blocks is how many blocks of --pipe it holds. Paced lets them wait until executors need them.
 	Blocks uint64
 	Paced  bool
+	// TasksSent is as in a BlobChunk, for the store to measure the room by.
+	TasksSent uint64
 	// Room is what the job may still write, and Capacity what an empty store could hold.
 	Room, Capacity uint64
 	// NoRoom is the store's complaint if Bytes is more than Room.

@@ -21,12 +21,15 @@ func isOutput(job *messages.JobRef) bool { return job.ID != 0 }
 
 // putBlob first says whether it has the blob, and if not, says so again once it does.
 func (s *Service) putBlob(ctx context.Context, stream putStream, header *messages.BlobChunk, job *store.Job) error {
-	upload := control.Upload{Output: isOutput(&header.Job), Bytes: header.Length, Paced: header.Paced}
+	upload := control.Upload{Output: isOutput(&header.Job), Bytes: header.Length, Paced: header.Paced, TasksSent: header.TasksSent}
 	if !upload.Output && control.ReadsBlocks(job.Spec()) && !store.IsShared(header.Name) {
 		upload.Blocks = 1
 	}
 	err := s.receiveBlob(ctx, job, header, upload, stream)
 	if errors.Is(err, store.ErrFull) { // others have taken the room meanwhile
+		if refusal := job.RefuseOutput(upload.Bytes); upload.Output && refusal != nil {
+			return rpc.Errorf(rpc.ErrRefused, "%v", refusal)
+		}
 		s.Tell(control.OutOfRoom{Job: idOf(job), Output: upload.Output, Reason: err.Error()})
 		return rpc.Errorf(rpc.ErrUnavailable, "%v", err)
 	} else if err != nil {
@@ -66,7 +69,7 @@ func (s *Service) admit(ctx context.Context, job *store.Job, upload control.Uplo
 			room = job.Room()
 			upload.NoRoom = room.Check(upload.Bytes)
 		} else {
-			room, upload.NoRoom = job.InputRoom(upload.Bytes)
+			room, upload.NoRoom = job.InputRoom(upload.Bytes, upload.TasksSent)
 		}
 	}
 	if measure(); upload.NoRoom != nil && s.uploads.abandonBroken() {

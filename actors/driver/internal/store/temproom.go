@@ -57,8 +57,8 @@ const freeingTime = 3 * time.Second
 
 var errInputHeldBack = errors.New("temporary space or open files are short, so more input is taken only as tasks end (see TMPDIR and ulimit -n)")
 
-// InputRoom is Room for a blob of input, with the complaint if so many bytes do not fit.
-func (j *Job) InputRoom(bytes uint64) (Room, error) {
+// InputRoom is Room for a blob of input, with the complaint if so many bytes do not fit. tasksSent is as in a BlobChunk.
+func (j *Job) InputRoom(bytes, tasksSent uint64) (Room, error) {
 	w := j.backlog
 	if w == nil {
 		return j.durableInputRoom(bytes)
@@ -66,16 +66,17 @@ func (j *Job) InputRoom(bytes uint64) (Room, error) {
 	free, total := shortage.Space(os.TempDir())
 	held, count, arguments := w.blobs.total()
 	j.mu.Lock()
-	l, blocks := &j.state, false
+	l, blocks, base := &j.state, false, int64(0)
 	if command := l.spec.Work.Command; command != nil {
 		blocks = command.Pipe && !command.Scratch
 		for i := range command.BaseFiles {
-			held, count = held-int64(command.BaseFiles[i].Data.BlobSize), count-1 // they stay to the end
+			base += int64(command.BaseFiles[i].Data.BlobSize)
 		}
+		held, count = held-base, count-len(command.BaseFiles) // they stay to the end, and the executor needs room for a copy
 	}
 	// Holding input back must not wait for itself, as it would with the second file of the only task.
 	// A block is all that its task needs, so one that is here will be run even if its task has not arrived yet.
-	frees := l.succeeded+l.failed < l.tasks || w.readers > 0 && w.tasks > 0 || blocks && w.tasks == 0 && held > 0
+	frees := l.succeeded+l.failed < max(l.tasks, tasksSent) || w.readers > 0 && w.tasks > 0 || blocks && w.tasks == 0 && held > 0
 	if w.keepsAll { // its program frees its blobs, and only the arguments are sure to go
 		at := w.blobs.activeAt.Load()
 		busy := l.succeeded+l.failed+l.cancelled < l.tasks || at != nil && time.Since(*at) < freeingTime
@@ -87,7 +88,7 @@ func (j *Job) InputRoom(bytes uint64) (Room, error) {
 
 	room, complaint := Room{Bytes: uint64(free), Capacity: uint64(free)}, errInputHeldBack
 	if frees {
-		room.Bytes, room.Capacity = uint64(max(0, free/2-max(held, 0))), uint64(total)
+		room.Bytes, room.Capacity = uint64(max(0, (free-base)/2-max(held, 0))), uint64(total)
 		if maxSpools() < backlogSpools && count > 2*maxSpools() {
 			room.Bytes = 0
 		}
@@ -102,6 +103,23 @@ func (j *Job) InputRoom(bytes uint64) (Room, error) {
 		complaint = fmt.Errorf("cannot keep the input in %s: %w (set TMPDIR to choose the place)", os.TempDir(), syscall.ENOSPC)
 	}
 	return room, complaint
+}
+
+// RefuseOutput says why a result that did not fit is not worth another try, or returns nil. In a local run, a graph keeps
+// all its results, and any other job can free only what it holds.
+func (j *Job) RefuseOutput(bytes uint64) error {
+	if j.backlog == nil {
+		return nil
+	}
+	free, _ := shortage.Space(os.TempDir())
+	held, _, _ := j.backlog.blobs.total()
+	if j.Spec().Graph == messages.GrowingGraph {
+		held = 0
+	}
+	if int64(bytes) <= free+held {
+		return nil
+	}
+	return fmt.Errorf("cannot keep its result in %s: %w (set TMPDIR to choose the place)", os.TempDir(), syscall.ENOSPC)
 }
 
 // total is the size and the number of a job's blobs, and the size of the arguments among them.
