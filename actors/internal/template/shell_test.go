@@ -55,6 +55,7 @@ func everyWay(t fataler, shell, dir string, c *Command, v Values, want string) {
 }
 
 // positions are templates that each print their value between angle brackets.
+// Some set LC_ALL, because bash returns garbage when it trims text that is not valid in a multibyte locale.
 var positions = []string{
 	`printf '<%s>' {}`,
 	`printf '<%s>'`,
@@ -62,7 +63,7 @@ var positions = []string{
 	`printf %s "<{}>"`,
 	`printf %s '<{}>'`,
 	`printf '<%s>' \{}`,
-	`x="\{}"; printf '<%s>' "${x#?}"`,
+	`x="\{}"; LC_ALL=C; printf '<%s>' "${x#?}"`,
 	`printf '<%s>' $nothing{}`,
 	`printf %s "<$nothing{}>"`,
 	`printf %s "$(printf '<%s>' {})"`,
@@ -70,11 +71,11 @@ var positions = []string{
 	"printf %s \"`printf '<%s>' {}`\"",
 	"x=`printf %s \"<{}>\"`; printf %s \"$x\"",
 	"x=`y=\\`printf %s '<{}>'\\`; printf %s \"$y\"`; printf %s \"$x\"",
-	"x=`printf %s \"\\{}>\"`; printf '<%s' \"${x#?}\"",
+	"x=`printf %s \"\\{}>\"`; LC_ALL=C; printf '<%s' \"${x#?}\"",
 	"x=$(cat <<E\n<{}>\nE\n); printf %s \"$x\"",
-	"cat >f <<E\n{}\nE\nx=$(cat f; echo .); printf '<%s>' \"${x%??}\"",
-	"cat >f <<-E\n\t{}\n\tE\nx=$(cat f; echo .); printf '<%s>' \"${x%??}\"",
-	"cat >f <<'E'\n$`\\{}>\nE\nx=$(cat f); printf '<%s' \"${x#???}\"",
+	"cat >f <<E\n{}\nE\nx=$(cat f; echo .); LC_ALL=C; printf '<%s>' \"${x%??}\"",
+	"cat >f <<-E\n\t{}\n\tE\nx=$(cat f; echo .); LC_ALL=C; printf '<%s>' \"${x%??}\"",
+	"cat >f <<'E'\n$`\\{}>\nE\nx=$(cat f); LC_ALL=C; printf '<%s' \"${x#???}\"",
 	"cat >f <<E\n$(printf '<%s>' {})\nE\nprintf %s \"$(cat f)\"",
 	"cat >f <<E\n<${nothing:-{}}>\nE\nprintf %s \"$(cat f)\"",
 	`f() { printf '<%s>' {}; }; f other`,
@@ -86,7 +87,7 @@ var positions = []string{
 	`for v in {}; do printf '<%s>' "$v"; done`,
 	`printf '<%s>' ${nothing:-{}}`,
 	`printf '<%s>' "${nothing:-{}}"`,
-	`x="${nothing:-'{}'}"; x=${x#?}; printf '<%s>' "${x%?}"`,
+	`x="${nothing:-'{}'}"; LC_ALL=C; x=${x#?}; printf '<%s>' "${x%?}"`,
 	`x={}{}; printf '<%s>' "${x#{}}"`,
 	`case x{} in x{}y) ;; x{}) printf '<%s>' {};; esac`,
 	`sh -c 'printf "<%s>" {}'`,
