@@ -26,10 +26,12 @@ func (s *Service) putBlob(ctx context.Context, stream putStream, header *message
 		upload.Blocks = 1
 	}
 	err := s.receiveBlob(ctx, job, header, upload, stream)
-	if errors.Is(err, store.ErrFull) { // others have taken the room meanwhile
-		if refusal := job.RefuseOutput(upload.Bytes); upload.Output && refusal != nil {
+	if errors.Is(err, store.ErrFull) && upload.Output {
+		if refusal := job.RefuseOutput(upload.Bytes); refusal != nil {
 			return rpc.Errorf(rpc.ErrRefused, "%v", refusal)
 		}
+	}
+	if errors.Is(err, store.ErrFull) { // others have taken the room meanwhile
 		s.Tell(control.OutOfRoom{Job: idOf(job), Output: upload.Output, Reason: err.Error()})
 		return rpc.Errorf(rpc.ErrUnavailable, "%v", err)
 	} else if err != nil {

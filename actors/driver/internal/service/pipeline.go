@@ -45,6 +45,15 @@ func (s *Service) checkDependencies(spec *messages.JobSpec, afterSubmitted int64
 	return nil
 }
 
+// directFollowers lists the jobs that run after each task of one.
+func (s *Service) directFollowers(leader uint64) ([]*store.Job, error) {
+	dependents, err := s.Store.Dependents(leader)
+	if err != nil {
+		return nil, coded(err)
+	}
+	return slices.DeleteFunc(dependents, func(job *store.Job) bool { return job.Spec().AfterEach != leader }), nil
+}
+
 // followers lets an append check its inputs against the jobs that will copy them.
 func (s *Service) followers(_ context.Context, ref *messages.JobRef) (*messages.FollowersReply, error) {
 	leader, err := s.Find(ref)
@@ -53,12 +62,12 @@ func (s *Service) followers(_ context.Context, ref *messages.JobRef) (*messages.
 	}
 	reply := new(messages.FollowersReply)
 	for leaders := []uint64{leader.ID()}; len(leaders) > 0; leaders = leaders[1:] {
-		dependents, err := s.Store.Dependents(leaders[0])
+		followers, err := s.directFollowers(leaders[0])
 		if err != nil {
-			return nil, coded(err)
+			return nil, err
 		}
-		for _, job := range dependents {
-			if job.Spec().AfterEach == leaders[0] && !control.EndsInput(job.Summary().End) {
+		for _, job := range followers {
+			if !control.EndsInput(job.Summary().End) {
 				leaders, reply.Followers = append(leaders, job.ID()), append(reply.Followers, messages.Follower{ID: job.ID(), Spec: job.Spec()})
 			}
 		}
@@ -68,14 +77,11 @@ func (s *Service) followers(_ context.Context, ref *messages.JobRef) (*messages.
 
 // extendFollowers lets the jobs that run after each task of one take the inputs that it is about to get.
 func (s *Service) extendFollowers(ctx context.Context, leader *store.Job) error {
-	dependents, err := s.Store.Dependents(leader.ID())
+	followers, err := s.directFollowers(leader.ID())
 	if err != nil {
-		return coded(err)
+		return err
 	}
-	for _, job := range dependents {
-		if job.Spec().AfterEach != leader.ID() {
-			continue
-		}
+	for _, job := range followers {
 		if theirs := leader.Summary(); !theirs.Sealed || theirs.Tasks > job.Summary().Tasks {
 			_, err = s.applyChange(ctx, job, control.Change{Request: control.FollowAppend(), Follows: true})
 		}

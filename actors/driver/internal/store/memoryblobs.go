@@ -76,7 +76,7 @@ func (b *memoryBlobs) put(name string, r io.Reader) error {
 	if have, err := b.link(name); have || err != nil {
 		return err
 	}
-	file, err := newUnlinked()
+	file, err := shortage.NewBlobFile()
 	if err != nil {
 		return markFull(err)
 	}

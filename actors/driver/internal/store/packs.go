@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"io"
 	"os"
 	"sync"
@@ -57,7 +56,7 @@ func (s *spoolFiles) addToPack(file *os.File, size int64) (place *spoolFile, off
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.pack == nil || s.filled+size > packBytes || !s.pack.join() {
-		fresh, err := newUnlinked()
+		fresh, err := shortage.NewBlobFile()
 		if err != nil {
 			return nil, 0, err
 		}
@@ -89,15 +88,4 @@ func (s *spoolFiles) leave(f *spoolFile, offset, size int64) {
 	}
 	_ = f.Close() // its content is no longer wanted
 	s.open.Add(-1)
-}
-
-func newUnlinked() (*os.File, error) {
-	file, err := os.CreateTemp("", "muster-blob-")
-	if err != nil {
-		return nil, err
-	}
-	if err := os.Remove(file.Name()); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
 }

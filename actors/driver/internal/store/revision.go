@@ -123,6 +123,8 @@ func (l *jobState) selection(c *messages.JobChange) ([]messages.TaskRange, Filte
 	return l.everyTask(), Failed | Cancelled
 }
 
+func (l *jobState) hasUnfinished() bool { return l.succeeded+l.failed+l.cancelled < l.tasks }
+
 func (l *jobState) everyTask() []messages.TaskRange {
 	return []messages.TaskRange{{First: 1, Last: l.tasks}}
 }

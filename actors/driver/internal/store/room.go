@@ -89,8 +89,7 @@ var errCallsHeldBack = errors.New("the driver has little room, so it takes more 
 func (j *Job) durableInputRoom(bytes uint64) (Room, error) {
 	room := j.Room()
 	j.mu.Lock()
-	l := &j.state
-	unfinished := l.succeeded+l.failed+l.cancelled < l.tasks
+	unfinished := j.state.hasUnfinished()
 	j.mu.Unlock()
 	if unfinished && bytes <= room.Bytes && j.blobs.(*diskBlobs).argumentBytes()+bytes > room.Bytes {
 		return room, errCallsHeldBack

@@ -79,7 +79,7 @@ func (j *Job) InputRoom(bytes, tasksSent uint64) (Room, error) {
 	frees := l.succeeded+l.failed < max(l.tasks, tasksSent) || w.readers > 0 && w.tasks > 0 || blocks && w.tasks == 0 && held > 0
 	if w.keepsAll { // its program frees its blobs, and only the arguments are sure to go
 		at := w.blobs.activeAt.Load()
-		busy := l.succeeded+l.failed+l.cancelled < l.tasks || at != nil && time.Since(*at) < freeingTime
+		busy := l.hasUnfinished() || at != nil && time.Since(*at) < freeingTime
 		frees = busy && (arguments > 0 || held > 0 && bytes > uint64(free))
 		held, count = arguments, 0
 	}
@@ -100,7 +100,7 @@ func (j *Job) InputRoom(bytes, tasksSent uint64) (Room, error) {
 	}
 	if bytes > room.Capacity || !frees {
 		room.Capacity = 0
-		complaint = fmt.Errorf("cannot keep the input in %s: %w (set TMPDIR to choose the place)", os.TempDir(), syscall.ENOSPC)
+		complaint = cannotKeep("the input")
 	}
 	return room, complaint
 }
@@ -119,7 +119,11 @@ func (j *Job) RefuseOutput(bytes uint64) error {
 	if int64(bytes) <= free+held {
 		return nil
 	}
-	return fmt.Errorf("cannot keep its result in %s: %w (set TMPDIR to choose the place)", os.TempDir(), syscall.ENOSPC)
+	return cannotKeep("its result")
+}
+
+func cannotKeep(what string) error {
+	return fmt.Errorf("cannot keep %s in %s: %w (set TMPDIR to choose the place)", what, os.TempDir(), syscall.ENOSPC)
 }
 
 // total is the size and the number of a job's blobs, and the size of the arguments among them.

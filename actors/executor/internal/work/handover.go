@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/actors/internal/shortage"
 )
 
 // handOver makes a blob of a file that a task of a local run returns. The driver keeps its blobs on the same disk
@@ -46,14 +48,11 @@ func duplicate(file *os.File) (*os.File, error) {
 
 // copyToTemp returns a file with no name. If it fails, it holds no room.
 func copyToTemp(content io.ReaderAt, size int64) (*os.File, error) {
-	file, err := os.CreateTemp("", "muster-blob-")
+	file, err := shortage.NewBlobFile()
 	if err != nil {
 		return nil, err
 	}
-	if err = os.Remove(file.Name()); err == nil {
-		_, err = io.CopyN(file, io.NewSectionReader(content, 0, size), size)
-	}
-	if err != nil {
+	if _, err := io.CopyN(file, io.NewSectionReader(content, 0, size), size); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
