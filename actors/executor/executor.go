@@ -69,6 +69,9 @@ func Run(ctx context.Context, cfg Config) error {
 			return err
 		}
 	}
+	term := make(chan os.Signal, 1) // tasks can start before Start has returned
+	signal.Notify(term, syscall.SIGTERM)
+	defer signal.Stop(term)
 	joining, cancel := signal.NotifyContext(ctx, endings...)
 	defer cancel()
 	e, err := Start(joining, cfg)
@@ -83,7 +86,7 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer e.Close()
-	defer e.passOnSlurmsTerm()()
+	defer e.passOnSlurmsTerm(term)()
 	for stage, ended := 0, ctx.Done(); ; stage++ {
 		select {
 		case <-e.done:

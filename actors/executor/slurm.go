@@ -116,12 +116,10 @@ func watchForSlurmsTerm() (came func() bool) {
 //
 // By default Slurm signals only the executor, but a site may have it signal every process, and a second SIGTERM
 // could interrupt a checkpoint. So an idle child stands in for the tasks: if the signal ends it, they got it too.
-func (e *Executor) passOnSlurmsTerm() (stop func()) {
+func (e *Executor) passOnSlurmsTerm(term <-chan os.Signal) (stop func()) {
 	if !inAllocation() {
 		return func() {}
 	}
-	term := make(chan os.Signal, 1)
-	signal.Notify(term, syscall.SIGTERM)
 	signalled, dismiss := startWitness()
 	go func() {
 		select {
@@ -131,19 +129,17 @@ func (e *Executor) passOnSlurmsTerm() (stop func()) {
 		}
 		e.env.Draining.Store(true)
 		time.Sleep(slurmSignalLag)
+		var signalledAt time.Time
 		select {
 		case at := <-signalled:
 			if time.Since(at) < slurmNodeSignalLag { // an earlier signal, as from a task's killall, says nothing
-				return
+				signalledAt = at
 			}
 		default:
 		}
-		e.env.TerminateCommands()
+		e.env.TerminateCommands(signalledAt)
 	}()
-	return func() {
-		signal.Stop(term)
-		dismiss()
-	}
+	return dismiss
 }
 
 // startWitness starts a child that, like a task, has a process group of its own. It tells when a signal has

@@ -32,21 +32,30 @@ func pretendAllocation(c *harness.Cluster, end string) {
 	c.Env = append(c.Env, "SLURM_JOB_ID=1")
 }
 
+func signalChildren(c *harness.Cluster, parent *harness.Process) {
+	for child := range strings.FieldsSeq(c.Script(fmt.Sprint("pgrep -P ", parent.Cmd.Process.Pid)).Stdout) {
+		pid, _ := strconv.Atoi(child)
+		_ = syscall.Kill(pid, syscall.SIGTERM)
+	}
+}
+
 // With proctrack/cgroup, Slurm signals only the direct children of a step unless SignalChildrenProcesses is set.
 func TestTasksGetOneTermWhomeverSlurmSignals(t *testing.T) {
-	for name, everyProcess := range map[string]bool{"the executor": false, "every process": true} {
+	for name, slurm := range map[string]struct{ signalsAllEarly, signalsAll bool }{
+		"the executor": {}, "every process": {signalsAll: true}, "every process, just before the task starts": {signalsAllEarly: true},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := harness.StartCluster(t, "--log-level", "info")
 			pretendAllocation(c, "NONE")
-			job := c.Submit(saving, ":::", "x")
 			executor := c.StartExecutor("node")
+			if slurm.signalsAllEarly {
+				signalChildren(c, executor)
+			}
+			job := c.Submit(saving, ":::", "x")
 			harness.Eventually(t, "the task runs", func() bool { return c.Read("pid") != "" })
-			if everyProcess {
-				for child := range strings.FieldsSeq(c.Script(fmt.Sprint("pgrep -P ", executor.Cmd.Process.Pid)).Stdout) {
-					pid, _ := strconv.Atoi(child)
-					_ = syscall.Kill(pid, syscall.SIGTERM)
-				}
+			if slurm.signalsAll {
+				signalChildren(c, executor)
 			}
 			executor.Signal(syscall.SIGTERM)
 			harness.Eventually(t, "the task has its signal", func() bool { return c.Read("signals") != "" })

@@ -44,8 +44,9 @@ func (e *Environment) endedWithExecutor(exit runner.Exit) bool {
 type allocationCommands struct {
 	mu      sync.Mutex
 	running map[*runner.Process]bool
-	// ending is set by TerminateCommands.
-	ending bool
+	// ending and signalledAt are set by TerminateCommands.
+	ending      bool
+	signalledAt time.Time
 }
 
 // track notes a command until the returned function is called. One that starts after the SIGTERM, having waited
@@ -56,9 +57,8 @@ func (c *allocationCommands) track(process *runner.Process) (forget func()) {
 	if c.running == nil {
 		c.running = map[*runner.Process]bool{}
 	}
-	if c.running[process] = true; c.ending {
-		process.Notify()
-	}
+	c.running[process] = true
+	c.passOnTerm(process)
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -66,14 +66,21 @@ func (c *allocationCommands) track(process *runner.Process) (forget func()) {
 	}
 }
 
-// TerminateCommands gives each command in an allocation the SIGTERM that Slurm has sent only to the executor.
-// No SIGKILL follows, since Slurm decides how long they have.
-func (e *Environment) TerminateCommands() {
+// passOnTerm signals a command that has missed Slurm's SIGTERM. The caller holds mu.
+func (c *allocationCommands) passOnTerm(process *runner.Process) {
+	if c.ending && process.Started().After(c.signalledAt) {
+		process.Notify()
+	}
+}
+
+// TerminateCommands gives Slurm's SIGTERM to the commands that have missed it. signalledAt is when Slurm signalled
+// every process, or zero if it signalled only the executor. No SIGKILL follows, since Slurm decides how long they have.
+func (e *Environment) TerminateCommands(signalledAt time.Time) {
 	c := &e.allocation
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.ending = true
+	c.ending, c.signalledAt = true, signalledAt
 	for process := range c.running {
-		process.Notify()
+		c.passOnTerm(process)
 	}
 }
