@@ -221,8 +221,9 @@ func (e *Executor) finish(err error) {
 
 // Drain makes the executor finish what has started and leave. It does not wait.
 func (e *Executor) Drain() {
-	e.env.Draining.Store(true)
+	// The flag lets tasks that a signal has ended be reported. If that came first, they would be launched here again.
 	e.post(drain{})
+	e.env.Draining.Store(true)
 }
 
 func (e *Executor) stop(force bool) {

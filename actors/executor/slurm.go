@@ -120,18 +120,19 @@ func (e *Executor) passOnSlurmsTerm(term <-chan os.Signal) (stop func()) {
 	if !inAllocation() {
 		return func() {}
 	}
-	signalled, dismiss := startWitness()
+	witnessed, dismiss := startWitness()
 	go func() {
 		select {
 		case <-e.done:
 			return
-		case <-term:
+		case s := <-term: // Run does the same, but only once its log has taken a line
+			e.post(signalled(signalName(s)))
+			e.Drain()
 		}
-		e.env.Draining.Store(true)
 		time.Sleep(slurmSignalLag)
 		var signalledAt time.Time
 		select {
-		case at := <-signalled:
+		case at := <-witnessed:
 			if time.Since(at) < slurmNodeSignalLag { // an earlier signal, as from a task's killall, says nothing
 				signalledAt = at
 			}

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/muster/muster/tests/harness"
 )
 
@@ -69,6 +71,44 @@ func TestTasksGetOneTermWhomeverSlurmSignals(t *testing.T) {
 			c.Must("wait", job)
 		})
 	}
+}
+
+// An executor logs the signal first, and a log on a busy disk can take any time.
+func TestTasksThatSlurmEndsDoNotStartAgainInTheEndingAllocation(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t)
+	pretendAllocation(c, "NONE")
+	job := c.Submit("echo $MUSTER_HOST >>starts; "+held, ":::", "x")
+	command := c.Command("executor", "--host", "ending")
+	command.Stderr = fullPipe(t)
+	executor := c.Spawn(command)
+	harness.Eventually(t, "the task runs", func() bool { return c.Read("starts") != "" })
+	executor.Signal(syscall.SIGTERM)
+	harness.Eventually(t, "the executor leaves, or repeats the task", func() bool {
+		return len(c.Executors()) == 0 || c.Read("starts") != "ending\n"
+	})
+	c.Write("gate", "")
+	c.StartExecutor("next")
+	if c.Must("wait", job); c.Read("starts") != "ending\nnext\n" {
+		t.Errorf("the task started on %q", c.Read("starts"))
+	}
+}
+
+// fullPipe returns a file that blocks whoever writes to it.
+func fullPipe(t *testing.T) *os.File {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _, _ = reader.Close(), writer.Close() })
+	size, err := unix.FcntlInt(writer.Fd(), unix.F_GETPIPE_SZ, 0)
+	if err == nil {
+		_, err = writer.Write(make([]byte, size))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return writer
 }
 
 // In an allocation of several nodes, Slurm signals the executors and the launcher that holds their input.
