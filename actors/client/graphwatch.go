@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -46,7 +47,7 @@ func watchGraph(ctx context.Context, job *Job, look func(context.Context) error)
 		_ = look(ctx) // after an error the next look tries again
 		switch reasons, err := job.Why(ctx); {
 		case err == nil:
-			at := slices.IndexFunc(reasons, needsAPerson)
+			at := slices.IndexFunc(reasons, func(r WaitReason) bool { return lacksExecutor(r) || lacksRoom(ctx, job, r) })
 			if at >= 0 && !warned {
 				job.client.advise("job %d waits: %s", job.ID(), reasons[at].Text)
 			}
@@ -58,10 +59,18 @@ func watchGraph(ctx context.Context, job *Job, look func(context.Context) error)
 	}
 }
 
-// needsAPerson reports whether a job lacks an executor, or room on the driver for its results.
-func needsAPerson(r WaitReason) bool {
+func lacksExecutor(r WaitReason) bool {
 	rule := scheduler.Rule(r.Rule)
-	return rule == "store" && r.Tasks > 0 || rule == scheduler.RuleNoExecutors || rule == scheduler.RuleCapability || rule == scheduler.RuleTooLarge
+	return rule == scheduler.RuleNoExecutors || rule == scheduler.RuleCapability || rule == scheduler.RuleTooLarge
+}
+
+// lacksRoom reports whether calls wait, to start or to end, for room on the driver. The submission reports input that waits.
+func lacksRoom(ctx context.Context, job *Job, r WaitReason) bool {
+	if r.Rule != "store" || strings.HasPrefix(r.Text, api.InputWaits) {
+		return false
+	}
+	status, err := job.Status(ctx)
+	return err == nil && r.Tasks+status.Running > 0
 }
 
 // endCancelled fails the futures of the calls that have been cancelled since the last look.

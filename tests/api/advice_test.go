@@ -68,3 +68,17 @@ func TestAMapSaysWhenItsLastExecutorLeaves(t *testing.T) {
 	serve(t, c, executor.Machine{}, double)
 	check(t, <-done)
 }
+
+func TestAGraphSaysThatItWaitsForRoomOnTheDriver(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, "--max-state-size", "1M")
+	c.StartExecutor("node")
+	filler := c.Submit("head -c {} /dev/zero", ":::", "700000")
+	c.Must("wait", filler)
+	serve(t, c, executor.Machine{}, repeat)
+	connected, logged := loggingClient(t, c)
+	large := repeat.Call(newGraph(t, connected), client.Pair[string, int]{First: "x", Second: 700_000})
+	harness.Eventually(t, "the caller is told of the cap", func() bool { return strings.Contains(logged(), "--max-state-size") })
+	c.Must("rm", filler)
+	want(t, large, strings.Repeat("x", 700_000))
+}

@@ -13,6 +13,9 @@ import (
 	"github.com/muster/muster/messages"
 )
 
+// InputWaits starts the reason that Why gives for a job whose input the driver has no room for.
+const InputWaits = "its input waits: "
+
 // The calls. Submit, Results, Live, PutBlob, RelayBlob, GetBlob, Export, Rows, Values and Usage are streams, and Run takes rpc.StreamPool.
 const (
 	Hello     rpc.Method[messages.HelloRequest, messages.HelloReply]     = "Hello"

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/actors/internal/api"
 	"github.com/muster/muster/messages"
 	"github.com/muster/muster/scheduler"
 )
@@ -65,7 +66,7 @@ func (c *Control) Why(id JobID) []messages.WaitReason {
 	}
 	switch shortage := j.storage.input.reason; {
 	case shortage != "":
-		add(ruleStore, 0, "its input waits: "+shortage)
+		add(ruleStore, 0, api.InputWaits+shortage)
 	case !j.Input.Sealed && j.Spec.AfterEach != 0:
 		add(ruleInput, 0, fmt.Sprintf("job %d, whose inputs it takes, may get more", j.Spec.AfterEach))
 	case !j.Input.Sealed && j.submitters > 0 && j.Spec.Work.Python != nil:
