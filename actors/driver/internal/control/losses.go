@@ -71,9 +71,17 @@ func (c *Control) Lost() (lost []messages.ExecutorStatus) {
 // ruleUnreachable is the rule of a reason about executors that are out of touch.
 const ruleUnreachable = "unreachable"
 
+const noneBackText = "the driver has restarted, and none of its executors is back yet"
+
+// awaitsAllExecutors reports whether this driver has no executor yet, and expects those of the last one.
+func (c *Control) awaitsAllExecutors() bool { return len(c.awaited) > 0 && c.fleet.Cores() == 0 }
+
 // rewordForFleet corrects a reason with what the scheduler does not know. It takes any executor
 // that is not offered work to be draining, and forgets those that are gone.
 func (c *Control) rewordForFleet(rule scheduler.Rule, text string) (scheduler.Rule, string) {
+	if rule == scheduler.RuleNoExecutors && c.awaitsAllExecutors() {
+		return ruleRestart, noneBackText
+	}
 	if lost := c.counters.lost; rule == scheduler.RuleNoExecutors && len(lost) > 0 {
 		which := "one,"
 		if len(lost) > 1 {

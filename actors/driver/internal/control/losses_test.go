@@ -61,6 +61,20 @@ func TestALostAttemptEndsWhenItsConnectionBroke(t *testing.T) {
 	}
 }
 
+func TestANewJobIsNotToldToStartExecutorsThatAreOnTheirWayBack(t *testing.T) {
+	s := newTimedStory(t, nil)
+	s.joinAs("a-1")
+	s.do("restart")
+	s.do("submit tasks=2")
+	if why, misfit := s.control.Why(1), s.control.Misfit(1); why[0].Rule != "restart" || misfit != why[0].Text {
+		t.Errorf("its submitter is told %q, and the reasons are %+v", misfit, why)
+	}
+	s.outlast()
+	if why, misfit := s.control.Why(1), s.control.Misfit(1); !strings.Contains(why[0].Text, "start one") || !strings.Contains(misfit, "start one") {
+		t.Errorf("once they are given up, its submitter is told %q, and the reasons are %+v", misfit, why)
+	}
+}
+
 func TestALostExecutorIsListedUntilANewOneStartsOnItsHost(t *testing.T) {
 	s := newTimedStory(t, nil)
 	for _, id := range []string{"a-1", "a-2", "a-3", "b-1"} {

@@ -230,6 +230,9 @@ func absentText(hosts []string) string {
 // Misfit says why no executor known now could run a job, or is empty.
 func (c *Control) Misfit(id JobID) string {
 	if j := c.jobs[id]; j != nil && j.takesResults() && j.phase != recovering {
+		if c.awaitsAllExecutors() {
+			return noneBackText
+		}
 		return c.misfit(j)
 	}
 	return "" // a local job has failed with that reason instead, and a recovering one's executors are on their way
