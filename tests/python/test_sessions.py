@@ -144,6 +144,18 @@ def test_a_killed_callers_job_is_cancelled(cluster):
     assert cluster.stored_bytes() < 1 << 20
 
 
+def test_the_job_of_a_caller_whose_machine_is_lost_stops(start_cluster):
+    cluster = start_cluster("--abandon-after", "500ms")
+    caller, (*workers, bridge) = start_caller("no with")
+    os.kill(int(bridge), signal.SIGSTOP)  # so that it cannot cancel the job
+    caller.kill()
+    caller.wait()
+    os.kill(int(bridge), signal.SIGKILL)
+    until(lambda: cluster.status(1)["state"] == "failed" and not any(map(is_alive, workers)))
+    assert "its Python program was gone" in cluster.run("status", 1).stdout
+    assert not os.path.exists("c.started")
+
+
 def test_a_killed_muster_breaks_the_pool(local):
     call = local.submit(hold)
     worker = started()
