@@ -131,21 +131,30 @@ func (b *browser) awaitPaint(host, state string) (x, y float64) {
 	return at[0], at[1]
 }
 
-// click presses the first link or button within an element that has this text.
+// click presses the first link or button within an element that has this text. A live page can move it
+// just as the mouse goes down, so a press that misses is kept from the page and repeated.
 func (b *browser) click(selector, text string) {
 	b.t.Helper()
-	const script = `(e => {
-		if (!e) return [];
-		e.scrollIntoView({block: "nearest"});
-		const box = e.getClientRects()[0];
+	const aim = `(find => {
+		if (!find()) return [];
+		window.press = {hit: false, watch: new AbortController()};
+		for (const type of ["pointerdown", "pointerup", "click"]) addEventListener(type, event => {
+			if (find()?.contains(event.target)) return void (press.hit = type === "click");
+			event.preventDefault();
+			event.stopPropagation();
+		}, {capture: true, signal: press.watch.signal});
+		find().scrollIntoView({block: "nearest"});
+		const box = find().getClientRects()[0];
 		return [box.left + box.width / 2, box.top + box.height / 2];
-	})([...document.querySelectorAll(%q + " :is(a[href], button)")].find(e => e.innerText.replace(/\s+/g, " ").includes(%q)))`
-	var at []float64
+	})(() => [...document.querySelectorAll(%q + " :is(a[href], button)")].find(e => e.innerText.replace(/\s+/g, " ").includes(%q)))`
 	harness.Eventually(b.t, fmt.Sprintf("%s has %q to click", selector, text), func() bool {
-		at = evaluate[[]float64](b, script, selector, text)
-		return len(at) == 2
+		at := evaluate[[]float64](b, aim, selector, text)
+		if len(at) == 0 {
+			return false
+		}
+		b.do(chromedp.MouseClickXY(at[0], at[1]))
+		return evaluate[bool](b, "(press.watch.abort(), press.hit)")
 	})
-	b.do(chromedp.MouseClickXY(at[0], at[1]))
 }
 
 // lists waits until the rows of a table begin with these words.
