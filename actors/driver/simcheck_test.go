@@ -117,7 +117,10 @@ func (s *simulation) checkAttempt(job *simJob, r *messages.TaskResult) {
 	if cause != messages.Succeeded && !cause.Counts() || r.Executor == "" || job.spec.Graph == messages.GrowingGraph {
 		return
 	}
-	if cause == messages.Broken {
+	// An attempt costs nothing once another of the same run has succeeded.
+	result, hasResult := a.results[&job.tasks[r.Index]]
+	outrun := r.Superseded && hasResult && result.Outcome.Cause == messages.Succeeded && s.ended[result.ID].ref.Run == real.ref.Run
+	if cause == messages.Broken && !outrun {
 		s.checkHostFault(job, r)
 	}
 	s.checkAgainstChanges(job, r)

@@ -28,8 +28,10 @@ func (h *driverHost) leading() bool {
 // drivers is the leader of a storm and its standbys.
 type drivers struct {
 	*storm
-	hosts  []*driverHost
-	leader *driverHost
+	// mayBeSilent has the leaders that followed one on their own host. They have no new address to write.
+	mayBeSilent []int
+	hosts       []*driverHost
+	leader      *driverHost
 	// leaders has the process id of each driver that has led.
 	leaders     []int
 	stopWatcher func() []int
@@ -79,6 +81,7 @@ func (d *drivers) standbys() []*driverHost {
 
 // awaitSuccessor waits until a driver leads that has not led before.
 func (d *drivers) awaitSuccessor() {
+	previous := d.leader
 	harness.Eventually(d.T, "a standby takes over", func() bool {
 		at := slices.IndexFunc(d.hosts, func(h *driverHost) bool { return h.leading() && !slices.Contains(d.leaders, h.Cmd.Process.Pid) })
 		if at >= 0 {
@@ -86,6 +89,9 @@ func (d *drivers) awaitSuccessor() {
 		}
 		return at >= 0
 	})
+	if d.leader == previous {
+		d.mayBeSilent = append(d.mayBeSilent, d.leader.Cmd.Process.Pid)
+	}
 	if len(d.leaders) > 0 {
 		d.totals.add(takeovers, 1)
 	}
@@ -122,8 +128,9 @@ func (d *drivers) stop() {
 	if different := slices.Compact(slices.Sorted(slices.Values(writers))); len(different) != len(writers) {
 		d.T.Errorf("a driver wrote after its successor had: the writers were %v", writers)
 	}
+	wrote := slices.DeleteFunc(slices.Clone(d.leaders), func(pid int) bool { return slices.Contains(d.mayBeSilent, pid) && !slices.Contains(writers, pid) })
 	// One that is killed as it takes over may write without having led.
-	if led := slices.DeleteFunc(slices.Clone(writers), func(pid int) bool { return !slices.Contains(d.leaders, pid) }); !slices.Equal(led, d.leaders) {
+	if led := slices.DeleteFunc(slices.Clone(writers), func(pid int) bool { return !slices.Contains(d.leaders, pid) }); !slices.Equal(led, wrote) {
 		d.T.Errorf("the leaders were %v, and the writers %v", d.leaders, writers)
 	}
 }
